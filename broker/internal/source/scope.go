@@ -1,0 +1,62 @@
+package source
+
+import (
+	"net/url"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Resource is a kind as one cluster serves it.
+type Resource struct {
+	GVK    schema.GroupVersionKind
+	Plural string
+
+	Namespaced bool
+	// Custom is set when the API group is not one of Kubernetes' own.
+	Custom bool
+	// HasStatus is set when the resource has the status subresource.
+	HasStatus bool
+}
+
+// GroupResource names the resource as kubectl does: "pods", "deployments.apps".
+func (r Resource) GroupResource() string {
+	return schema.GroupResource{Group: r.GVK.Group, Resource: r.Plural}.String()
+}
+
+// Scope is the part of a resource that one list and watch covers.
+type Scope struct {
+	Resource Resource
+	// Namespace is empty for all namespaces. A cluster-scoped resource ignores it.
+	Namespace     string
+	LabelSelector string
+	FieldSelector string
+}
+
+// ID names the scope's checkpoint, as in "deployments.apps/shop?labels=app=web".
+// It leaves out the API version, since all versions share one history.
+func (s Scope) ID() string {
+	id := s.Resource.GroupResource()
+	if ns := s.namespace(); ns != "" {
+		id += "/" + url.PathEscape(ns)
+	}
+	separator := "?"
+	if s.LabelSelector != "" {
+		id += separator + "labels=" + selectorEscaper.Replace(s.LabelSelector)
+		separator = "&"
+	}
+	if s.FieldSelector != "" {
+		id += separator + "fields=" + selectorEscaper.Replace(s.FieldSelector)
+	}
+	return id
+}
+
+// selectorEscaper escapes just enough to keep the IDs of two scopes apart.
+var selectorEscaper = strings.NewReplacer("%", "%25", "&", "%26")
+
+func (s Scope) namespace() string {
+	if !s.Resource.Namespaced {
+		return ""
+	}
+	return s.Namespace
+}
