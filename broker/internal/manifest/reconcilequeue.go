@@ -1,0 +1,107 @@
+// Package manifest defines the ReconcileQueue manifest, reads it from files and
+// checks it. The same types describe the cluster-scoped custom resource.
+//
+// +groupName=reconq.dev
+// +versionName=v1
+package manifest
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// The identity of a manifest.
+const (
+	APIVersion = "reconq.dev/v1"
+	Kind       = "ReconcileQueue"
+)
+
+// ReconcileQueue describes one queue: the events that feed it, and how its keys
+// are retried and limited.
+type ReconcileQueue struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec may be empty: such a queue is fed by Enqueue alone.
+	// +optional
+	Spec Spec `json:"spec"`
+}
+
+// Spec is the configuration of a queue. Every field is optional.
+type Spec struct {
+	// For names the kind that the keys refer to, and watches it.
+	For *For `json:"for,omitempty"`
+	// Watches turn events on other kinds into keys.
+	Watches []Watch `json:"watches,omitempty"`
+	// Requires keeps the queue pending until these objects exist and pass their checks.
+	Requires []Requirement `json:"requires,omitempty"`
+
+	// ResyncPeriod is how often every object of the for kind is enqueued. Default: never.
+	ResyncPeriod *metav1.Duration `json:"resyncPeriod,omitempty"`
+	// RequeueJitterPercent is the most that is added to a worker's requeue delay. Default: 0.
+	RequeueJitterPercent int32 `json:"requeueJitterPercent,omitempty"`
+	// MinInterval is the least time between the starts of two runs of one key. Default: none.
+	MinInterval *metav1.Duration `json:"minInterval,omitempty"`
+	// RateLimit bounds leases per period, over all brokers. Default: none.
+	RateLimit *RateLimit `json:"rateLimit,omitempty"`
+	// MaxInFlight bounds leases at once, over all brokers. Default: 0, no limit.
+	MaxInFlight int32 `json:"maxInFlight,omitempty"`
+	// Fairness says who takes turns at equal priority. Default: None.
+	Fairness Fairness `json:"fairness,omitempty"`
+	// LeaseTTL is how long a lease lasts unless it is renewed. Default: 15s.
+	LeaseTTL *metav1.Duration `json:"leaseTTL,omitempty"`
+	// RunTimeout is how long after its start a lease can still be renewed. Default: for ever.
+	RunTimeout *metav1.Duration `json:"runTimeout,omitempty"`
+	// ParkedTTL is how long a parked key is kept. Default: 168h.
+	ParkedTTL *metav1.Duration `json:"parkedTTL,omitempty"`
+	// MaxKeys is the size past which Enqueue refuses new keys. Default: 5,000,000.
+	MaxKeys *int32 `json:"maxKeys,omitempty"`
+	// Retry says how failing keys run again.
+	Retry *Retry `json:"retry,omitempty"`
+}
+
+// Retry is the backoff of failing keys, and the limits that hold for retries alone.
+type Retry struct {
+	// InitialDelay follows the first failure, and doubles with each further one. Default: 5ms.
+	InitialDelay *metav1.Duration `json:"initialDelay,omitempty"`
+	// MaxDelay is where the doubling stops. Default: 1000s.
+	MaxDelay *metav1.Duration `json:"maxDelay,omitempty"`
+	// JitterPercent is the most that is added to each delay. Default: 10.
+	JitterPercent *int32 `json:"jitterPercent,omitempty"`
+	// MaxAttempts is the number of failures that parks a key. Default: 0, no limit.
+	MaxAttempts int32 `json:"maxAttempts,omitempty"`
+	// RateLimit bounds retries per period. Default: none.
+	RateLimit *RateLimit `json:"rateLimit,omitempty"`
+	// MaxInFlight bounds retries at once. Default: 0, no limit.
+	MaxInFlight int32 `json:"maxInFlight,omitempty"`
+}
+
+// RateLimit is a token bucket of leases.
+type RateLimit struct {
+	// Limit is the number of leases per period.
+	Limit int32 `json:"limit"`
+	// Period is the time that Limit is spread over. Default: 1s.
+	Period *metav1.Duration `json:"period,omitempty"`
+	// Burst is how many leases may start at once after a lull. Default: what
+	// the limit allows in 100ms, at least 1 and at most Limit.
+	Burst *int32 `json:"burst,omitempty"`
+}
+
+// Fairness says who takes turns among ready keys of equal priority.
+// +kubebuilder:validation:Enum=None;Namespace
+type Fairness string
+
+// The values of Fairness.
+const (
+	FairnessNone      Fairness = "None"
+	FairnessNamespace Fairness = "Namespace"
+)
+
+// Requirement is an object without which a queue stays pending.
+type Requirement struct {
+	Resource `json:",inline"`
+
+	// Namespace is left out for a cluster-scoped object.
+	Namespace string `json:"namespace,omitempty"`
+	// Name is the name of the object.
+	Name string `json:"name"`
+	// When is a CEL condition over object. Default: it is enough that the object exists.
+	When string `json:"when,omitempty"`
+}
