@@ -1,0 +1,71 @@
+BUF_VERSION                := v1.75.0
+PROTOC_GEN_GO_VERSION      := v1.36.12
+PROTOC_GEN_GO_GRPC_VERSION := v1.6.2
+GOLANGCI_LINT_VERSION      := v2.15.0
+
+TOOLS := .tools/bin
+
+# A tool's stamp carries its version, so a new version is installed on first use.
+BUF           := .tools/stamps/buf@$(BUF_VERSION)
+GEN_GO        := .tools/stamps/protoc-gen-go@$(PROTOC_GEN_GO_VERSION)
+GEN_GO_GRPC   := .tools/stamps/protoc-gen-go-grpc@$(PROTOC_GEN_GO_GRPC_VERSION)
+GOLANGCI_LINT := .tools/stamps/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+# Tests, their helper programs and the linters all build with -race, so that the
+# Kubernetes and etcd libraries are compiled once. RACE= works without a C compiler.
+RACE      ?= -race
+TESTFLAGS ?= -count=1 -timeout=10m
+
+.DEFAULT_GOAL := help
+.PHONY: help build demo servers test generate lint lint-go lint-proto lint-mod clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-11s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build bin/reconqd and bin/reconq
+	go build -o bin/ ./server/cmd/reconqd ./client/cmd/reconq
+
+demo: build ## Run a broker and workers against a throwaway cluster
+	@bash integration/scripts/servers.sh --redis-optional
+	cd integration && go run ./demo
+
+servers: ## Put the servers that tests need into .tools/bin
+	@bash integration/scripts/servers.sh
+	cd integration && go build $(RACE) -o ../$(TOOLS)/ ./cmd/testcluster
+
+test: servers ## Run every test, against real servers
+	go test $(RACE) $(TESTFLAGS) ./...
+	cd integration && go test $(RACE) $(TESTFLAGS) ./...
+
+generate: $(BUF) $(GEN_GO) $(GEN_GO_GRPC) ## Generate Go from the proto files
+	$(TOOLS)/buf generate
+
+lint: lint-proto lint-mod lint-go ## Run the three checks below
+
+lint-go: $(GOLANGCI_LINT) ## Check Go code: gofmt, go vet, golangci-lint
+	@files=$$(gofmt -l */) || exit; [ -z "$$files" ] || { printf 'Run gofmt -w on:\n%s\n' "$$files" >&2; exit 1; }
+	go vet $(RACE) ./...
+	cd integration && go vet $(RACE) ./...
+	GOFLAGS="$$(go env GOFLAGS) $(RACE)" $(TOOLS)/golangci-lint run ./...
+	cd integration && GOFLAGS="$$(go env GOFLAGS) $(RACE)" ../$(TOOLS)/golangci-lint run ./...
+
+lint-proto: $(BUF) $(GEN_GO) $(GEN_GO_GRPC) ## Check the proto files, and that the generated Go is current
+	$(TOOLS)/buf lint
+	$(TOOLS)/buf format --diff --exit-code
+	@bash integration/scripts/check-generated.sh
+
+lint-mod: ## Check that both go.mod files are tidy
+	go mod tidy -diff
+	cd integration && go mod tidy -diff
+
+clean: ## Remove what was built or fetched
+	rm -rf bin dist .tools
+
+$(BUF):           PACKAGE := github.com/bufbuild/buf/cmd
+$(GEN_GO):        PACKAGE := google.golang.org/protobuf/cmd
+$(GEN_GO_GRPC):   PACKAGE := google.golang.org/grpc/cmd
+$(GOLANGCI_LINT): PACKAGE := github.com/golangci/golangci-lint/v2/cmd
+
+$(BUF) $(GEN_GO) $(GEN_GO_GRPC) $(GOLANGCI_LINT):
+	GOBIN="$(CURDIR)/$(TOOLS)" go install $(PACKAGE)/$(@F)
+	@mkdir -p $(@D) && rm -f $(firstword $(subst @, ,$@))@* && touch $@
