@@ -1,0 +1,156 @@
+package queue
+
+import "time"
+
+// Backoff says what an event does to a failing key. The numbers are stored, and
+// rise with the strength of the effect.
+type Backoff int8
+
+// The backoff modes.
+const (
+	// Wait joins the key's retry, and leaves a parked key parked.
+	Wait Backoff = iota - 1
+	// Bypass runs the key in spite of its backoff.
+	Bypass
+	// Reset is Bypass, and zeroes the failure count.
+	Reset
+)
+
+// Event asks for a run of a key.
+type Event struct {
+	Key string
+	// The key runs once its events have paused for Quiet, and at the latest Max
+	// after the first. Both zero is "now", and equal values are a throttle.
+	Quiet, Max time.Duration
+	// Delay, when above zero, sets the key's timer instead.
+	Delay    time.Duration
+	Priority int
+	Backoff  Backoff
+	Cause    Cause
+}
+
+// Cause describes an event for people.
+type Cause struct {
+	Watch string
+	Event CauseEvent
+	// Object is the key of the object that changed, and Version its resourceVersion.
+	Object, Version string
+}
+
+// CauseEvent is what happened. The numbers are stored.
+type CauseEvent uint8
+
+// The things that can happen.
+const (
+	ByEnqueue CauseEvent = iota
+	ByCreate
+	ByUpdate
+	ByDelete
+	ByList
+	ByResync
+	ByRetry
+)
+
+func (e CauseEvent) String() string {
+	names := [...]string{"Enqueue", "Create", "Update", "Delete", "List", "Resync", "Retry"}
+	if int(e) >= len(names) {
+		return "Unknown"
+	}
+	return names[e]
+}
+
+// Accept applies an event, and reports whether it joined a run or a timer that
+// was already coming.
+func (r *Record) Accept(now Time, e *Event) (merged bool) {
+	if e.Delay.Microseconds() > 0 {
+		r.Cause = e.Cause
+		t := Timer{At: now.Add(e.Delay), Priority: e.Priority, Backoff: e.Backoff}
+		merged = r.Timer.At != 0
+		if merged {
+			t = Timer{min(t.At, r.Timer.At), max(t.Priority, r.Timer.Priority), max(t.Backoff, r.Timer.Backoff)}
+		}
+		r.Timer = t
+		return merged
+	}
+	if r.ParkedUntil != 0 && e.Backoff == Wait {
+		return false
+	}
+	r.Cause = e.Cause
+	return r.arrive(now, e)
+}
+
+// arrive applies an event that has no delay, or whose delay is over.
+func (r *Record) arrive(at Time, e *Event) (merged bool) {
+	if r.ParkedUntil != 0 && e.Backoff == Wait {
+		return false
+	}
+	r.Events++
+	leased := r.Lease.Token != 0
+	if e.Backoff == Wait && !leased && r.failing() {
+		r.join(e.Priority)
+		return true
+	}
+
+	merged = r.Owed.Due != 0
+	quiet, limit := Time(e.Quiet.Microseconds()), Time(e.Max.Microseconds())
+	r.raise(e.Priority)
+	if !r.Ready {
+		r.Owed.add(at, quiet, limit)
+	}
+	if e.Backoff == Wait {
+		return merged
+	}
+	r.Fresh = true
+	if leased {
+		r.Lease.Urgent.add(at, quiet, limit)
+		r.Lease.Reset = r.Lease.Reset || e.Backoff == Reset
+		return merged
+	}
+	r.ParkedUntil = 0
+	if e.Backoff == Reset {
+		r.Failures = 0
+	}
+	return merged
+}
+
+// join adds a Wait event to whichever run a failing key has coming.
+func (r *Record) join(priority int) {
+	if r.Next.At != 0 {
+		r.Next.Priority = max(r.Next.Priority, priority)
+	}
+	if r.Owed.Due != 0 {
+		r.raise(priority)
+	}
+}
+
+// add merges an event into the window. A window that is due stays due.
+func (w *Window) add(at, quiet, limit Time) {
+	if w.Due != 0 && w.Due <= at {
+		return
+	}
+	if w.Due == 0 || at+limit < w.Deadline {
+		w.Deadline, w.Reason = at+limit, ForThrottle
+	}
+	w.Due = min(w.Deadline, at+quiet)
+	if quiet < limit && at+quiet <= w.Deadline {
+		w.Reason = ForDebounce
+	}
+}
+
+// Retry is an operator's request to run a key now, even if it is held.
+func (r *Record) Retry(now Time) {
+	if r.State() == Absent {
+		return
+	}
+	if r.held() {
+		r.Next.At = now
+	}
+	r.Accept(now, &Event{Cause: Cause{Event: ByRetry}})
+}
+
+// Drop is an operator's request to forget a key. A lease outlives it, and so does
+// the queue's minInterval.
+func (r *Record) Drop() {
+	r.Lease.Urgent, r.Lease.Reset = Window{}, false
+	*r = Record{Lease: r.Lease, Cause: r.Cause, NotBefore: r.NotBefore, ReadLive: r.ReadLive, KeepUntil: r.KeepUntil}
+}

@@ -1,0 +1,83 @@
+package queue
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+// The sizes past which a request is refused.
+const (
+	MinPriority = -100
+	MaxPriority = 100
+	MaxDuration = 87600 * time.Hour
+
+	MaxKeyBytes    = 1024
+	MaxHolderBytes = 253
+	// MaxErrorBytes is where error text is cut. It is never refused.
+	MaxErrorBytes = 2048
+	// MaxRequestItems bounds the keys, outcomes or renewals of one request, and
+	// the credits of one stream.
+	MaxRequestItems = 10_000
+	// MaxRequestVersions bounds the read versions of one request or outcome.
+	MaxRequestVersions = 64
+)
+
+// BatchSize bounds the keys that one atomic step of a store handles, and with
+// that how long the step holds up everything else.
+const BatchSize = 256
+
+// CheckKey says why a string cannot be a key.
+func CheckKey(key string) error { return checkText("key", key, MaxKeyBytes) }
+
+// CheckHolder says why a string cannot be a worker's name.
+func CheckHolder(name string) error { return checkText("worker name", name, MaxHolderBytes) }
+
+func checkText(what, s string, limit int) error {
+	switch {
+	case s == "":
+		return fmt.Errorf("%s is empty; it must be 1 to %d bytes", what, limit)
+	case len(s) > limit:
+		return fmt.Errorf("%s %.40q... is %d bytes; the limit is %d", what, s, len(s), limit)
+	case !utf8.ValidString(s):
+		return fmt.Errorf("%s %.80q is not valid UTF-8", what, s)
+	case strings.ContainsFunc(s, unicode.IsControl):
+		return fmt.Errorf("%s %.80q has a control character", what, s)
+	}
+	return nil
+}
+
+// CheckPriority says why a number cannot be a priority.
+func CheckPriority(priority int) error {
+	if priority < MinPriority || priority > MaxPriority {
+		return fmt.Errorf("priority %d is outside %d to %d", priority, MinPriority, MaxPriority)
+	}
+	return nil
+}
+
+// CheckDuration says why a duration cannot be waited for.
+func CheckDuration(d time.Duration) error {
+	if d < 0 {
+		return errors.New("duration is negative")
+	}
+	if d > MaxDuration {
+		return fmt.Errorf("duration is past the limit of %.0fh", MaxDuration.Hours())
+	}
+	return nil
+}
+
+// CleanError makes text valid UTF-8 of at most MaxErrorBytes.
+func CleanError(text string) string {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	if len(text) <= MaxErrorBytes {
+		return text
+	}
+	end := MaxErrorBytes
+	for !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return strings.Clone(text[:end])
+}
