@@ -60,12 +60,12 @@ use_apiserver() {
   if [ -x "$(dirname "$1")/kubectl" ]; then link kubectl "$(dirname "$1")/kubectl"; fi
 }
 
-# from_conda FOLDER SPEC installs a conda-forge package into .tools/FOLDER.
+# from_conda FOLDER SPEC... installs conda-forge packages into .tools/FOLDER.
 from_conda() {
   have micromamba || return 1
-  say "Fetching $2 from conda-forge."
+  say "Fetching ${*:2} from conda-forge."
   rm -rf "${tools:?}/$1"
-  micromamba create --yes --prefix "$tools/$1" --override-channels --channel conda-forge "$2" >>"$log" 2>&1
+  micromamba create --yes --prefix "$tools/$1" --override-channels --channel conda-forge "${@:2}" >>"$log" 2>&1
 }
 
 # from_apt unpacks the distribution's Redis into .tools/apt. Installing it
@@ -121,7 +121,7 @@ find_apiserver() {
     "$tools/kubernetes/bin/kube-apiserver" "$tools"/envtest/k8s/*/kube-apiserver; do
     use_apiserver "$path" && return
   done
-  from_conda kubernetes "kubernetes-server=$kubernetes_version" &&
+  from_conda kubernetes "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" &&
     use_apiserver "$tools/kubernetes/bin/kube-apiserver" && return
   from_envtest
 }

@@ -1,0 +1,6 @@
+// Greet is a program for the test of Build.
+package main
+
+import "fmt"
+
+func main() { fmt.Println("hello") }
