@@ -44,6 +44,6 @@ type Status struct {
 	Objects int
 	// Restarts counts the times that a working watch failed or had to list again.
 	Restarts int
-	// LastHeard is when the server last sent a list, a change or a bookmark.
+	// LastHeard is when the server last answered.
 	LastHeard time.Time
 }
