@@ -31,8 +31,9 @@ func main() {
 }
 
 func run() (err error) {
-	// SIGPIPE means that the parent is gone. Caught, it leaves time to clean up.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGPIPE)
+	// Answering a parent that is gone must not end the program before it has cleaned up.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
 	cluster, err := testenv.StartCluster(ctx)
