@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -69,9 +70,9 @@ func (w Watch) EffectiveName() string {
 // Trigger matches an event when all of Events, Changed and When do, and says
 // how it is enqueued. At most one of Throttle, Debounce and Delay is set.
 type Trigger struct {
-	// Events are the types of event that match. Default: all.
+	// Events are the types of event that match. Default: all, or Update if Changed is set.
 	Events []EventType `json:"events,omitempty"`
-	// Changed matches an Update in which any of these paths differs, and no other event.
+	// Changed narrows Updates to those in which any of these paths differs.
 	Changed []string `json:"changed,omitempty"`
 	// When is a CEL condition over object and oldObject.
 	When string `json:"when,omitempty"`
@@ -86,6 +87,14 @@ type Trigger struct {
 	Priority int32 `json:"priority,omitempty"`
 	// Backoff says what the event does to a failing key. Default: Bypass.
 	Backoff Backoff `json:"backoff,omitempty"`
+}
+
+// Covers reports whether the trigger looks at events of this type.
+func (t Trigger) Covers(event EventType) bool {
+	if len(t.Events) > 0 {
+		return slices.Contains(t.Events, event)
+	}
+	return len(t.Changed) == 0 || event == EventUpdate
 }
 
 // Debounce waits for a pause in a key's events.
