@@ -55,7 +55,7 @@ func (d *decoder) decode(n *yaml.Node, at fieldPath, v reflect.Value) {
 		v = v.Elem()
 	}
 	switch {
-	case n.Style&yaml.TaggedStyle != 0 && !slices.Contains(standardTags, n.ShortTag()):
+	case n.Style&yaml.TaggedStyle != 0 && !slices.Contains(standardTags, n.Tag):
 		d.refuse(n, at, `YAML reads %s as a tag; quote text that begins with "!"`, quote(n.Tag))
 	case v.Kind() == reflect.Slice:
 		d.decodeList(n, at, v)

@@ -22,6 +22,13 @@ func parseJSON(text string) ([]*yaml.Node, *problem) {
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			err = errors.New("the file ends before its brackets or quotes are closed")
 		}
+		switch rest := strings.TrimLeft(text[r.offset:], " \t\n,"); {
+		case err == nil:
+		case strings.HasPrefix(rest, "/"):
+			err = errors.New("JSON has no comments; remove this one, or write YAML")
+		case strings.HasPrefix(rest, "```"):
+			err = errors.New("remove the Markdown fence")
+		}
 		if err != nil {
 			return nil, &problem{line: r.line, message: "invalid JSON: " + printable(err.Error())}
 		}

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"io"
@@ -21,13 +22,15 @@ const maxFileBytes = 1 << 20
 // subdirectories and names that begin with a dot, as a mounted ConfigMap needs.
 //
 // If there is any mistake it returns no queue, and an error that lists each on
-// its own line as "file:line: field: message". Finding no queue is not an error.
+// its own line as "file:line: field: message". Finding no queue is not an error,
+// unless path itself is a blank file.
 func Load(path string) ([]ReconcileQueue, error) {
 	l := newLoader()
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		l.loadDirectory(path)
-	} else {
-		l.loadFile(path)
+	} else if blank := l.loadFile(path); blank {
+		// Most likely a failed export, or a save in progress: it must not stop every queue.
+		l.problems = append(l.problems, problem{file: path, message: "the file is empty; write a manifest, or a comment if there is to be no queue"})
 	}
 	return l.result()
 }
@@ -80,13 +83,14 @@ func (l *loader) loadDirectory(dir string) {
 	}
 }
 
-func (l *loader) loadFile(path string) {
+func (l *loader) loadFile(path string) (blank bool) {
 	data, err := readHead(path, maxFileBytes+1)
 	if err != nil {
 		l.unreadable(path, err)
-		return
+		return false
 	}
 	l.parse(path, data)
+	return len(data) <= maxFileBytes && len(bytes.TrimSpace(data)) == 0
 }
 
 func readHead(path string, size int64) ([]byte, error) {
@@ -127,7 +131,8 @@ func parseDocuments(file string, data []byte) ([]*yaml.Node, []problem) {
 	if p != nil {
 		return nil, []problem{*p}
 	}
-	if start := strings.TrimSpace(text); !strings.HasPrefix(start, "{") && !strings.HasPrefix(start, "[") {
+	namedJSON := strings.EqualFold(filepath.Ext(file), ".json")
+	if start := strings.TrimSpace(text); !namedJSON && !strings.HasPrefix(start, "{") && !strings.HasPrefix(start, "[") {
 		return parseYAML(text)
 	}
 	documents, p := parseJSON(text)
@@ -136,7 +141,7 @@ func parseDocuments(file string, data []byte) ([]*yaml.Node, []problem) {
 	}
 	// What is not JSON may still be YAML in flow style.
 	documents, problems := parseYAML(text)
-	if len(problems) > 0 && strings.EqualFold(filepath.Ext(file), ".json") {
+	if len(problems) > 0 && namedJSON {
 		return nil, []problem{*p}
 	}
 	return documents, problems
@@ -168,7 +173,7 @@ func (l *loader) readObject(d *decoder, file string, n *yaml.Node, at fieldPath)
 	}
 	switch {
 	case len(n.Content) == 0:
-	case kind.value == nil || !isScalar(kind.value):
+	case kind.value == nil || !isScalar(kind.value) || kind.value.Value == "":
 		l.readQueue(d, file, n, at)
 	case kind.value.Value == "List" || kind.value.Value == Kind+"List":
 		l.readList(d, file, n, at)

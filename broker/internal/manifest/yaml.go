@@ -80,20 +80,27 @@ func syntaxProblem(lines []string, err error) problem {
 		return e != nil && e.Error() == err.Error()
 	})
 	cause := yamlErrorPrefix.ReplaceAllString(err.Error(), "")
-	indent := lines[i][:len(lines[i])-len(strings.TrimLeft(lines[i], " \t\u00a0"))]
+	line := strings.TrimLeft(lines[i], " \t")
+	indent := strings.TrimSuffix(lines[i], line)
 	fix := `check the indentation, brackets and quotes, and quote text that holds ": "`
 	switch {
 	case strings.Contains(cause, "max depth"):
 		return problem{line: i + 1, message: tooDeep}
 	case strings.Contains(cause, "unknown anchor"):
 		cause, fix = "unknown anchor", "define it with & earlier in the same document, or quote text that begins with *"
-	case strings.Trim(indent, " ") != "":
-		fix = "indent with plain spaces, not tabs or no-break spaces"
-	case strings.Contains(lines[i], "{{"):
+	case strings.HasPrefix(line, "```"):
+		fix = "remove the Markdown fence"
+	case strings.Contains(indent, "\t"):
+		fix = "indent with spaces, not tabs"
+	case strings.Contains(line+lines[max(i-1, 0)], "\u00a0"):
+		fix = "replace the no-break spaces here or on the line above with plain ones"
+	case strings.HasPrefix(line, "//") || strings.HasPrefix(line, "/*"):
+		fix = `a comment begins with "#"`
+	case strings.Contains(line, "{{"):
 		fix = "render the template first"
-	case unquotedNot.MatchString(lines[i]):
+	case unquotedNot.MatchString(line):
 		fix = `quote text that begins with "!"`
-	case strings.Contains(lines[i], "[*]"):
+	case strings.Contains(line, "[*]"):
 		fix = "quote a path that holds brackets"
 	}
 	return problem{line: i + 1, message: fmt.Sprintf("invalid YAML: %s; %s", printable(cause), fix)}

@@ -1,0 +1,151 @@
+package manifest
+
+import (
+	"strings"
+	"testing"
+)
+
+// Each case is a spec with one mistake, which must give one line.
+func TestMistakesInASpec(t *testing.T) {
+	const pods = "apiVersion: v1, kind: Pod"
+	source := func(s string) string { return "for: {" + pods + ", " + s + "}" }
+	trigger := func(s string) string { return source("triggers: [{" + s + "}]") }
+	watches := func(s string) string { return "for: {" + pods + "}, watches: [" + s + "]" }
+	mapping := func(s string) string { return watches("{" + pods + ", map: {" + s + "}}") }
+	expression := func(s string) string { return source("labelSelector: {matchExpressions: [{" + s + "}]}") }
+
+	for _, c := range [][2]string{
+		{"leaseTtl: 1s", `leaseTtl: unknown field; did you mean "leaseTTL"?`},
+		{"max_in_flight: 1", `max_in_flight: unknown field; did you mean "maxInFlight"?`},
+		{"colour: red", "colour: unknown field; the fields here are fairness, for,"},
+		{"leaseTTL: 499ms", "leaseTTL: must be from 500ms to 87600h, not 499ms"},
+		{"leaseTTL: 0", "leaseTTL: must be from 500ms"},
+		{"parkedTTL: 7d", `parkedTTL: "7d" is not a duration`},
+		{"parkedTTL: 87601h", "parkedTTL: must be from 1ms to 87600h, not 87601h"},
+		{"runTimeout: -1s", "runTimeout: must be from 1ms"},
+		{"minInterval: [1s]", "minInterval: must be a duration"},
+		{"resyncPeriod: 1h", "resyncPeriod: …add spec.for"},
+		{source("") + ", resyncPeriod: 1ms", "resyncPeriod: must be from 100ms"},
+		{"maxKeys: 0", "maxKeys: must be at least 1, not 0"},
+		{"maxKeys: 4294967297", `maxKeys: "4294967297" is out of range`},
+		{"maxKeys: 1.5", "maxKeys: must be a whole number"},
+		{"maxKeys: '5'", "maxKeys: …remove the quotes"},
+		{"maxKeys: 010", "maxKeys: …octal"},
+		{"maxInFlight: -1", "maxInFlight: must be at least 0"},
+		{"requeueJitterPercent: 10%", "requeueJitterPercent: must be a whole number"},
+		{"requeueJitterPercent: 101", "requeueJitterPercent: must be from 0 to 100"},
+		{"fairness: namespace", `fairness: …did you mean "Namespace"?`},
+		{"rateLimit: 5", "rateLimit: must be a map"},
+		{"rateLimit: {burst: 5}", "rateLimit.limit: required"},
+		{"rateLimit: {limit: 1, burst: 0}", "rateLimit.burst: must be from 1"},
+		{"retry: {rateLimit: {limit: 1, period: 0s}}", "retry.rateLimit.period: must be from 1ms"},
+		{"retry: {initialDelay: 0s}", "retry.initialDelay: must be from 1ms"},
+		{"retry: {initialDelay: 1m, maxDelay: 1s}", "retry.maxDelay: must be at least initialDelay (1m), not 1s"},
+		{"retry: {jitterPercent: -1}", "retry.jitterPercent: must be from 0 to 100"},
+		{"retry: {maxAttempts: -1}", "retry.maxAttempts: must be at least 0"},
+
+		{"for: {kind: Pod}", "for.apiVersion: required"},
+		{"for: {apiVersion: v1}", "for.kind: required"},
+		{"for: {apiVersion: apps, kind: Deployment}", `for.apiVersion: "apps" is not an API version`},
+		{"for: {apiVersion: core/v1, kind: Pod}", `for.apiVersion: "core/v1" is not an API version`},
+		{"for: {apiVersion: v1, kind: pods}", `for.kind: "pods" is not a kind`},
+		{source("namespaces: shop"), "for.namespaces: must be a list"},
+		{source("namespaces: ['']"), `for.namespaces[0]: "" is not a valid namespace`},
+		{source("namespaces: [null]"), "for.namespaces[0]: must be text"},
+		{source("namespaces: [a, a]"), `for.namespaces[1]: "a" is listed twice`},
+		{source("labelSelector: app=web"), "for.labelSelector: must be a map…matchLabels"},
+		{source("labelSelector: {matchLabels: {a b: c}}"), `for.labelSelector.matchLabels["a b"]: "a b" is not a valid key`},
+		{source("labelSelector: {matchLabels: {a: b c}}"), `for.labelSelector.matchLabels.a: "b c" is not a valid label value`},
+		{expression("key: a, operator: in, values: [b]"), `for.labelSelector.matchExpressions[0].operator: …did you mean "In"?`},
+		{expression("key: a, operator: In"), "for.labelSelector.matchExpressions[0].values: required"},
+		{expression("key: a, operator: Exists, values: [b]"), "for.labelSelector.matchExpressions[0].values: Exists takes no values"},
+		{source("fieldSelector: status.phase"), "for.fieldSelector: …not a field selector"},
+		{source("fieldSelector: status.phase = Running"), "for.fieldSelector: …without spaces"},
+
+		{trigger("events: [Create], changed: [spec]"), "for.triggers[0].changed: applies to Update events only"},
+		{trigger("events: [update], changed: [spec]"), `for.triggers[0].events[0]: …did you mean "Update"?`},
+		{trigger("events: ['']"), "for.triggers[0].events[0]: required"},
+		{trigger("changed: [.spec]"), `for.triggers[0].changed[0]: invalid path ".spec"`},
+		{trigger("changed: [metadata.managedFields]"), "for.triggers[0].changed[0]: metadata.managedFields is dropped"},
+		{trigger("when: self.ready"), "for.triggers[0].when: invalid CEL…the variables are object and oldObject"},
+		{trigger("when: !object.ready "), `for.triggers[0].when: YAML reads "!object.ready" as a tag`},
+		{trigger("when: ! has(object.spec)"), `for.triggers[0].when: YAML reads "!" as a tag`},
+		{trigger("when: &w ! has(object.spec)"), `for.triggers[0].when: YAML reads "!" as a tag`},
+		{trigger("debounce: {quiet: 1s}"), "for.triggers[0].debounce.max: required"},
+		{trigger("debounce: {quiet: 1, max: 2s}"), "for.triggers[0].debounce.quiet: …no unit"},
+		{trigger("debounce: {quiet: 2s, max: 1s}"), "for.triggers[0].debounce.max: must be at least quiet (2s)"},
+		{trigger("priority: -101"), "for.triggers[0].priority: must be from -100 to 100"},
+		{trigger("backoff: never"), `for.triggers[0].backoff: "never" is not one of Bypass, Reset, Wait`},
+
+		{mapping("owner: null"), "watches[0].map: no mapping; set one of owner: {}"},
+		{mapping("owner: true"), "watches[0].map.owner: …write {}"},
+		{mapping("ownr: {}"), `watches[0].map.ownr: unknown field; did you mean "owner"?`},
+		{mapping("owner: {}, label: a"), "watches[0].map: label and owner cannot stand together"},
+		{mapping("label: a, via: [{" + pods + "}]"), "watches[0].map.via: works only beside owner or referencedBy"},
+		{mapping("owner: {}, via: [{kind: Pod}]"), "watches[0].map.via[0].apiVersion: required"},
+		{mapping("annotation: a/b/c"), "watches[0].map.annotation: …not a valid key"},
+		{mapping("all: true"), "watches[0].map.all: …not one of Namespace, Cluster"},
+		{mapping("referencedBy: {}"), "watches[0].map.referencedBy: set exactly one"},
+		{mapping("referencedBy: {path: a, keys: object.a}"), "watches[0].map.referencedBy: set exactly one"},
+		{mapping("referencedBy: {keys: '1'}"), "watches[0].map.referencedBy.keys: invalid CEL"},
+		{mapping("selectedBy: {}"), "watches[0].map.selectedBy.path: required"},
+		{mapping("selectedBy: {path: a, emptyMatches: all}"), `watches[0].map.selectedBy.emptyMatches: …did you mean "All"?`},
+		{mapping("keys: oldObject.a"), "watches[0].map.keys: invalid CEL…the only variable here is object"},
+		{"watches: [{" + pods + ", map: {owner: {}}}]", "watches[0].map.owner: …add spec.for"},
+		{watches("{" + pods + ", optional: 'true', map: {owner: {}}}"), "watches[0].optional: must be true or false"},
+		{watches("{name: for, " + pods + ", map: {owner: {}}}"), `watches[0].name: "for" is reserved`},
+		{watches("{name: My Pods, " + pods + ", map: {owner: {}}}"), "watches[0].name: …not a valid name"},
+		{watches("&w {" + pods + ", map: {owner: {}}}, *w"), `watches[1].name: watches[0] is named "pod" too`},
+
+		{"requires: [{" + pods + "}]", "requires[0].name: required"},
+		{"requires: [{" + pods + ", name: a/b}]", "requires[0].name: …a namespace goes in its own field"},
+		{"requires: [{" + pods + ", name: a, when: oldObject == null}]", "requires[0].when: invalid CEL"},
+	} {
+		t.Run(c[0], func(t *testing.T) {
+			queues, err := Parse("q", []byte(named("a")+"spec: {"+c[0]+"}"))
+			wantReport(t, queues, err, "q:4: spec."+c[1])
+		})
+	}
+}
+
+func TestSpecsAtTheEdgeAreAccepted(t *testing.T) {
+	for _, spec := range []string{
+		"leaseTTL: 500ms, parkedTTL: 87600h, maxKeys: 2147483647",
+		"resyncPeriod: 0, minInterval: 0s, runTimeout: 0, maxInFlight: 0, fairness: None",
+		"watches: [{apiVersion: v1, kind: Pod, optional: yes, map: {keys: object.spec.nodeName}}]",
+		"requires: [{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, name: 'system:node'}]",
+		"for: {apiVersion: example.com/v1, kind: widget, triggers: [{}, {when: '!has(object.spec)'}]}",
+	} {
+		if _, err := Parse("q", []byte(named(strings.Repeat("a", 253))+"spec: {"+spec+"}")); err != nil {
+			t.Errorf("%s: %v", spec, err)
+		}
+	}
+}
+
+func TestValidate(t *testing.T) {
+	var q ReconcileQueue
+	q.Spec.MaxInFlight = -1
+	wantReport(t, nil, Validate(&q), "metadata.name: required", "spec.maxInFlight: must be at least 0")
+	q.Name, q.Spec.MaxInFlight = "a", 1
+	if err := Validate(&q); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestTriggerCovers(t *testing.T) {
+	for _, c := range []struct {
+		trigger                Trigger
+		create, update, delete bool
+	}{
+		{Trigger{}, true, true, true},
+		{Trigger{Events: []EventType{EventDelete}}, false, false, true},
+		{Trigger{Changed: []string{"spec"}}, false, true, false},
+		{Trigger{Changed: []string{"spec"}, Events: []EventType{EventCreate, EventUpdate}}, true, true, false},
+	} {
+		for event, want := range map[EventType]bool{EventCreate: c.create, EventUpdate: c.update, EventDelete: c.delete} {
+			if got := c.trigger.Covers(event); got != want {
+				t.Errorf("%+v covers %s: got %t", c.trigger, event, got)
+			}
+		}
+	}
+}
