@@ -19,8 +19,9 @@ type progress struct {
 	silentLists int
 	// working is set while the last attempt ended without an error.
 	working bool
-	// failures counts the attempts since the last steady watch.
-	failures int
+	// failures counts the attempts since the last steady watch, and losses those
+	// among them that lost the history.
+	failures, losses int
 }
 
 func (in *instance) run(ctx context.Context) {
@@ -33,7 +34,7 @@ func (in *instance) run(ctx context.Context) {
 		p.working = err == nil
 		p.failures++
 		if !opened.IsZero() && time.Since(opened) >= steadyAfter {
-			p.failures = 0
+			p.failures, p.losses = 0, 0
 		}
 		if err != nil {
 			in.report(&p, !opened.IsZero(), err)
@@ -49,8 +50,9 @@ func (in *instance) report(p *progress, wasWatching bool, err error) {
 		if !p.needList {
 			in.restarting(err)
 		}
-		p.needList = true
-		if p.failures <= quickRetries {
+		// The server is answering, so an outage before this earns no delay.
+		p.needList, p.failures = true, p.losses
+		if p.losses++; p.losses <= quickRetries {
 			return
 		}
 	} else if wasWatching {
@@ -64,8 +66,8 @@ func (in *instance) report(p *progress, wasWatching bool, err error) {
 	in.failed(state, reason, err)
 }
 
-// attempt lists if need be, and then runs one watch. It returns when that
-// watch was accepted, if it was.
+// attempt lists if need be, and then runs one watch. It returns the time at
+// which that watch was accepted, if it was.
 func (in *instance) attempt(ctx context.Context, p *progress) (opened time.Time, err error) {
 	switch {
 	case p.needList:
