@@ -181,6 +181,7 @@ var badFiles = []struct{ file, text, want string }{
 	{"q", "apiVersion: v1\nkind:\u00a0List\nitems: []", "q:…no-break spaces"},
 	{"q", "```yaml\n" + named("a") + "```", "q:1: invalid YAML…Markdown fence"},
 	{"q.json", "// queues\n" + asJSON, "q.json:1: invalid JSON: JSON has no comments"},
+	{"q", named("a") + "spec: 'open\n" + strings.Repeat("  more\n", 20), "q:4: invalid YAML"},
 	{"q", named("a") + "spec: {<<: 1}", "q:4: spec: << merges a map"},
 	{"q", named("a") + "metadata: {name: b}", `q:4: metadata: duplicate key…put "---" between manifests`},
 	{"q", "apiVersion: apps/v1\nkind: Deployment\nspec: {replicas: 1}", `q:2: kind: "Deployment" is not ReconcileQueue`},

@@ -37,13 +37,14 @@ func parseYAML(text string) (documents []*yaml.Node, problems []problem) {
 	}
 	guard := aliasGuard{budget: maxAliasBytes}
 	// Each document is parsed alone, so that a mistake in one hides none in the next.
-	for start, end := 0, 0; start < len(lines); start = end {
+	var end int
+	for start := 0; start < len(lines); start = end {
 		for end = start + 1; end < len(lines) && !documentStart.MatchString(lines[end]); {
 			end++
 		}
-		roots, err := parseLines(lines[start:end])
+		roots, read, err := parseLines(lines[start:end])
 		if err != nil {
-			p := syntaxProblem(lines[start:end], err)
+			p := syntaxProblem(lines[start:start+read], err)
 			p.line += start
 			problems = append(problems, p)
 			continue
@@ -59,26 +60,53 @@ func parseYAML(text string) (documents []*yaml.Node, problems []problem) {
 	return documents, problems
 }
 
-func parseLines(lines []string) ([]*yaml.Node, error) {
-	var roots []*yaml.Node
-	for decoder := yaml.NewDecoder(strings.NewReader(strings.Join(lines, ""))); ; {
+// parseLines also returns how many lines the library read.
+func parseLines(lines []string) (roots []*yaml.Node, read int, err error) {
+	r := lineReader{lines: lines}
+	for decoder := yaml.NewDecoder(&r); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return roots, nil
+			return roots, r.read, nil
 		} else if err != nil {
-			return nil, err
+			return nil, r.read, err
 		}
 		roots = append(roots, document.Content...)
 	}
 }
 
+// lineReader hands out at most one line at a time, and counts them.
+type lineReader struct {
+	lines []string
+	read  int
+	rest  string
+}
+
+func (r *lineReader) Read(p []byte) (int, error) {
+	for ; r.rest == ""; r.read++ {
+		if r.read == len(r.lines) {
+			return 0, io.EOF
+		}
+		r.rest = r.lines[r.read]
+	}
+	n := copy(p, r.rest)
+	r.rest = r.rest[n:]
+	return n, nil
+}
+
 // syntaxProblem blames the first line with which the same error appears. The
 // library's own number is often that of the enclosing block, or is missing.
 func syntaxProblem(lines []string, err error) problem {
-	i := sort.Search(len(lines)-1, func(i int) bool {
-		_, e := parseLines(lines[:i+1])
+	failsBy := func(i int) bool {
+		_, _, e := parseLines(lines[:i+1])
 		return e != nil && e.Error() == err.Error()
-	})
+	}
+	// It is most often among the last lines read, so the search widens from there.
+	i, span := len(lines)-1, 1
+	for i >= span && failsBy(i-span) {
+		i, span = i-span, 2*span
+	}
+	from := max(i-span+1, 0)
+	i = from + sort.Search(i-from, func(j int) bool { return failsBy(from + j) })
 	cause := yamlErrorPrefix.ReplaceAllString(err.Error(), "")
 	line := strings.TrimLeft(lines[i], " \t")
 	indent := strings.TrimSuffix(lines[i], line)
