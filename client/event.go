@@ -1,0 +1,99 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+// Event asks for a run of a key. Set at most one of Delay, Throttle and
+// Debounce; with none, the key is ready now.
+type Event struct {
+	// Key is 1 to 1,024 bytes of UTF-8 without control characters.
+	Key string
+	// Priority is -100 to 100. Higher runs first, and merged events keep the highest.
+	Priority int
+	// Backoff says what the event does to a failing key.
+	Backoff Backoff
+	// Delay sets the key's one timer. The earliest wins, and it outlives an earlier run.
+	Delay time.Duration
+	// Throttle opens a window of this length, at whose end the key runs. Later
+	// events do not move it.
+	Throttle time.Duration
+	// Debounce runs the key once its events have paused.
+	Debounce Debounce
+}
+
+// Debounce waits for a pause in a key's events.
+type Debounce struct {
+	// Quiet is the length of the pause, above zero.
+	Quiet time.Duration
+	// Max is the longest wait after the first event, at least Quiet.
+	Max time.Duration
+}
+
+// Backoff says what an event does to a failing key. No event ends the wait that
+// [RetryAfter] asked for.
+type Backoff int
+
+const (
+	// BackoffBypass, the default, runs the key without waiting for its backoff,
+	// or wakes it if it is parked. Its failure count is kept.
+	BackoffBypass Backoff = iota
+	// BackoffReset is as BackoffBypass, and zeroes the failure count.
+	BackoffReset
+	// BackoffWait joins the key's retry. A parked key stays parked.
+	BackoffWait
+)
+
+func (e Event) check() error {
+	if err := checkText("the key", e.Key, maxKeyBytes); err != nil {
+		return err
+	}
+	if e.Priority < -maxPriority || e.Priority > maxPriority {
+		return fmt.Errorf("the priority is %d, and must be -100 to 100", e.Priority)
+	}
+	if e.Backoff < BackoffBypass || e.Backoff > BackoffWait {
+		return fmt.Errorf("the backoff is %d, which is not BackoffBypass, BackoffReset or BackoffWait", e.Backoff)
+	}
+	debounced := e.Debounce != Debounce{}
+	switch {
+	case e.Delay != 0 && e.Throttle != 0, debounced && (e.Delay != 0 || e.Throttle != 0):
+		return errors.New("only one of delay, throttle and debounce may be set")
+	case e.Delay < 0 || e.Delay > maxDuration:
+		return fmt.Errorf("the delay is %v, and must be zero to 87,600 hours", e.Delay)
+	case e.Throttle < 0 || e.Throttle > maxDuration:
+		return fmt.Errorf("the throttle is %v, and must be zero to 87,600 hours", e.Throttle)
+	case debounced && e.Debounce.Quiet <= 0:
+		return fmt.Errorf("the debounce's quiet is %v, and must be above zero", e.Debounce.Quiet)
+	case e.Debounce.Max < e.Debounce.Quiet || e.Debounce.Max > maxDuration:
+		return fmt.Errorf("the debounce's max is %v, and must be from its quiet (%v) to 87,600 hours", e.Debounce.Max, e.Debounce.Quiet)
+	}
+	return nil
+}
+
+func (e Event) proto() *reconqv1.Event {
+	event := &reconqv1.Event{Key: e.Key, Priority: int32(e.Priority)}
+	switch e.Backoff {
+	case BackoffReset:
+		event.Backoff = reconqv1.Backoff_BACKOFF_RESET
+	case BackoffWait:
+		event.Backoff = reconqv1.Backoff_BACKOFF_WAIT
+	}
+	switch {
+	case e.Delay != 0:
+		event.Timing = &reconqv1.Event_Delay{Delay: durationpb.New(e.Delay)}
+	case e.Throttle != 0:
+		event.Timing = &reconqv1.Event_Throttle{Throttle: durationpb.New(e.Throttle)}
+	case e.Debounce != Debounce{}:
+		event.Timing = &reconqv1.Event_Debounce{Debounce: &reconqv1.Debounce{
+			Quiet: durationpb.New(e.Debounce.Quiet),
+			Max:   durationpb.New(e.Debounce.Max),
+		}}
+	}
+	return event
+}

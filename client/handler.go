@@ -1,0 +1,128 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+)
+
+// Handler runs one key. A nil error acks the run, and any other retries it with
+// backoff, unless it is marked by [Terminal] or [RetryAfter]. A panic is logged
+// and counts as an error.
+//
+// The context has the values of the one given to [Client.Work]. It is cancelled
+// with the cause [ErrLeaseLost] or [ErrRunTimeout], when the [ShutdownGrace] is
+// over, and once the handler has returned.
+type Handler func(ctx context.Context, d Delivery) (Result, error)
+
+// Delivery is a request to look at the current state of one key.
+type Delivery struct {
+	// Queue is the queue that the key came from.
+	Queue string
+	// Key is "namespace/name" for a Kubernetes object, or "name" if it is cluster-scoped.
+	Key string
+	// Token names the lease. Within a queue tokens only grow, so they can fence
+	// an outside system.
+	Token uint64
+	// Attempt is one more than the number of runs in a row that have failed.
+	Attempt int
+	// Priority is the priority that the key ran at, from -100 to 100.
+	Priority int
+	// Events counts the events merged into this run. It is zero for a plain
+	// retry or requeue.
+	Events int
+	// Cause is the latest event on the key.
+	Cause Cause
+	// ReadVersions gives, for resources such as "pods" or "deployments.apps",
+	// the resourceVersion that a cache must have reached to be read in this run.
+	// Deliveries share the map: do not change it.
+	ReadVersions map[string]string
+	// ReadLive says that the last run may have written what ReadVersions does not
+	// show, so this one should read from the API server and not from a cache.
+	ReadLive bool
+}
+
+// Namespace returns the part of the key before its first slash, or "" if it has none.
+func (d Delivery) Namespace() string {
+	if namespace, _, ok := strings.Cut(d.Key, "/"); ok {
+		return namespace
+	}
+	return ""
+}
+
+// Name returns the part of the key after its first slash, or all of it if it has none.
+func (d Delivery) Name() string {
+	if _, name, ok := strings.Cut(d.Key, "/"); ok {
+		return name
+	}
+	return d.Key
+}
+
+// Cause describes an event. It is for logs: a run looks at the current state,
+// whatever its cause.
+type Cause struct {
+	// Watch is "for", or a name under spec.watches. It is empty when the event
+	// came from no watch.
+	Watch string
+	// Event is "Create", "Update", "Delete", "List", "Resync", "Enqueue" or
+	// "Retry". New words may appear.
+	Event string
+	// Object is the key of the object that changed, if there is one.
+	Object string
+	// ResourceVersion is that object's version.
+	ResourceVersion string
+}
+
+// Result says what follows a run. With an error, only Priority counts.
+type Result struct {
+	// RequeueAfter, if above zero, runs the key again after this long. An earlier
+	// run replaces that one.
+	RequeueAfter time.Duration
+	// Priority is that of the retry or requeue, brought within -100 to 100. When
+	// nil, a retry keeps the priority of this run and a requeue gets 0.
+	Priority *int
+}
+
+// The values that [context.Cause] returns for a handler's context.
+var (
+	// ErrLeaseLost means that the lease was refused, or could not be renewed in
+	// time. An error that the handler then returns gives the key back, and does
+	// not add to its failures.
+	ErrLeaseLost = errors.New("the lease on the key is lost")
+	// ErrRunTimeout means that the run is about to pass the queue's runTimeout.
+	// An error that the handler then returns is a failure.
+	ErrRunTimeout = errors.New("the run reached the queue's runTimeout")
+)
+
+// Terminal marks err as one that no retry can mend: the key is parked until an
+// event or an operator wakes it. The mark survives wrapping and overrides
+// [RetryAfter]. Terminal(nil) is nil.
+func Terminal(err error) error {
+	if err == nil {
+		return nil
+	}
+	return terminalError{err}
+}
+
+// RetryAfter marks err so that the key is retried after exactly d, and no event
+// brings it forward, as an HTTP 429 asks. If d is not above zero, the usual
+// backoff applies. The mark survives wrapping. RetryAfter(nil, d) is nil: to run
+// again after a success, set [Result.RequeueAfter].
+func RetryAfter(err error, d time.Duration) error {
+	if err == nil {
+		return nil
+	}
+	return retryAfterError{err, d}
+}
+
+type terminalError struct{ error }
+
+func (e terminalError) Unwrap() error { return e.error }
+
+type retryAfterError struct {
+	error
+	after time.Duration
+}
+
+func (e retryAfterError) Unwrap() error { return e.error }

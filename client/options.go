@@ -1,0 +1,82 @@
+package client
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"google.golang.org/grpc"
+)
+
+// Option configures a [Client].
+type Option func(*clientOptions)
+
+type clientOptions struct {
+	log  *slog.Logger
+	dial []grpc.DialOption
+}
+
+// WithLogger sets where workers log. The default, also for nil, is [slog.Default].
+func WithLogger(log *slog.Logger) Option {
+	return func(o *clientOptions) { o.log = log }
+}
+
+// WithDialOptions adds gRPC options, such as credentials, to every connection.
+// By default connections are plaintext.
+func WithDialOptions(opts ...grpc.DialOption) Option {
+	return func(o *clientOptions) { o.dial = append(o.dial, opts...) }
+}
+
+// WorkOption configures one call of [Client.Work].
+type WorkOption func(*workOptions)
+
+type workOptions struct {
+	concurrency int
+	name        string
+	grace       time.Duration
+}
+
+// Concurrency sets how many keys run at once, from 1 to 10,000. The default is 1.
+func Concurrency(n int) WorkOption {
+	return func(o *workOptions) { o.concurrency = n }
+}
+
+// WorkerName sets the name that operators see as the holder of a lease: at most
+// 253 bytes of UTF-8 without control characters. The default, also for "", is
+// the host's name and the process ID.
+func WorkerName(name string) WorkOption {
+	return func(o *workOptions) { o.name = name }
+}
+
+// ShutdownGrace sets how long running handlers may go on after Work's context
+// has ended, before theirs are cancelled. The default is 25s, which fits a Pod's
+// default of 30s.
+func ShutdownGrace(d time.Duration) WorkOption {
+	return func(o *workOptions) { o.grace = d }
+}
+
+func newWorkOptions(opts []WorkOption) (workOptions, error) {
+	o := workOptions{concurrency: 1, grace: 25 * time.Second}
+	for _, opt := range opts {
+		opt(&o)
+	}
+	if o.name == "" {
+		o.name = defaultWorkerName()
+	}
+	if o.concurrency < 1 || o.concurrency > maxConcurrency {
+		return o, fmt.Errorf("concurrency is %d, and must be 1 to 10,000", o.concurrency)
+	}
+	if o.grace < 0 {
+		return o, fmt.Errorf("the shutdown grace is %v, and must not be negative", o.grace)
+	}
+	return o, checkText("the worker's name", o.name, maxNameBytes)
+}
+
+func defaultWorkerName() string {
+	host, err := os.Hostname()
+	if err != nil || checkText("host", host, maxNameBytes-len("-2147483647")) != nil {
+		host = "worker"
+	}
+	return fmt.Sprintf("%s-%d", host, os.Getpid())
+}
