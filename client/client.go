@@ -1,30 +1,82 @@
 package client
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"log/slog"
+	"net"
+	"sync"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/reconq/reconq/client/internal/route"
 	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-// Client talks to a set of brokers.
-type Client struct{}
+// Client talks to a set of brokers that share one store. It is safe for
+// concurrent use.
+type Client struct {
+	log      *slog.Logger
+	brokers  *route.Brokers
+	channel  *route.Channel
+	enqueuer *enqueuer
 
-// New returns a client of the brokers at target.
-func New(target string, opts ...Option) (*Client, error) { return nil, errors.ErrUnsupported }
-
-// Close ends the client's calls.
-func (c *Client) Close() error { return errors.ErrUnsupported }
-
-// Operator returns the service that inspects and steers queues.
-func (c *Client) Operator() reconqv1.OperatorServiceClient { return nil }
-
-// Work runs the queue's keys.
-func (c *Client) Work(ctx context.Context, queue string, h Handler, opts ...WorkOption) error {
-	return errors.ErrUnsupported
+	mu      sync.Mutex // orders the start of a worker against Close
+	closing context.Context
+	close   context.CancelFunc
+	workers sync.WaitGroup
 }
 
-// Enqueue records events.
-func (c *Client) Enqueue(ctx context.Context, queue string, events ...Event) error {
-	return errors.ErrUnsupported
+// New returns a client of the brokers at target. It does no I/O.
+//
+// The target is one address, or several separated by commas. An address is
+// "host:port", where the port defaults to 7420 and a DNS name may stand for many
+// brokers, as a headless Service does. It may also be a gRPC URI, such as
+// "unix:///run/reconq.sock", or "passthrough:///name" for a custom dialer.
+func New(target string, opts ...Option) (*Client, error) {
+	var o clientOptions
+	for _, opt := range opts {
+		opt(&o)
+	}
+	brokers, err := route.Parse(target, net.DefaultResolver.LookupHost, o.dial)
+	if err != nil {
+		return nil, invalid(err)
+	}
+	c := &Client{log: cmp.Or(o.log, slog.Default()), brokers: brokers, channel: brokers.Channel()}
+	c.enqueuer = newEnqueuer(reconqv1.NewWorkerServiceClient(c.channel))
+	c.closing, c.close = context.WithCancel(context.Background())
+	return c, nil
 }
+
+// Close stops each [Client.Work] as the end of its context would and waits for
+// it, so a handler must not call Close. It then ends all other calls, and frees
+// the connections. It can be called again.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	c.close()
+	c.mu.Unlock()
+	c.workers.Wait()
+	c.enqueuer.close()
+	c.channel.Close()
+	return nil
+}
+
+// Operator returns the service that inspects and steers queues. A call that finds
+// a broker unavailable goes to the others, except for a drop, purge or resync
+// that may have been applied. Give calls a deadline: after one has passed, the
+// next call prefers another broker.
+func (c *Client) Operator() reconqv1.OperatorServiceClient {
+	return reconqv1.NewOperatorServiceClient(c.channel)
+}
+
+// codedError gives an error a gRPC status code, and keeps it for errors.Is.
+type codedError struct {
+	error
+	code codes.Code
+}
+
+func (e codedError) Unwrap() error              { return e.error }
+func (e codedError) GRPCStatus() *status.Status { return status.New(e.code, e.Error()) }
+
+func invalid(err error) error { return codedError{err, codes.InvalidArgument} }

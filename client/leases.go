@@ -1,0 +1,213 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+// instant is a reading of a worker's monotonic clock: the time since it started.
+// It is also the stamp of a request.
+type instant = time.Duration
+
+const never instant = math.MaxInt64
+
+// A run is cancelled a tenth of its term before its lease ends, within these
+// bounds, so that it has stopped by the time that the key can go elsewhere.
+const (
+	minMargin = 50 * time.Millisecond
+	maxMargin = 2 * time.Second
+)
+
+// run is one delivery, from its arrival until it has an outcome.
+type run struct {
+	Delivery
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// outcome is a release until a handler says otherwise. It belongs to the
+	// runner between start and collect.
+	outcome *reconqv1.Outcome
+
+	// The rest belongs to the worker's loop.
+	end     instant // the lease holds at least until then
+	margin  time.Duration
+	last    bool // no renewal will move the end
+	refused bool // the lease is known to be gone
+	next    *run // a later delivery of the key, which waits for this one
+}
+
+func (r *run) deadline() instant { return r.end - r.margin }
+
+// leases tracks what a worker holds, and the outcomes that no broker has
+// confirmed. It knows nothing of streams, and only the worker's loop uses it.
+type leases struct {
+	base  context.Context // the parent of each run's context
+	start func(*run)
+
+	held    map[uint64]*run
+	running map[string]*run
+	// No run reaches its deadline before nextExpiry, and one needs a renewal by
+	// renewBy. Both may be early, which spares the work when a run ends.
+	nextExpiry, renewBy instant
+
+	unconfirmed map[uint64]*reconqv1.Outcome
+	unsent      []*reconqv1.Outcome
+}
+
+func newLeases(base context.Context, start func(*run)) *leases {
+	return &leases{
+		base: base, start: start, nextExpiry: never, renewBy: never,
+		held: map[uint64]*run{}, running: map[string]*run{}, unconfirmed: map[uint64]*reconqv1.Outcome{},
+	}
+}
+
+// admit starts a delivery, or has it wait for the key's older run, or releases
+// it if its time has passed.
+func (l *leases) admit(d Delivery, term *reconqv1.Term, stamp, now instant) {
+	if l.held[d.Token] != nil {
+		return
+	}
+	r := &run{Delivery: d, outcome: &reconqv1.Outcome{Key: d.Key, Token: d.Token, Result: released}}
+	l.extend(r, term, stamp, now)
+	older := l.running[d.Key]
+	if older != nil {
+		// A key has one valid lease, so the older ones are gone.
+		l.releaseNext(older)
+		older.refused = true
+		older.cancel(ErrLeaseLost)
+	}
+	if r.deadline() <= now {
+		l.settle(r.outcome)
+		return
+	}
+	r.ctx, r.cancel = context.WithCancelCause(l.base)
+	l.held[r.Token] = r
+	if older != nil {
+		older.next = r
+		return
+	}
+	l.running[r.Key] = r
+	l.start(r)
+}
+
+func (l *leases) extend(r *run, term *reconqv1.Term, stamp, now instant) {
+	r.end = max(r.end, stamp+min(term.GetTtl().AsDuration(), maxDuration))
+	r.last = term.GetLast()
+	// The ttl includes the age of the stamp, so the margin goes by what is left.
+	left := max(r.end-now, 0)
+	margin := max(minMargin, min(left/10, maxMargin))
+	if r.last {
+		margin = min(margin, left/2) // the shortest runTimeout still lets a run start
+	}
+	r.margin = max(r.margin, margin)
+	if deadline := r.deadline(); deadline > now {
+		l.nextExpiry = min(l.nextExpiry, deadline)
+		if !r.last {
+			l.renewBy = min(l.renewBy, now+(deadline-now)/2)
+		}
+	} else {
+		l.nextExpiry = now
+	}
+}
+
+// renewed applies the answer to a renewal.
+func (l *leases) renewed(receipt *reconqv1.Receipt, stamp, now instant) {
+	switch r := l.held[receipt.GetToken()]; {
+	case r == nil:
+	case receipt.GetAccepted():
+		l.extend(r, receipt.GetTerm(), stamp, now)
+	default:
+		r.refused = true
+		r.cancel(ErrLeaseLost)
+	}
+}
+
+// renewals includes cancelled runs: until its handler returns, the key must not
+// go to another worker.
+func (l *leases) renewals() []*reconqv1.Renewal {
+	l.renewBy = never
+	var renewals []*reconqv1.Renewal
+	for _, r := range l.held {
+		if !r.refused {
+			renewals = append(renewals, &reconqv1.Renewal{Key: r.Key, Token: r.Token})
+		}
+	}
+	return renewals
+}
+
+// expire cancels the runs that have reached their deadline.
+func (l *leases) expire(now instant) {
+	if now < l.nextExpiry {
+		return
+	}
+	l.nextExpiry = never
+	for _, r := range l.held {
+		switch {
+		case r.deadline() > now:
+			l.nextExpiry = min(l.nextExpiry, r.deadline())
+		case r.last:
+			r.cancel(ErrRunTimeout)
+		default:
+			r.cancel(ErrLeaseLost)
+		}
+	}
+}
+
+func (l *leases) cancelAll(cause error) {
+	for _, r := range l.held {
+		r.cancel(cause)
+	}
+}
+
+// releaseWaiting gives back the deliveries that wait for an older run.
+func (l *leases) releaseWaiting() {
+	for _, r := range l.running {
+		l.releaseNext(r)
+	}
+}
+
+func (l *leases) releaseNext(r *run) {
+	if next := r.next; next != nil {
+		r.next = nil
+		next.cancel(nil)
+		delete(l.held, next.Token)
+		l.settle(next.outcome)
+	}
+}
+
+// finish takes back a run from the runner.
+func (l *leases) finish(r *run) {
+	delete(l.held, r.Token)
+	l.settle(r.outcome)
+	if r.next == nil {
+		delete(l.running, r.Key)
+		return
+	}
+	l.running[r.Key] = r.next
+	l.start(r.next)
+}
+
+func (l *leases) settle(outcome *reconqv1.Outcome) {
+	l.unconfirmed[outcome.Token] = outcome
+	l.unsent = append(l.unsent, outcome)
+}
+
+// takeUnsent returns at most limit outcomes, oldest first.
+func (l *leases) takeUnsent(limit int) []*reconqv1.Outcome {
+	n := min(len(l.unsent), limit)
+	taken := l.unsent[:n:n]
+	l.unsent = l.unsent[n:]
+	return taken
+}
+
+// resend marks every outcome without a receipt as unsent.
+func (l *leases) resend() {
+	l.unsent = slices.SortedFunc(maps.Values(l.unconfirmed), func(a, b *reconqv1.Outcome) int {
+		return cmp.Compare(a.Token, b.Token)
+	})
+}

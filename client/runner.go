@@ -1,0 +1,144 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+// Outcomes that say nothing more share these, and never change them.
+var (
+	plainAck = &reconqv1.Outcome_Ack{Ack: &reconqv1.Ack{}}
+	released = &reconqv1.Outcome_Release{Release: &reconqv1.Release{}}
+)
+
+// runner calls the handler on goroutines that it keeps from run to run, since a
+// new goroutine has to grow its stack again.
+type runner struct {
+	handler    Handler
+	log        *slog.Logger
+	stop       context.Context // once it has ended, no run starts
+	todo       chan *run
+	goroutines sync.WaitGroup
+	size, busy int // used by the worker's loop alone
+
+	wake     chan struct{} // says that there is something to collect
+	mu       sync.Mutex
+	finished []*run
+	spare    []*run
+}
+
+func newRunner(stop context.Context, h Handler, concurrency int, log *slog.Logger) *runner {
+	return &runner{handler: h, log: log, stop: stop, todo: make(chan *run, concurrency), wake: make(chan struct{}, 1)}
+}
+
+// start never blocks, as long as the caller keeps to the concurrency.
+func (p *runner) start(r *run) {
+	if p.busy++; p.busy > p.size {
+		p.size++
+		p.goroutines.Go(p.serve)
+	}
+	p.todo <- r
+}
+
+// collect returns the runs that have an outcome, in a slice that is good until
+// the next call.
+func (p *runner) collect() []*run {
+	clear(p.spare)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.finished, p.spare = p.spare[:0], p.finished
+	p.busy -= len(p.spare)
+	return p.spare
+}
+
+func (p *runner) close() {
+	close(p.todo)
+	p.goroutines.Wait()
+}
+
+func (p *runner) serve() {
+	var current *run
+	defer func() {
+		if current == nil {
+			return
+		}
+		// The handler has taken this goroutine down, and another takes its place.
+		text := "the handler called runtime.Goexit"
+		if value := recover(); value != nil {
+			text = fmt.Sprintf("panic: %v", value)
+		}
+		text = errorText(text)
+		p.log.Error("The handler did not return", "key", current.Key, "error", text, "stack", string(debug.Stack()))
+		current.outcome.Result = &reconqv1.Outcome_Nack{Nack: &reconqv1.Nack{Error: []byte(text)}}
+		p.goroutines.Go(p.serve)
+		p.finish(current)
+	}()
+	for current = range p.todo {
+		if current.ctx.Err() == nil && p.stop.Err() == nil {
+			result, err := p.handler(current.ctx, current.Delivery)
+			setOutcome(current.outcome, result, err, context.Cause(current.ctx))
+		}
+		p.finish(current)
+		current = nil
+	}
+}
+
+func (p *runner) finish(r *run) {
+	r.cancel(nil)
+	p.mu.Lock()
+	p.finished = append(p.finished, r)
+	first := len(p.finished) == 1
+	p.mu.Unlock()
+	if first {
+		select {
+		case p.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// setOutcome records what a handler returned. The cause is why its context was
+// cancelled, if it was.
+func setOutcome(outcome *reconqv1.Outcome, result Result, err, cause error) {
+	if result.Priority != nil {
+		outcome.Priority = new(int32(max(-maxPriority, min(*result.Priority, maxPriority))))
+	}
+	switch {
+	case err == nil && result.RequeueAfter <= 0:
+		outcome.Result = plainAck
+	case err == nil:
+		outcome.Result = &reconqv1.Outcome_Ack{Ack: &reconqv1.Ack{RequeueAfter: wait(result.RequeueAfter)}}
+	case cause == nil:
+		outcome.Result = nack(err)
+	case !errors.Is(cause, ErrRunTimeout):
+		// An outage or a shutdown is not the key's fault.
+		outcome.Result = released
+	case errors.Is(err, ErrRunTimeout):
+		outcome.Result = nack(err)
+	default:
+		outcome.Result = nack(fmt.Errorf("%w: %w", ErrRunTimeout, err))
+	}
+}
+
+func nack(err error) *reconqv1.Outcome_Nack {
+	n := &reconqv1.Nack{Error: []byte(errorText(err.Error())), Terminal: errors.As(err, new(terminalError))}
+	if retry, ok := errors.AsType[retryAfterError](err); ok && retry.after > 0 && !n.Terminal {
+		n.RetryAfter = wait(retry.after)
+	}
+	return &reconqv1.Outcome_Nack{Nack: n}
+}
+
+// wait brings d within what a broker keeps. Less than a microsecond would round
+// to zero, which means no wait and no further run.
+func wait(d time.Duration) *durationpb.Duration {
+	return durationpb.New(max(time.Microsecond, min(d, maxDuration)))
+}

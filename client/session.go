@@ -1,0 +1,205 @@
+package client
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+const (
+	// maxOutcomes keeps a request to what a broker settles in one step.
+	maxOutcomes = 256
+	// minPatience is the least time that a broker has to answer a ping.
+	minPatience = time.Second
+	// defaultHeartbeat holds until a broker names its own interval.
+	defaultHeartbeat = time.Second
+)
+
+// session is the state of the protocol on the worker's current stream.
+type session struct {
+	*stream
+	canSend   bool
+	greeted   bool
+	answered  bool
+	since     instant // of the first answer
+	credits   int     // granted, and neither used nor taken back
+	drainSent bool
+
+	heartbeat time.Duration
+	pinged    instant
+	pingOwed  bool    // the next request pings and renews
+	answerBy  instant // when the broker counts as silent
+	renewing  bool    // only a renewal's receipt counts as an answer
+}
+
+func (w *worker) connect() {
+	w.leases.resend()
+	w.session = session{
+		stream:    openStream(w.base, &w.streams, w.brokers, w.rotation),
+		heartbeat: defaultHeartbeat, pingOwed: true, answerBy: never,
+	}
+}
+
+func (w *worker) disconnect() {
+	if w.session.answered {
+		w.session.leave()
+	} else {
+		w.session.abort()
+	}
+}
+
+func (w *worker) replaceSession() {
+	if w.session.answered {
+		w.rotation.Served(w.now() - w.session.since)
+	}
+	w.connect()
+}
+
+// reconnect replaces a stream that has ended, unless another would end the same way.
+func (w *worker) reconnect(cause error) error {
+	s := &w.session
+	code := status.Code(cause)
+	// A stream can outlive its credentials, so it takes a new one to be sure.
+	denied := !s.answered && (code == codes.Unauthenticated || code == codes.PermissionDenied)
+	if denied || code == codes.InvalidArgument || code == codes.Unimplemented {
+		return codedError{fmt.Errorf("%v refused to serve queue %q: %s", s.address, w.queue, status.Convert(cause).Message()), code}
+	}
+	w.notices.trouble(w.log, s.address, cause)
+	w.replaceSession()
+	return nil
+}
+
+// nextPing is never before the first answer, for which the stream keeps the time.
+func (w *worker) nextPing() instant {
+	s := &w.session
+	if !s.answered || s.pingOwed {
+		return never
+	}
+	return min(s.pinged+s.heartbeat, w.leases.renewBy)
+}
+
+// ping starts the wait for an answer now, since a dead link also blocks sending.
+func (w *worker) ping(now instant) {
+	s := &w.session
+	s.pingOwed = true
+	if !s.answered {
+		return
+	}
+	patience := max(s.heartbeat, minPatience)
+	if w.stopping {
+		patience = minPatience
+	}
+	s.answerBy = min(s.answerBy, now+patience)
+}
+
+// freeCredits counts the handlers that are free and not yet on offer. A broker
+// gets none before it has answered: a frozen one would use them when it thaws,
+// on a stream that is gone by then.
+func (w *worker) freeCredits() int {
+	if w.stopping || !w.session.answered {
+		return 0
+	}
+	return max(0, w.concurrency-len(w.leases.held)-len(w.leases.unsent)-w.session.credits)
+}
+
+func (w *worker) hasNews() bool {
+	s := &w.session
+	return s.pingOwed || len(w.leases.unsent) > 0 || w.freeCredits() > 0 || w.stopping && !s.drainSent
+}
+
+func (w *worker) send() {
+	s, now := &w.session, w.now()
+	request := &reconqv1.WorkRequest{Stamp: uint64(now), Outcomes: w.leases.takeUnsent(maxOutcomes)}
+	credits := w.freeCredits()
+	request.Credits = uint32(credits)
+	s.credits += credits
+	if !s.greeted {
+		s.greeted = true
+		request.Hello = &reconqv1.Hello{Queue: w.queue, Worker: w.name, Concurrency: uint32(w.concurrency)}
+	}
+	if s.pingOwed {
+		request.Ping, request.Renewals = true, w.leases.renewals()
+		w.ping(now)
+		s.pingOwed, s.pinged = false, now
+		s.renewing = s.renewing || len(request.Renewals) > 0
+	}
+	if w.stopping && !s.drainSent {
+		request.Drain, s.drainSent = true, true
+	}
+	s.canSend = false
+	s.requests <- request
+}
+
+func (w *worker) receive(response *reconqv1.WorkResponse) {
+	s, now := &w.session, w.now()
+	stamp := instant(min(response.GetStamp(), uint64(now)))
+	if !s.answered {
+		s.answered, s.since = true, now
+		w.notices.connected(w.log, s.address)
+	}
+	if interval := response.GetHeartbeatInterval().AsDuration(); interval > 0 {
+		s.heartbeat = min(interval, maxDuration)
+	}
+	if response.GetStatus() != nil {
+		w.notices.status(w.log, response.GetStatus())
+	}
+	// A broker that answers pings but renews nothing is as good as gone.
+	if !s.renewing || len(response.GetRenewalReceipts()) > 0 {
+		s.renewing, s.answerBy = false, never
+		if s.pingOwed {
+			w.ping(now)
+		}
+	}
+
+	for _, receipt := range response.GetOutcomeReceipts() {
+		delete(w.leases.unconfirmed, receipt.GetToken())
+	}
+	for _, receipt := range response.GetRenewalReceipts() {
+		w.leases.renewed(receipt, stamp, now)
+	}
+	w.admit(response, stamp)
+
+	if response.GetDrained() {
+		s.credits = 0
+	}
+	if response.GetReconnect() {
+		w.log.Debug("The broker asked for a new stream", "broker", s.address.String())
+		s.leave()
+		w.replaceSession()
+	}
+}
+
+func (w *worker) admit(response *reconqv1.WorkResponse, stamp instant) {
+	if len(response.GetDeliveries()) == 0 {
+		return
+	}
+	var versions map[string]string
+	if list := response.GetReadVersions(); len(list) > 0 {
+		versions = make(map[string]string, len(list))
+		for _, v := range list {
+			versions[v.GetResource()] = v.GetResourceVersion()
+		}
+	}
+	now := w.now()
+	for _, d := range response.GetDeliveries() {
+		w.session.credits = max(0, w.session.credits-1)
+		if w.stopping || len(w.leases.held) >= w.concurrency {
+			w.leases.settle(&reconqv1.Outcome{Key: d.GetKey(), Token: d.GetToken(), Result: released})
+			continue
+		}
+		cause := d.GetCause()
+		w.leases.admit(Delivery{
+			Queue: w.queue, Key: d.GetKey(), Token: d.GetToken(),
+			Attempt: int(d.GetAttempt()), Priority: int(d.GetPriority()), Events: int(d.GetEventCount()),
+			Cause: Cause{
+				Watch: cause.GetWatch(), Event: cause.GetEvent(),
+				Object: cause.GetObject(), ResourceVersion: cause.GetResourceVersion(),
+			},
+			ReadVersions: versions, ReadLive: d.GetReadLive(),
+		}, d.GetTerm(), stamp, now)
+	}
+}

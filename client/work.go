@@ -1,0 +1,212 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/reconq/reconq/client/internal/route"
+)
+
+// settleTimeout is how long a stopping worker, whose handlers have all returned,
+// waits for a broker to confirm their outcomes.
+const settleTimeout = 3 * time.Second
+
+var errStopping = errors.New("the worker is stopping")
+
+// Work runs the queue's keys through h until ctx ends. No key runs twice at once.
+//
+// It waits for brokers that are away and for a queue that does not exist yet, and
+// moves between brokers without interrupting a run. If a broker refuses it for
+// good, as with the codes InvalidArgument, Unauthenticated and PermissionDenied,
+// it cancels its handlers and returns that error.
+//
+// When ctx ends, Work takes no more keys and lets running handlers go on for the
+// [ShutdownGrace]. It then cancels them, and gives back the keys of those that
+// return an error, without counting a failure. It returns nil once every handler
+// has returned and the outcomes are confirmed, for which it waits up to 3s. If it
+// was [Client.Close] that stopped it, the error has the code Canceled.
+func (c *Client) Work(ctx context.Context, queue string, h Handler, opts ...WorkOption) error {
+	options, err := newWorkOptions(opts)
+	if err != nil {
+		return invalid(err)
+	}
+	if err := checkText("the queue's name", queue, maxNameBytes); err != nil {
+		return invalid(err)
+	}
+	if h == nil {
+		return invalid(errors.New("the handler is nil"))
+	}
+
+	c.mu.Lock()
+	if c.closing.Err() != nil {
+		c.mu.Unlock()
+		return route.ErrClosed
+	}
+	c.workers.Add(1)
+	c.mu.Unlock()
+	defer c.workers.Done()
+
+	stop, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.closing, cancel)()
+
+	log := c.log.With("queue", queue)
+	w := &worker{
+		workOptions: options, queue: queue, log: log, base: context.WithoutCancel(ctx), epoch: time.Now(),
+		brokers: c.brokers, rotation: c.brokers.Rotation(),
+		runner:   newRunner(stop, h, options.concurrency, log),
+		graceEnd: never, settleEnd: never,
+	}
+	w.leases = newLeases(w.base, w.runner.start)
+	if err := w.run(stop); err != nil {
+		return err
+	}
+	if ctx.Err() == nil {
+		return route.ErrClosed
+	}
+	return nil
+}
+
+// worker is one call of Work. One goroutine, its loop, owns all of this state;
+// the runner and the stream do whatever can block.
+type worker struct {
+	workOptions
+	queue string
+	log   *slog.Logger
+	base  context.Context // has the caller's values, and never ends
+	epoch time.Time
+
+	runner *runner
+	leases *leases
+
+	brokers  *route.Brokers
+	rotation *route.Rotation
+	streams  sync.WaitGroup
+	session  session
+	notices  notices
+
+	stopping            bool
+	graceEnd, settleEnd instant
+}
+
+func (w *worker) now() instant { return time.Since(w.epoch) }
+
+func (w *worker) run(stop context.Context) error {
+	defer w.streams.Wait()
+	defer w.runner.close()
+	w.connect()
+	defer w.disconnect()
+
+	// One timer serves every deadline. It is only ever set earlier, or after it
+	// has fired, so a run costs it nothing.
+	timer, armed := time.NewTimer(never), never
+	defer timer.Stop()
+	for stopped := stop.Done(); !w.done(); {
+		if due := w.nextDue(); due < armed {
+			timer.Reset(due - w.now())
+			armed = due
+		}
+		var err error
+		select {
+		case <-w.runner.wake:
+		case <-w.session.writable:
+			w.session.canSend = true
+		case response := <-w.session.responses:
+			w.receive(response)
+		case cause := <-w.session.ended:
+			err = w.reconnect(cause)
+		case <-timer.C:
+			armed = never
+			w.tick()
+		case <-stopped:
+			stopped = nil
+			w.beginStop()
+		}
+		if err != nil {
+			w.leases.cancelAll(ErrLeaseLost)
+			return err
+		}
+		w.flush()
+	}
+	return nil
+}
+
+func (w *worker) nextDue() instant {
+	return min(w.leases.nextExpiry, w.nextPing(), w.session.answerBy, w.graceEnd, w.settleEnd)
+}
+
+func (w *worker) tick() {
+	now := w.now()
+	w.leases.expire(now)
+	if now >= w.graceEnd {
+		w.graceEnd = never
+		w.leases.cancelAll(errStopping)
+	}
+	if now >= w.session.answerBy {
+		w.notices.trouble(w.log, w.session.address, errSilent)
+		w.session.abort()
+		w.replaceSession()
+	}
+	if now >= w.nextPing() {
+		w.ping(now)
+	}
+}
+
+// flush sends what has gathered since the last request, if the stream is free.
+func (w *worker) flush() {
+	w.collect()
+	if !w.session.canSend || !w.hasNews() {
+		return
+	}
+	if w.runner.busy > 0 {
+		// Handlers that are about to return get to join this request.
+		runtime.Gosched()
+		w.collect()
+	}
+	w.send()
+}
+
+func (w *worker) collect() {
+	for _, r := range w.runner.collect() {
+		if r.next != nil {
+			w.leases.expire(w.now()) // its time may have passed while it waited
+		}
+		w.leases.finish(r)
+	}
+	if w.stopping && w.settleEnd == never && len(w.leases.held) == 0 {
+		now := w.now()
+		w.settleEnd = now + settleTimeout
+		w.ping(now) // finds a frozen broker while there is time to try another
+	}
+}
+
+func (w *worker) beginStop() {
+	now := w.now()
+	w.stopping = true
+	w.graceEnd = now + min(w.grace, maxDuration)
+	w.leases.releaseWaiting()
+	w.ping(now)
+}
+
+// done reports whether a stopping worker has nothing left to wait for.
+func (w *worker) done() bool {
+	if w.settleEnd == never {
+		return false
+	}
+	unconfirmed := len(w.leases.unconfirmed)
+	if unconfirmed == 0 && w.session.credits == 0 {
+		return true
+	}
+	if w.now() < w.settleEnd {
+		return false
+	}
+	if unconfirmed > 0 {
+		w.log.Warn("No broker confirmed the last outcomes; those keys may run again once their leases expire", "outcomes", unconfirmed)
+	}
+	w.session.abort()
+	return true
+}
