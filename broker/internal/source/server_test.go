@@ -17,7 +17,9 @@ import (
 	"github.com/reconq/reconq/broker/internal/clustertest"
 )
 
-const testPatience = 45 * time.Second
+// testPatience stays under the 45s in which client-go would find a dead
+// connection by itself.
+const testPatience = 40 * time.Second
 
 var (
 	configMaps = Resource{GVK: schema.GroupVersionKind{Version: "v1", Kind: "ConfigMap"}, Plural: "configmaps", Namespaced: true}
