@@ -98,18 +98,18 @@ func (w *objectWriter) raw(name string, value []byte) span {
 	case w.buf[len(w.buf)-1] != '{':
 		w.buf = append(w.buf, ',')
 	}
-	quoted, _ := json.Marshal(name) //nolint:errchkjson // A string always encodes.
+	quoted, _ := json.Marshal(name) // a string always encodes
 	w.buf = append(append(w.buf, quoted...), ':')
 	start := len(w.buf)
 	w.buf = append(w.buf, value...)
-	return span{uint32(start), uint32(len(w.buf))} //nolint:gosec // Objects are a few MiB at most.
+	return span{uint32(start), uint32(len(w.buf))}
 }
 
 func (w *objectWriter) stringMap(name string, m map[string]string) span {
 	if len(m) == 0 {
 		return span{}
 	}
-	value, _ := json.Marshal(m) //nolint:errchkjson // A map of strings always encodes.
+	value, _ := json.Marshal(m) // a map of strings always encodes
 	return w.raw(name, value)
 }
 

@@ -52,7 +52,7 @@ func bytesEach[T any](decode func() *T) int64 {
 		runtime.GC()
 		runtime.GC() // the second empties the pools
 		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc) //nolint:gosec // The heap is far smaller than that.
+		return int64(stats.HeapAlloc)
 	}
 	start := heap()
 	cache := map[int]*T{}

@@ -228,7 +228,7 @@ func TestSlowSubscriber(t *testing.T) {
 // to agree on the whole history, wherever they start and however they are moved.
 func TestEverySubscriberSeesOneHistory(t *testing.T) {
 	t.Parallel()
-	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // A seeded schedule.
+	random := rand.New(rand.NewPCG(1, 2))
 	s := shared.space(t, uniqueName())
 	c := open(t, shared.Config, Options{LogChanges: 5})
 	checkpoints := []string{s.create("start")}
