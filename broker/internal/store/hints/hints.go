@@ -1,0 +1,43 @@
+// Package hints passes a store's wake-up hints to those who wait on a queue.
+package hints
+
+import "sync"
+
+// Hub fans hints out by queue name. The zero Hub is ready to use.
+type Hub struct {
+	mu   sync.RWMutex
+	subs map[string]map[chan<- struct{}]struct{}
+}
+
+// Subscribe implements queue.Store.
+func (h *Hub) Subscribe(name string, wake chan<- struct{}) (cancel func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.subs == nil {
+		h.subs = map[string]map[chan<- struct{}]struct{}{}
+	}
+	if h.subs[name] == nil {
+		h.subs[name] = map[chan<- struct{}]struct{}{}
+	}
+	h.subs[name][wake] = struct{}{}
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.subs[name], wake)
+		if len(h.subs[name]) == 0 {
+			delete(h.subs, name)
+		}
+	}
+}
+
+// Send pokes a queue's subscribers. It never blocks.
+func (h *Hub) Send(name string) {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	for wake := range h.subs[name] {
+		select {
+		case wake <- struct{}{}:
+		default:
+		}
+	}
+}

@@ -1,0 +1,167 @@
+package memstore
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+func (h *handle) Enqueue(_ context.Context, events []queue.Event, versions []queue.ReadVersion) error {
+	return change(h, func(q *state) error {
+		added := map[string]bool{}
+		for i := range events {
+			if q.records[events[i].Key] == nil {
+				added[events[i].Key] = true
+			}
+		}
+		if limit := q.spec.Policy.MaxKeys; len(added) > 0 && len(q.records)+len(added) > limit {
+			return fmt.Errorf("%w: maxKeys is %d", queue.ErrFull, limit)
+		}
+		q.raiseVersions(versions)
+		for i := range events {
+			q.accept(&events[i])
+		}
+		return nil
+	})
+}
+
+func (q *state) accept(e *queue.Event) {
+	q.totals.Events++
+	q.update(e.Key, func(r *queue.Record) {
+		if r.Accept(q.now, e) {
+			q.totals.Merged++
+		}
+	})
+}
+
+func (q *state) raiseVersions(versions []queue.ReadVersion) {
+	for _, v := range versions {
+		old, known := q.versions[v.Resource]
+		if (known || len(q.versions) < queue.MaxReadVersions) && queue.CompareVersions(v.Version, old) > 0 {
+			q.versions[v.Resource] = v.Version
+		}
+	}
+}
+
+func (h *handle) Exchange(_ context.Context, x queue.Exchange) (queue.Exchanged, error) {
+	return with(h, func(q *state) (queue.Exchanged, error) {
+		out := queue.Exchanged{Now: q.now, Paused: q.paused}
+		for _, renewal := range x.Renewals {
+			q.update(renewal.Key, func(r *queue.Record) {
+				out.Renewed = append(out.Renewed, r.Renew(&q.spec.Policy, q.now, renewal.Token))
+			})
+		}
+		q.raiseVersions(x.Versions)
+		for i := range x.Outcomes {
+			out.Settled = append(out.Settled, q.settle(&x.Outcomes[i]))
+		}
+		q.tick()
+		if !q.paused {
+			out.Deliveries = q.lease(x.Takers)
+		}
+		if len(out.Deliveries) > 0 {
+			for _, resource := range slices.Sorted(maps.Keys(q.versions)) {
+				out.Versions = append(out.Versions, queue.ReadVersion{Resource: resource, Version: q.versions[resource]})
+			}
+		}
+		out.WakeAt = q.wakeAt(!q.paused && len(out.Deliveries) < len(x.Takers))
+		return out, nil
+	})
+}
+
+func (q *state) settle(o *queue.Outcome) (settled bool) {
+	q.update(o.Key, func(r *queue.Record) { settled = r.Settle(&q.spec.Policy, q.now, o) })
+	switch {
+	case !settled:
+	case o.Result == queue.Ack:
+		q.totals.Acks++
+	case o.Result == queue.Release:
+		q.totals.Releases++
+	default:
+		q.totals.Nacks++
+	}
+	return settled
+}
+
+func (q *state) wakeSets() []*sortedSet {
+	return []*sortedSet{q.leased, q.timers, q.parked, q.waiting}
+}
+
+// tick advances up to BatchSize keys whose time has come.
+func (q *state) tick() {
+	var due []string
+	for _, set := range q.wakeSets() {
+		set.Scan(func(c queue.Cursor) bool {
+			if queue.Time(c.Score) > q.now || len(due) == queue.BatchSize {
+				return false
+			}
+			due = append(due, c.Key)
+			return true
+		})
+	}
+	for _, key := range due {
+		q.update(key, func(*queue.Record) {})
+	}
+}
+
+// wakeAt returns when a key next wakes or, if a taker went without, a rate that
+// holds ready keys back next allows one.
+func (q *state) wakeAt(wanting bool) (at queue.Time) {
+	for _, set := range q.wakeSets() {
+		if first, ok := set.Min(); ok {
+			at = queue.Earliest(at, queue.Time(first.Score))
+		}
+	}
+	if wanting && q.ready.Len() > 0 {
+		at = queue.Earliest(at, q.usage.Bucket.RefillAt(q.spec.Policy.RateLimit, q.now))
+		at = queue.Earliest(at, q.usage.RetryBucket.RefillAt(q.spec.Policy.RetryRateLimit, q.now))
+	}
+	return at
+}
+
+func (q *state) lease(takers []string) []queue.Delivery {
+	p := &q.spec.Policy
+	var deliveries []queue.Delivery
+	for _, holder := range takers {
+		all, retries := q.usage.Allows(p, q.now)
+		if all == 0 {
+			break
+		}
+		key, ok := q.pick(retries > 0, (q.totals.Leases+1)%queue.OldestEvery == 0)
+		if !ok {
+			break
+		}
+		q.token = max(q.token+1, uint64(q.now))
+		q.totals.Leases++
+		q.usage.Bucket.Spend(p.RateLimit, q.now, 1)
+		if q.records[key].Band().IsRetry() {
+			q.usage.RetryBucket.Spend(p.RetryRateLimit, q.now, 1)
+		}
+		q.update(key, func(r *queue.Record) {
+			deliveries = append(deliveries, r.Delivery(key, r.Start(p, q.now, q.token, holder)))
+		})
+	}
+	return deliveries
+}
+
+// pick returns the first key of the first band or, if oldest is set, of the band
+// whose first key has been ready longest.
+func (q *state) pick(retries, oldest bool) (key string, ok bool) {
+	var best *entry
+	for _, head := range q.heads() {
+		e := q.records[head.Key]
+		if e.Band().IsRetry() && !retries {
+			continue
+		}
+		if best == nil || e.Owed.Due < best.Owed.Due || (e.Owed.Due == best.Owed.Due && e.place < best.place) {
+			best, key = e, head.Key
+		}
+		if !oldest {
+			break
+		}
+	}
+	return key, best != nil
+}

@@ -1,0 +1,192 @@
+package memstore
+
+import (
+	"context"
+	"slices"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+// progress is how far a queue has come through the cluster's events.
+type progress struct {
+	checkpoints map[string]checkpoint
+	resync      queue.Resync
+	// resynced is when the last resync started, and resyncAt when the next will.
+	resynced, resyncAt queue.Time
+}
+
+func newProgress() progress { return progress{checkpoints: map[string]checkpoint{}} }
+
+type checkpoint struct {
+	version string
+	// newest is the version of the last change, which a bookmark does not move.
+	newest string
+	// unused is since when brokers have served the queue without this source.
+	unused queue.Time
+	pass   pass
+}
+
+// pass is a Batch that has been applied up to a key.
+type pass struct {
+	id, after string
+	moved     queue.Time
+}
+
+func (h *handle) Apply(_ context.Context, b queue.Batch) (out queue.Applied, err error) {
+	err = change(h, func(q *state) error {
+		if b.Revision != q.spec.Revision {
+			return queue.ErrSpecChanged
+		}
+		out = q.apply(&b)
+		return nil
+	})
+	return out, err
+}
+
+func (q *state) apply(b *queue.Batch) queue.Applied {
+	c := q.checkpoints[b.Source]
+	answer := func(v queue.Verdict) queue.Applied { return queue.Applied{Verdict: v, Checkpoint: c.version} }
+	tracked := b.Source != ""
+	switch {
+	case tracked && queue.CompareVersions(c.version, b.To) >= 0:
+		return answer(queue.Accepted)
+	case tracked && b.Gap && c.version != b.From,
+		tracked && !b.Gap && (c.version == "" || queue.CompareVersions(c.version, b.From) < 0):
+		return answer(queue.Diverged)
+	case q.lagging(b.Lookups):
+		return answer(queue.Lagging)
+	}
+
+	id := b.To
+	if b.Gap {
+		id = "gap " + id
+	}
+	if tracked && b.Pass != (queue.Pass{}) {
+		after := ""
+		if c.pass.id == id {
+			after = c.pass.after
+		} else if c.pass.id != "" && c.pass.moved <= q.now && q.now < c.pass.moved.Add(queue.PassStall) {
+			return answer(queue.Busy)
+		}
+		if after != b.Pass.After {
+			return queue.Applied{Verdict: queue.Elsewhere, Checkpoint: c.version, After: after}
+		}
+	}
+
+	q.raiseVersions(b.Versions)
+	for i := range b.Events {
+		if e := &b.Events[i]; !tracked || b.Gap || queue.CompareVersions(e.Cause.Version, c.version) > 0 {
+			q.accept(e)
+		}
+	}
+	if b.Pass.More {
+		c.pass = pass{id, b.Events[len(b.Events)-1].Key, q.now}
+	} else {
+		c.version, c.pass = b.To, pass{}
+		if queue.CompareVersions(b.Newest, c.newest) > 0 {
+			c.newest = b.Newest
+		}
+		q.requestResync(b.Resync)
+	}
+	if !tracked {
+		return queue.Applied{}
+	}
+	q.checkpoints[b.Source] = c
+	return answer(queue.Accepted)
+}
+
+func (q *state) lagging(lookups []queue.Position) bool {
+	return slices.ContainsFunc(lookups, func(l queue.Position) bool {
+		return queue.CompareVersions(l.Version, q.checkpoints[l.Source].newest) < 0
+	})
+}
+
+func (h *handle) Positions(_ context.Context, sources []string) (queue.Positions, error) {
+	return with(h, func(q *state) (queue.Positions, error) {
+		if q.resync.ID == 0 && q.resyncAt != 0 && q.resyncAt <= q.now {
+			q.startResync()
+		}
+		out := queue.Positions{Checkpoints: map[string]string{}, Resync: q.resync}
+		for source, c := range q.checkpoints {
+			switch {
+			case slices.Contains(sources, source):
+				c.unused = 0
+				if c.version != "" {
+					out.Checkpoints[source] = c.version
+				}
+			case c.unused == 0:
+				c.unused = q.now
+			case c.unused.Add(queue.CheckpointTTL) <= q.now:
+				delete(q.checkpoints, source)
+				continue
+			}
+			q.checkpoints[source] = c
+		}
+		return out, nil
+	})
+}
+
+func (h *handle) Forget(_ context.Context, p queue.Position, resource string) error {
+	return change(h, func(q *state) error {
+		if c, ok := q.checkpoints[p.Source]; ok && c.version == p.Version {
+			delete(q.checkpoints, p.Source)
+			delete(q.versions, resource)
+		}
+		return nil
+	})
+}
+
+func (h *handle) StartResync(context.Context) error {
+	return change(h, func(q *state) error {
+		q.startResync()
+		return nil
+	})
+}
+
+func (q *state) requestResync(when queue.ResyncRequest) {
+	switch when {
+	case queue.ResyncNow:
+		q.startResync()
+	case queue.ResyncSoon:
+		q.resyncAt = queue.Earliest(q.resyncAt, max(q.now, q.resynced.Add(queue.ResyncSpacing)))
+	case queue.NoResync:
+	}
+}
+
+func (q *state) startResync() {
+	q.resynced = max(q.now, q.resynced+1)
+	q.resync, q.resyncAt = queue.Resync{ID: int64(q.resynced)}, 0
+	q.scheduleResync()
+}
+
+// scheduleResync sets the periodic resync, unless an earlier one was asked for.
+func (q *state) scheduleResync() {
+	if q.spec.ResyncPeriod > 0 {
+		q.resyncAt = queue.Earliest(q.resyncAt, q.now.Add(q.spec.ResyncPeriod))
+	}
+}
+
+func (h *handle) ContinueResync(_ context.Context, c queue.ResyncChunk) (at queue.Resync, v queue.Verdict, err error) {
+	err = change(h, func(q *state) error {
+		switch {
+		case c.Revision != q.spec.Revision:
+			return queue.ErrSpecChanged
+		case q.resync.ID == 0 || c.From != q.resync:
+			v = queue.Elsewhere
+		case q.lagging(c.Lookups):
+			v = queue.Lagging
+		default:
+			for _, key := range c.Keys {
+				e := queue.ResyncEvent(key)
+				q.accept(&e)
+				q.resync.After = key
+			}
+			if !c.More {
+				q.resync = queue.Resync{}
+			}
+		}
+		at = q.resync
+		return nil
+	})
+	return at, v, err
+}

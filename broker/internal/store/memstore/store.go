@@ -1,0 +1,190 @@
+// Package memstore keeps queues in the broker's own memory. It is the state
+// machine of package queue plus indexes: the store of a broker without Redis, and
+// the oracle that the Redis scripts are compared against.
+package memstore
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/store/hints"
+)
+
+// Store implements queue.Store.
+type Store struct {
+	clock func() time.Time
+	hints hints.Hub
+
+	mu     sync.Mutex
+	queues map[string]*state
+}
+
+// New returns an empty store that reads the time from now.
+func New(now func() time.Time) *Store {
+	return &Store{clock: now, queues: map[string]*state{}}
+}
+
+// Queue implements queue.Store.
+func (s *Store) Queue(name string) queue.Queue { return &handle{store: s, name: name} }
+
+// Names implements queue.Store.
+func (s *Store) Names(context.Context) ([]string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.queues)), nil
+}
+
+// Subscribe implements queue.Store.
+func (s *Store) Subscribe(name string, wake chan<- struct{}) func() {
+	return s.hints.Subscribe(name, wake)
+}
+
+// Ping implements queue.Store.
+func (*Store) Ping(context.Context) error { return nil }
+
+// Close implements queue.Store.
+func (*Store) Close() error { return nil }
+
+// state is one queue. Its methods run under the store's lock, at the time now.
+type state struct {
+	index
+	progress
+
+	now      queue.Time
+	spec     queue.Spec
+	paused   bool
+	token    uint64
+	totals   queue.Totals
+	versions map[string]string
+	reports  map[string]report
+	served   queue.Time
+}
+
+type report struct {
+	workers []byte
+	until   queue.Time
+}
+
+// handle implements queue.Queue.
+type handle struct {
+	store *Store
+	name  string
+	// spec is what the handle puts back if the queue is removed under it. It is
+	// guarded by the store's lock.
+	spec *queue.Spec
+}
+
+// with runs one atomic step.
+func with[T any](h *handle, step func(*state) (T, error)) (T, error) {
+	h.store.mu.Lock()
+	defer h.store.mu.Unlock()
+	q := h.store.queues[h.name]
+	if q == nil && h.spec != nil {
+		q = h.install(*h.spec)
+	}
+	if q == nil {
+		var none T
+		return none, queue.ErrNoQueue
+	}
+	q.now = queue.TimeOf(h.store.clock())
+	return step(q)
+}
+
+// change runs one atomic step that may give a waiting dispatcher something to do.
+func change(h *handle, step func(*state) error) error {
+	_, err := with(h, func(q *state) (struct{}, error) { return struct{}{}, step(q) })
+	if err == nil {
+		h.store.hints.Send(h.name)
+	}
+	return err
+}
+
+func (h *handle) Configure(_ context.Context, spec queue.Spec) (queue.InForce, error) {
+	h.store.mu.Lock()
+	defer h.store.mu.Unlock()
+	q := h.install(spec)
+	inForce := q.spec
+	h.spec = &inForce
+	h.store.hints.Send(h.name)
+	return q.spec.InForce, nil
+}
+
+// install creates the queue if need be, and puts the spec in force if it wins.
+func (h *handle) install(spec queue.Spec) *state {
+	q, existed := h.store.queues[h.name]
+	if !existed {
+		q = &state{index: newIndex(), progress: newProgress(), versions: map[string]string{}, reports: map[string]report{}}
+		h.store.queues[h.name] = q
+	}
+	q.now = queue.TimeOf(h.store.clock())
+	q.served = q.now
+	if spec.Revision == 0 && (!existed || !bytes.Equal(spec.Manifest, q.spec.Manifest)) {
+		spec.Revision = max(int64(q.now), q.spec.Revision+1)
+	}
+	if spec.Revision <= q.spec.Revision {
+		return q
+	}
+	old := q.spec
+	q.spec = spec
+	if existed && old.Rules != spec.Rules {
+		q.startResync()
+	} else if old.ResyncPeriod != spec.ResyncPeriod {
+		q.scheduleResync()
+	}
+	return q
+}
+
+func (h *handle) Spec(context.Context) (queue.InForce, error) {
+	return with(h, func(q *state) (queue.InForce, error) { return q.spec.InForce, nil })
+}
+
+func (h *handle) Report(_ context.Context, broker string, workers []byte) (int64, error) {
+	return with(h, func(q *state) (int64, error) {
+		q.reports[broker] = report{workers, q.now.Add(queue.ReportTTL)}
+		q.served = q.now
+		return q.spec.Revision, nil
+	})
+}
+
+func (h *handle) Leave(_ context.Context, broker string) error {
+	return change(h, func(q *state) error {
+		delete(q.reports, broker)
+		return nil
+	})
+}
+
+func (h *handle) Reports(context.Context) (map[string][]byte, error) {
+	return with(h, func(q *state) (map[string][]byte, error) { return q.liveReports(), nil })
+}
+
+func (q *state) liveReports() map[string][]byte {
+	live := map[string][]byte{}
+	for broker, r := range q.reports {
+		if r.until > q.now {
+			live[broker] = r.workers
+		}
+	}
+	return live
+}
+
+func (h *handle) Remove(_ context.Context, ifEmpty bool) (bool, error) {
+	h.store.mu.Lock()
+	defer h.store.mu.Unlock()
+	q := h.store.queues[h.name]
+	if q == nil {
+		return true, nil
+	}
+	q.now = queue.TimeOf(h.store.clock())
+	abandoned := q.served.Add(q.spec.Policy.ParkedTTL) <= q.now
+	empty := q.waiting.Len()+q.ready.Len()+q.leased.Len()+q.parked.Len() == 0
+	if len(q.liveReports()) == 0 && (abandoned || (ifEmpty && empty)) {
+		delete(h.store.queues, h.name)
+		return true, nil
+	}
+	return false, nil
+}

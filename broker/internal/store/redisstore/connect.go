@@ -1,0 +1,48 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Every script is short, so a slow answer means a lost server, and the caller
+// should hear of that well within a lease.
+const (
+	dialTimeout = time.Second
+	callTimeout = 2 * time.Second
+	callRetries = 2
+)
+
+// go-redis logs each failed dial to standard error, through a global. The calls
+// that failed return the same errors to us.
+var quietLibrary = sync.OnceFunc(func() { redis.SetLogger(discard{}) })
+
+type discard struct{}
+
+func (discard) Printf(context.Context, string, ...any) {}
+
+// connect returns a client for a redis://, rediss:// or unix:// URL.
+func connect(o Options) (redis.UniversalClient, error) {
+	quietLibrary()
+	opts, err := redis.ParseURL(o.URL)
+	if _, ok := errors.AsType[*url.Error](err); ok {
+		// That error quotes the URL, password and all.
+		return nil, errors.New("the Redis URL is malformed; write it as redis://[user:password@]host:port[/db]")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the Redis URL is invalid: %w", err)
+	}
+	opts.ContextTimeoutEnabled = true
+	opts.DialTimeout = cmp.Or(opts.DialTimeout, dialTimeout)
+	opts.ReadTimeout = cmp.Or(opts.ReadTimeout, callTimeout)
+	opts.MaxRetries = cmp.Or(opts.MaxRetries, callRetries)
+	opts.DialerRetries = 1
+	return redis.NewClient(opts), nil
+}

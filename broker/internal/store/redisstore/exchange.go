@@ -1,0 +1,149 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+// noCheck is the reserve of a batch that an earlier one made room for.
+const noCheck = -1
+
+func (q *handle) Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) error {
+	// The first batch checks maxKeys for all of them, so that a refusal changes
+	// nothing. It takes the later keys for new ones, unless that is what fails.
+	first := events[:min(len(events), queue.BatchSize)]
+	rest := events[len(first):]
+	err := q.enqueue(ctx, len(rest), first, versions)
+	if errors.Is(err, queue.ErrFull) && len(rest) > 0 {
+		var reserve int
+		if reserve, err = q.countNew(ctx, first, rest); err == nil {
+			err = q.enqueue(ctx, reserve, first, versions)
+		}
+	}
+	for batch := range slices.Chunk(rest, queue.BatchSize) {
+		if err != nil {
+			break
+		}
+		err = q.enqueue(ctx, noCheck, batch, versions)
+	}
+	return err
+}
+
+func (q *handle) enqueue(ctx context.Context, reserve int, events []queue.Event, versions []queue.ReadVersion) error {
+	w := make(writer, 0, 64+64*len(events))
+	w.count(reserve)
+	w.versions(versions)
+	w.events(events)
+	_, err := q.change(ctx, q.store.scripts.enqueue, w)
+	return err
+}
+
+// countNew counts the keys in rest that have no record and are not in first.
+func (q *handle) countNew(ctx context.Context, first, rest []queue.Event) (int, error) {
+	seen := map[string]bool{}
+	for i := range first {
+		seen[first[i].Key] = true
+	}
+	var keys []string
+	for i := range rest {
+		if key := rest[i].Key; !seen[key] {
+			seen[key], keys = true, append(keys, key)
+		}
+	}
+	total := 0
+	for batch := range slices.Chunk(keys, queue.BatchSize) {
+		var w writer
+		w.texts(batch)
+		r, err := q.run(ctx, q.store.scripts.missing, w)
+		if err != nil {
+			return 0, err
+		}
+		total += r.count()
+	}
+	return total, nil
+}
+
+func (q *handle) Exchange(ctx context.Context, x queue.Exchange) (queue.Exchanged, error) {
+	r, err := q.run(ctx, q.store.scripts.exchange, packExchange(&x))
+	if err != nil {
+		return queue.Exchanged{}, err
+	}
+	var out queue.Exchanged
+	for range x.Renewals {
+		out.Renewed = append(out.Renewed, r.term())
+	}
+	for _, settled := range []byte(r.text()) {
+		out.Settled = append(out.Settled, settled == 1)
+	}
+	out.Now, out.Paused, out.WakeAt = queue.Time(r.number()), r.bool(), queue.Time(r.number())
+	leased := r.count()
+	out.Deliveries = slices.Grow(out.Deliveries, leased)
+	for range leased {
+		key, term := r.text(), r.term()
+		record := r.record(key)
+		out.Deliveries = append(out.Deliveries, record.Delivery(key, term))
+	}
+	for range r.count() / 2 {
+		out.Versions = append(out.Versions, queue.ReadVersion{Resource: r.text(), Version: r.text()})
+	}
+	slices.SortFunc(out.Versions, func(a, b queue.ReadVersion) int { return strings.Compare(a.Resource, b.Resource) })
+	return out, r.err
+}
+
+func packExchange(x *queue.Exchange) writer {
+	w := make(writer, 0, 128+64*(len(x.Renewals)+len(x.Outcomes))+len(x.Takers))
+	w.count(len(x.Renewals))
+	for _, renewal := range x.Renewals {
+		w.text(renewal.Key)
+	}
+	w.count(len(x.Outcomes))
+	for i := range x.Outcomes {
+		w.text(x.Outcomes[i].Key)
+	}
+	w.versions(x.Versions)
+
+	// There are at most BatchSize takers, so a holder's index fits a byte.
+	var holders []string
+	indexes, takers := map[string]byte{}, make([]byte, len(x.Takers))
+	for i, holder := range x.Takers {
+		index, known := indexes[holder]
+		if !known {
+			index = byte(len(holders))
+			indexes[holder], holders = index, append(holders, holder)
+		}
+		takers[i] = index
+	}
+	w.texts(holders)
+	w.text(string(takers))
+
+	for _, renewal := range x.Renewals {
+		w.number(validToken(renewal.Token))
+	}
+	for i := range x.Outcomes {
+		o := &x.Outcomes[i]
+		w.fixed(validToken(o.Token), 7)
+		w.fixed(int64(o.Result), 1)
+		w.duration(o.After)
+		w.fixed(int64(*cmp.Or(o.Priority, &noPriority)), 1)
+		w.fixed(bit(o.Priority != nil), 1)
+		w.fixed(bit(o.Unversioned), 1)
+		w.sized(o.Error, 2)
+	}
+	return w
+}
+
+var noPriority int
+
+// validToken turns a token that Lua would round, and so might take for another,
+// into zero, which no lease has.
+func validToken(token uint64) int64 {
+	if token >= 1<<53 {
+		return 0
+	}
+	return int64(token)
+}

@@ -1,0 +1,84 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+// handle implements queue.Queue.
+type handle struct {
+	store *Store
+	name  string
+	base  string
+	keys  []string
+	hint  string
+	// spec is what the handle puts back if Redis loses the queue.
+	spec atomic.Pointer[queue.Spec]
+
+	mu   sync.Mutex
+	idle []*lane
+}
+
+// lane carries one call at a time, and lets a script know a replay when it sees
+// one; see lua/lane.lua.
+type lane struct {
+	keys   []string
+	serial int64
+}
+
+func (q *handle) takeLane() *lane {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if n := len(q.idle); n > 0 {
+		l := q.idle[n-1]
+		q.idle = q.idle[:n-1]
+		return l
+	}
+	key := q.base + "lane:" + q.store.id + ":" + strconv.FormatInt(q.store.lanes.Add(1), 10)
+	return &lane{keys: append(slices.Clip(q.keys), key)}
+}
+
+func (q *handle) returnLane(l *lane) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.idle = append(q.idle, l)
+}
+
+func (q *handle) runOnce(ctx context.Context, script *redis.Script, args writer) (*reader, error) {
+	l := q.takeLane()
+	defer q.returnLane(l)
+	l.serial++
+	result, err := script.Run(ctx, q.store.client, l.keys, l.serial, q.store.hintChannel(), q.hint, []byte(args)).Text()
+	return &reader{rest: result}, explain(err)
+}
+
+// run calls a script, first putting the spec back if Redis has lost the queue.
+// On an error the reader is empty.
+func (q *handle) run(ctx context.Context, script *redis.Script, args writer) (*reader, error) {
+	r, err := q.runOnce(ctx, script, args)
+	if spec := q.spec.Load(); spec != nil && errors.Is(err, queue.ErrNoQueue) {
+		q.store.log.Warn("Redis has lost the queue; restoring its spec", "queue", q.name)
+		if _, err := q.configure(ctx, *spec); err != nil {
+			return r, err
+		}
+		return q.runOnce(ctx, script, args)
+	}
+	return r, err
+}
+
+// change is run for a script that may give this broker's dispatcher something to do.
+func (q *handle) change(ctx context.Context, script *redis.Script, args writer) (*reader, error) {
+	r, err := q.run(ctx, script, args)
+	if err == nil {
+		q.store.hints.Send(q.name)
+	}
+	return r, err
+}

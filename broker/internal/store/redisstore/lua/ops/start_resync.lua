@@ -1,0 +1,4 @@
+-- Starts a resync. No arguments, and no result.
+
+start_resync()
+return finish()

@@ -1,0 +1,23 @@
+-- Describes the queue. No arguments.
+--
+-- Result  now; the sizes of WAITING, READY, LEASED, PARKED and RECORDS; since when
+--         the oldest first key of a band is ready; the fields of meta below
+
+put_number(now)
+for _, set in ipairs({WAITING, READY, LEASED, PARKED}) do put_number(call('ZCARD', set)) end
+put_number(call('HLEN', RECORDS))
+
+local oldest, id, key = 0, band_from(0)
+while id do
+  oldest = earliest(oldest, (ready_since(call('HGET', RECORDS, key))))
+  id, key = band_from(id + 1)
+end
+put_number(oldest)
+
+for _, field in ipairs({
+  'retrying', 'rate_bucket', 'retry_rate_bucket', 'paused', 'resync',
+  'events', 'merged', 'leases', 'acks', 'nacks', 'releases', 'expiries',
+}) do
+  put_number(meta[field])
+end
+return table.concat(result)

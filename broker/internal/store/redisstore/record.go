@@ -1,0 +1,101 @@
+package redisstore
+
+import "github.com/reconq/reconq/broker/internal/queue"
+
+// The flags of a packed record. lua/record.lua writes them, and describes the rest.
+const (
+	isFresh = 1 << iota
+	readsLive
+	_ // The key's place is counted in the turns.
+	hasRest
+	hasFailure
+	hasTimer
+	hasNext
+	hasLease
+	hasWindow
+	isReady
+)
+
+// record unpacks the record of a key. An empty one is the zero Record.
+func (r *reader) record(key string) queue.Record {
+	var rec queue.Record
+	in := reader{rest: r.text()}
+	if in.rest == "" {
+		return rec
+	}
+	flags := in.fixed(2)
+	rec.Events, rec.Priority = int(in.fixed(4)), in.signed()
+	rec.Ready, rec.Fresh, rec.ReadLive = flags&isReady != 0, flags&isFresh != 0, flags&readsLive != 0
+	if rec.Ready {
+		since := in.time()
+		rec.Owed = queue.Window{Due: since, Deadline: since}
+		in.take(6) // Its place.
+	}
+	if flags&hasWindow != 0 {
+		rec.Owed = in.window()
+	}
+	if flags&hasLease != 0 {
+		l := &rec.Lease
+		l.Token, l.Started, l.Expires, l.Priority, l.Events = in.fixed(7), in.time(), in.time(), in.signed(), int(in.fixed(4))
+		bits := in.fixed(1)
+		l.Retry, l.Reset = bits&1 != 0, bits&2 != 0
+		l.Urgent, l.Holder = in.window(), in.sized(1)
+	}
+	if flags&hasNext != 0 {
+		rec.Next = queue.Next{At: in.time(), Reason: queue.Reason(in.fixed(1)), Priority: in.signed()}
+	}
+	if flags&hasTimer != 0 {
+		rec.Timer = queue.Timer{At: in.time(), Priority: in.signed(), Backoff: queue.Backoff(in.signed())}
+	}
+	if flags&hasFailure != 0 {
+		rec.Failures, rec.ParkedUntil, rec.LastError = int(in.fixed(4)), in.time(), in.sized(2)
+	}
+	if flags&hasRest != 0 {
+		rec.NotBefore, rec.KeepUntil = in.time(), in.time()
+	}
+	rec.Cause = in.cause(key)
+	if in.err != nil {
+		r.err = in.err
+	}
+	return rec
+}
+
+func (r *reader) window() queue.Window {
+	return queue.Window{Due: r.time(), Deadline: r.time(), Reason: queue.Reason(r.fixed(1))}
+}
+
+// sameObject stands for a cause's object when that is the key itself. No key is
+// a control character.
+const sameObject = "\x00"
+
+// packCause packs the event; then, if any is set, the watch, object and version.
+// A plain Enqueue takes no bytes. Readers ignore whatever follows the version.
+func packCause(key string, c queue.Cause) string {
+	if c == (queue.Cause{}) {
+		return ""
+	}
+	var w writer
+	w.fixed(int64(c.Event), 1)
+	if c != (queue.Cause{Event: c.Event}) {
+		if c.Object == key {
+			c.Object = sameObject
+		}
+		w.sized(c.Watch, 2)
+		w.sized(c.Object, 2)
+		w.sized(c.Version, 2)
+	}
+	return string(w)
+}
+
+func (r *reader) cause(key string) (c queue.Cause) {
+	if r.rest != "" {
+		c.Event = queue.CauseEvent(r.fixed(1))
+	}
+	if r.rest != "" {
+		c.Watch, c.Object, c.Version = r.sized(2), r.sized(2), r.sized(2)
+	}
+	if c.Object == sameObject {
+		c.Object = key
+	}
+	return c
+}

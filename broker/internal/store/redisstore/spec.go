@@ -1,0 +1,117 @@
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+func (q *handle) Configure(ctx context.Context, spec queue.Spec) (queue.InForce, error) {
+	inForce, err := q.configure(ctx, spec)
+	if err != nil {
+		return queue.InForce{}, err
+	}
+	if spec.Revision == 0 {
+		spec.Revision = inForce.Revision
+	}
+	q.spec.Store(&spec)
+	q.store.hints.Send(q.name)
+	return inForce, nil
+}
+
+func (q *handle) configure(ctx context.Context, spec queue.Spec) (queue.InForce, error) {
+	var w writer
+	w.number(spec.Revision)
+	w.text(string(spec.Manifest))
+	w.text(spec.Rules)
+	fields := policyFields(&spec)
+	w.count(len(fields))
+	for name, value := range fields {
+		w.text(name)
+		w.number(value)
+	}
+	r, err := q.runOnce(ctx, q.store.scripts.configure, w)
+	if err != nil {
+		return queue.InForce{}, err
+	}
+	return r.inForce(), cmp.Or(r.err, q.store.register(ctx, q.name))
+}
+
+// policyFields returns the fields of the meta hash that a spec sets.
+func policyFields(spec *queue.Spec) map[string]int64 {
+	p := &spec.Policy
+	return map[string]int64{
+		"initial_delay":          p.InitialDelay.Microseconds(),
+		"max_delay":              p.MaxDelay.Microseconds(),
+		"jitter_percent":         int64(p.JitterPercent),
+		"max_attempts":           int64(p.MaxAttempts),
+		"requeue_jitter_percent": int64(p.RequeueJitterPercent),
+		"lease_ttl":              p.LeaseTTL.Microseconds(),
+		"run_timeout":            p.RunTimeout.Microseconds(),
+		"parked_ttl":             p.ParkedTTL.Microseconds(),
+		"max_keys":               int64(p.MaxKeys),
+		"min_interval":           p.MinInterval.Microseconds(),
+		"rate_step":              int64(p.RateLimit.Step()),
+		"rate_burst":             int64(p.RateLimit.Burst),
+		"retry_rate_step":        int64(p.RetryRateLimit.Step()),
+		"retry_rate_burst":       int64(p.RetryRateLimit.Burst),
+		"max_in_flight":          int64(p.MaxInFlight),
+		"retry_max_in_flight":    int64(p.RetryMaxInFlight),
+		"fair":                   bit(p.Fair),
+		"resync_period":          spec.ResyncPeriod.Microseconds(),
+	}
+}
+
+func (r *reader) inForce() queue.InForce {
+	return queue.InForce{Revision: r.number(), Manifest: []byte(r.text())}
+}
+
+func (q *handle) Spec(ctx context.Context) (queue.InForce, error) {
+	r, err := q.run(ctx, q.store.scripts.spec, nil)
+	return r.inForce(), cmp.Or(err, r.err)
+}
+
+func (q *handle) Report(ctx context.Context, broker string, workers []byte) (int64, error) {
+	revision, err := q.report(ctx, broker, queue.ReportTTL, workers)
+	if err != nil {
+		return 0, err
+	}
+	// The list of names can be lost apart from the queue, on another shard.
+	return revision, q.store.register(ctx, q.name)
+}
+
+func (q *handle) Leave(ctx context.Context, broker string) error {
+	_, err := q.report(ctx, broker, 0, nil)
+	return err
+}
+
+func (q *handle) report(ctx context.Context, broker string, ttl time.Duration, workers []byte) (int64, error) {
+	var w writer
+	w.text(broker)
+	w.number(ttl.Microseconds())
+	w.text(string(workers))
+	r, err := q.run(ctx, q.store.scripts.report, w)
+	return r.number(), cmp.Or(err, r.err)
+}
+
+func (q *handle) Reports(ctx context.Context) (map[string][]byte, error) {
+	r, err := q.run(ctx, q.store.scripts.listReports, nil)
+	reports := map[string][]byte{}
+	for range r.count() / 2 {
+		broker := r.text()
+		reports[broker] = []byte(r.text())
+	}
+	return reports, cmp.Or(err, r.err)
+}
+
+func (q *handle) Remove(ctx context.Context, ifEmpty bool) (bool, error) {
+	var w writer
+	w.bool(ifEmpty)
+	r, err := q.runOnce(ctx, q.store.scripts.remove, w)
+	if !r.bool() {
+		return false, cmp.Or(err, r.err)
+	}
+	return true, explain(q.store.client.SRem(ctx, q.store.namesKey(), q.name).Err())
+}

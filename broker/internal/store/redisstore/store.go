@@ -1,0 +1,150 @@
+// Package redisstore keeps queues in Redis, where many brokers can share them.
+//
+// A queue is a fixed set of Redis keys under one hash tag, and every change to it
+// is one Lua script over a bounded batch, on Redis's clock. The scripts repeat the
+// state machine of package queue; docs/redis.md describes what they store.
+package redisstore
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/store/hints"
+)
+
+// DefaultPrefix starts the name of every Redis key, unless Options says otherwise.
+const DefaultPrefix = "reconq"
+
+// Options says where the queues are.
+type Options struct {
+	// URL is the server's address; see connect.
+	URL string
+	// Prefix defaults to DefaultPrefix.
+	Prefix string
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+}
+
+// Store implements queue.Store.
+type Store struct {
+	client  redis.UniversalClient
+	scripts *scripts
+	prefix  string
+	log     *slog.Logger
+	// id tells this process's lanes and hints from those of others.
+	id    string
+	lanes atomic.Int64
+	hints hints.Hub
+
+	stop      context.CancelFunc
+	listening sync.WaitGroup
+}
+
+// Open checks the options and returns a store. The server need not be up.
+func Open(o Options) (*Store, error) {
+	if o.Prefix == "" {
+		o.Prefix = DefaultPrefix
+	}
+	if o.Logger == nil {
+		o.Logger = slog.Default()
+	}
+	if strings.ContainsAny(o.Prefix, "{}") {
+		return nil, fmt.Errorf("redis prefix %q must not contain braces, which would put every queue on one shard", o.Prefix)
+	}
+	client, err := connect(o)
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Store{client: client, scripts: loadScripts(part("clock")), prefix: o.Prefix, log: o.Logger, id: rand.Text()[:12], stop: stop}
+	s.listening.Go(func() { s.listen(ctx) })
+	return s, nil
+}
+
+func (s *Store) namesKey() string    { return s.prefix + ":queues" }
+func (s *Store) hintChannel() string { return s.prefix + ":hints" }
+
+// listen passes on the hints of other brokers. This one's own take a shorter way.
+func (s *Store) listen(ctx context.Context) {
+	sub := s.client.Subscribe(ctx, s.hintChannel())
+	defer context.AfterFunc(ctx, func() { _ = sub.Close() })()
+	for msg := range sub.Channel() {
+		if sender, name, _ := strings.Cut(msg.Payload, " "); sender != s.id {
+			s.hints.Send(name)
+		}
+	}
+}
+
+// Queue implements queue.Store.
+func (s *Store) Queue(name string) queue.Queue {
+	q := &handle{store: s, name: name, hint: s.id + " " + name, base: s.prefix + ":{" + name + "}:"}
+	for _, suffix := range []string{
+		"meta", "records", "ready", "waiting", "leased", "parked", "timers", "turns", "versions", "checkpoints", "reports", "spec",
+	} {
+		q.keys = append(q.keys, q.base+suffix)
+	}
+	return q
+}
+
+// Names implements queue.Store.
+func (s *Store) Names(ctx context.Context) ([]string, error) {
+	names, err := s.client.SMembers(ctx, s.namesKey()).Result()
+	slices.Sort(names)
+	return names, explain(err)
+}
+
+// register adds a queue to the list of names. A full Redis refuses that, and must
+// still be drained; the next report tries again.
+func (s *Store) register(ctx context.Context, name string) error {
+	if err := explain(s.client.SAdd(ctx, s.namesKey(), name).Err()); !errors.Is(err, queue.ErrOutOfMemory) {
+		return err
+	}
+	return nil
+}
+
+// Subscribe implements queue.Store.
+func (s *Store) Subscribe(name string, wake chan<- struct{}) func() {
+	return s.hints.Subscribe(name, wake)
+}
+
+// Ping implements queue.Store.
+func (s *Store) Ping(ctx context.Context) error { return explain(s.client.Ping(ctx).Err()) }
+
+// Close implements queue.Store.
+func (s *Store) Close() error {
+	s.stop()
+	s.listening.Wait()
+	return s.client.Close()
+}
+
+// explain turns the errors of Redis and of the scripts into those of package queue.
+func explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	if _, ok := errors.AsType[redis.Error](err); ok {
+		switch code, detail, _ := strings.Cut(err.Error(), " "); code {
+		case "NOQUEUE":
+			return queue.ErrNoQueue
+		case "SPECCHANGED":
+			return queue.ErrSpecChanged
+		case "FULL":
+			return fmt.Errorf("%w: maxKeys is %s", queue.ErrFull, detail)
+		case "NEWERFORMAT":
+			return fmt.Errorf("%w (version %s); upgrade this broker", queue.ErrNewerFormat, detail)
+		case "OOM":
+			return fmt.Errorf("%w: Redis has reached its maxmemory; raise it, or let the queues drain", queue.ErrOutOfMemory)
+		}
+	}
+	return fmt.Errorf("redis: %w", err)
+}
