@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// call makes one request within --timeout.
+func call[Req, Resp any](ctx context.Context, a *app,
+	rpc func(context.Context, *Req, ...grpc.CallOption) (*Resp, error), req *Req,
+) (*Resp, error) {
+	ctx, cancel := context.WithTimeout(ctx, a.timeout)
+	defer cancel()
+	resp, err := rpc(ctx, req)
+	return resp, a.advise(err)
+}
+
+// follow reads a stream of progress reports and returns the last, also with an
+// error. The work may take any time; --timeout limits each silence.
+func follow[Req, Resp any](ctx context.Context, a *app,
+	rpc func(context.Context, *Req, ...grpc.CallOption) (grpc.ServerStreamingClient[Resp], error), req *Req,
+	progress func(*Resp) string,
+) (*Resp, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	silence := time.AfterFunc(a.timeout, cancel)
+	defer silence.Stop()
+
+	show := func(string) {}
+	if isTerminal(a.stderr) {
+		width := 0
+		show = func(line string) {
+			fmt.Fprintf(a.stderr, "\r%-*s\r", width, line)
+			width = len(line)
+		}
+	}
+	defer show("")
+
+	last := new(Resp)
+	stream, err := rpc(ctx, req)
+	for err == nil {
+		var next *Resp
+		if next, err = stream.Recv(); err == nil {
+			last = next
+			silence.Reset(a.timeout)
+			show(progress(last))
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return last, nil
+	}
+	if !silence.Stop() {
+		err = context.DeadlineExceeded
+	}
+	return last, a.advise(err)
+}
+
+// advise rewrites the error of a call as what went wrong and what to do next.
+func (a *app) advise(err error) error {
+	if err == nil {
+		return nil
+	}
+	// status.Convert would take the text of a wrapping error, with gRPC's prefix in it.
+	st := status.FromContextError(err)
+	if inner := interface{ GRPCStatus() *status.Status }(nil); errors.As(err, &inner) {
+		st = inner.GRPCStatus()
+	}
+	message := strings.TrimSuffix(st.Message(), ".")
+	switch st.Code() {
+	case codes.NotFound:
+		return fmt.Errorf("%s; 'reconq queues' lists the queues", message)
+	case codes.FailedPrecondition:
+		// The broker names the request's field, and our user knows the flag.
+		return errors.New(strings.ReplaceAll(message, "include_parked", "--include-parked"))
+	case codes.DeadlineExceeded:
+		return fmt.Errorf("no answer from %s in %s; check --server, or raise --timeout", a.server, a.timeout)
+	case codes.Unavailable:
+		if cause, ok := connectionFailure(message); ok {
+			return fmt.Errorf("cannot reach a broker at %s (%s); start reconqd, or set --server or RECONQ_SERVER", a.server, cause)
+		}
+		return fmt.Errorf("%s is unavailable: %s; try again, or see the broker's log", a.server, message)
+	case codes.Unimplemented:
+		return fmt.Errorf("%s does not know this call (%s); check that --server is the gRPC address of a current reconqd", a.server, message)
+	case codes.Unauthenticated, codes.PermissionDenied:
+		return fmt.Errorf("%s refused the call: %s; ask its operator for access", a.server, message)
+	case codes.Internal, codes.DataLoss:
+		return fmt.Errorf("%s failed: %s; see the broker's log", a.server, message)
+	default:
+		return errors.New(message)
+	}
+}
+
+// connectionFailure picks the cause out of the nested text that gRPC gives for a
+// connection that it could not make.
+func connectionFailure(message string) (cause string, ok bool) {
+	switch {
+	case strings.Contains(message, "server preface"):
+		return "it does not answer in gRPC", true
+	case strings.Contains(message, "produced zero addresses"):
+		return "no such host", true
+	case strings.Contains(message, "connection error"), strings.Contains(message, "resolver error"):
+		parts := strings.Split(message, ": ")
+		return strings.Trim(parts[len(parts)-1], `"`), true
+	}
+	return "", false
+}

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	xunicode "golang.org/x/text/encoding/unicode"
+)
+
+// The API's limits.
+const (
+	maxKeyBytes    = 1024
+	maxKeysPerCall = 10_000
+)
+
+var errLongKey = errors.New("the key is longer than 1,024 bytes")
+
+func checkKey(key string) error {
+	switch {
+	case key == "":
+		return errors.New("the key is empty")
+	case len(key) > maxKeyBytes:
+		return errLongKey
+	case !utf8.ValidString(key):
+		return fmt.Errorf("the key %q is not UTF-8", key)
+	case strings.ContainsFunc(key, unicode.IsControl):
+		return fmt.Errorf("the key %q has a control character", key)
+	}
+	return nil
+}
+
+// gatherKeys checks the keys of a command line, and puts those of stdin in place of "-".
+func gatherKeys(args []string, stdin io.Reader) ([]string, error) {
+	var keys []string
+	for i, arg := range args {
+		if arg != "-" {
+			if err := checkKey(arg); err != nil {
+				return nil, fmt.Errorf("key %d: %w; nothing was sent", i+1, err)
+			}
+			keys = append(keys, arg)
+			continue
+		}
+		if slices.Contains(args[i+1:], "-") {
+			return nil, errors.New(`standard input can be read only once; give one "-"`)
+		}
+		read, err := readKeys(stdin)
+		if err != nil {
+			return nil, fmt.Errorf("standard input, %w; nothing was sent", err)
+		}
+		keys = append(keys, read...)
+	}
+	return keys, nil
+}
+
+// readKeys reads one key a line, as any editor or shell may have written them.
+func readKeys(r io.Reader) ([]string, error) {
+	text, wasUTF16 := decodeText(r)
+	lines := bufio.NewScanner(text)
+	lines.Split(scanLines)
+	var keys []string
+	n := 1
+	for ; lines.Scan(); n++ {
+		key := strings.TrimFunc(lines.Text(), isPadding)
+		if key == "" {
+			continue
+		}
+		err := checkKey(key)
+		if wasUTF16 && strings.ContainsRune(key, utf8.RuneError) {
+			err = errors.New("the text is not valid UTF-16")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", n, err)
+		}
+		keys = append(keys, key)
+	}
+	err := lines.Err()
+	if errors.Is(err, bufio.ErrTooLong) {
+		err = errLongKey
+	}
+	if err != nil {
+		return nil, fmt.Errorf("line %d: %w", n, err)
+	}
+	return keys, nil
+}
+
+// isPadding includes the byte order mark, which joined files have on later lines too.
+func isPadding(r rune) bool {
+	return unicode.IsSpace(r) || r == '\ufeff' || r == '\u200b'
+}
+
+// decodeText knows UTF-16 by its byte order mark, or by one zero in its first
+// two bytes, which no key has. Anything else passes unchanged.
+func decodeText(r io.Reader) (text io.Reader, wasUTF16 bool) {
+	var head [2]byte
+	n, err := io.ReadFull(r, head[:])
+	text = bytes.NewReader(head[:n])
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return text, false // A terminal would wait for more if it were read again.
+	}
+	text = io.MultiReader(text, r)
+	var order xunicode.Endianness
+	switch {
+	case head == [2]byte{0xff, 0xfe}, head[0] != 0 && head[1] == 0:
+		order = xunicode.LittleEndian
+	case head == [2]byte{0xfe, 0xff}, head[0] == 0 && head[1] != 0:
+		order = xunicode.BigEndian
+	default:
+		return text, false
+	}
+	return xunicode.UTF16(order, xunicode.IgnoreBOM).NewDecoder().Reader(text), true
+}
+
+// scanLines is bufio.ScanLines, with a lone CR ending a line too.
+func scanLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	i := bytes.IndexAny(data, "\r\n")
+	if i >= 0 && i+1 < len(data) && data[i] == '\r' && data[i+1] != '\n' {
+		return i + 1, data[:i], nil
+	}
+	return bufio.ScanLines(data, atEOF)
+}
+
+// sendKeys passes the keys that args name to send, in batches that fit a call,
+// and returns those that were sent.
+func (a *app) sendKeys(args []string, send func(batch []string) error) ([]string, error) {
+	keys, err := gatherKeys(args, a.stdin)
+	if err != nil {
+		return nil, err
+	}
+	sent := 0
+	for batch := range slices.Chunk(keys, maxKeysPerCall) {
+		if err := send(batch); err != nil {
+			if sent > 0 {
+				err = fmt.Errorf("stopped after the first %d of %d keys: %w", sent, len(keys), err)
+			}
+			return keys[:sent], err
+		}
+		sent += len(batch)
+	}
+	return keys, nil
+}

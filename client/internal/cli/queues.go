@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+func (a *app) queuesCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "queues",
+		Short: "List the queues",
+		Args:  arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			resp, err := call(cmd.Context(), a, a.operator.ListQueues, &reconqv1.ListQueuesRequest{})
+			if err != nil {
+				return err
+			}
+			return a.print(resp, func() error {
+				if len(resp.GetQueues()) == 0 {
+					return say(a.stderr, "No queues. Give reconqd a ReconcileQueue manifest with --config.")
+				}
+				return writeQueues(a.stdout, resp.GetQueues())
+			})
+		},
+	}
+}
+
+func writeQueues(w io.Writer, queues []*reconqv1.Queue) error {
+	t := newTable("NAME", "STATE", "READY", "LEASED", "WAITING", "PARKED", "OLDEST", "WORKERS", "REASON")
+	for _, q := range queues {
+		keys := q.GetKeys()
+		t.add(q.GetName(), word(q.GetStatus().GetState()), keys.GetReady(), keys.GetLeased(), keys.GetWaiting(),
+			keys.GetParked(), oldestReady(q), q.GetWorkers(), q.GetStatus().GetReason())
+	}
+	return t.flush(w)
+}
+
+func oldestReady(q *reconqv1.Queue) string {
+	if q.GetOldestReadyAge() == nil {
+		return ""
+	}
+	return age(q.GetOldestReadyAge().AsDuration())
+}
+
+func (a *app) describeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "describe QUEUE",
+		Short: "Show a queue's state, counts, watches and spec",
+		Args:  arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			resp, err := call(cmd.Context(), a, a.operator.GetQueue, &reconqv1.GetQueueRequest{Queue: args[0]})
+			if err != nil {
+				return err
+			}
+			return a.print(resp, func() error { return writeDescription(a.stdout, resp.GetQueue()) })
+		},
+	}
+}
+
+func writeDescription(w io.Writer, q *reconqv1.Queue) error {
+	var b strings.Builder
+	status, keys, totals := q.GetStatus(), q.GetKeys(), q.GetTotals()
+	field(&b, "Name", q.GetName())
+	field(&b, "State", word(status.GetState()))
+	field(&b, "Reason", status.GetReason())
+	field(&b, "Message", status.GetMessage())
+	field(&b, "Keys", fmt.Sprintf("%d ready, %d leased, %d waiting, %d parked",
+		keys.GetReady(), keys.GetLeased(), keys.GetWaiting(), keys.GetParked()))
+	field(&b, "Oldest ready", oldestReady(q))
+	field(&b, "Events", fmt.Sprintf("%d accepted, %d merged", totals.GetEvents(), totals.GetMerged()))
+	field(&b, "Leases", fmt.Sprintf("%d granted, %d acked, %d nacked, %d released, %d expired",
+		totals.GetLeases(), totals.GetAcks(), totals.GetNacks(), totals.GetReleases(), totals.GetExpiries()))
+	field(&b, "Workers", fmt.Sprint(q.GetWorkers()))
+	if q.GetResyncing() {
+		field(&b, "Resync", "in progress")
+	}
+	if err := writeWatches(&b, q.GetWatches()); err != nil {
+		return err
+	}
+	if len(q.GetSpec().GetFields()) > 0 {
+		spec, err := encodeYAML(q.GetSpec())
+		if err != nil {
+			return fmt.Errorf("writing the spec: %w", err)
+		}
+		b.WriteString("Spec:\n")
+		for line := range strings.Lines(string(spec)) {
+			b.WriteString("  " + line)
+		}
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+func writeWatches(b *strings.Builder, watches []*reconqv1.Watch) error {
+	if len(watches) == 0 {
+		field(b, "Watches", "none")
+		return nil
+	}
+	b.WriteString("Watches:\n")
+	t := newTable("NAME", "KIND", "STATE", "REASON", "OBJECTS", "EVENTS", "DROPPED", "ERRORS", "LAST ERROR")
+	t.indent = "  "
+	for _, w := range watches {
+		name := w.GetName()
+		if w.GetOptional() {
+			name = qualified(name, "optional")
+		}
+		t.add(name, qualified(w.GetKind(), w.GetApiVersion()), word(w.GetState()), w.GetReason(),
+			w.GetObjects(), w.GetEvents(), w.GetDropped(), w.GetErrors(), w.GetLastError())
+	}
+	return t.flush(b)
+}

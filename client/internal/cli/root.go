@@ -1,0 +1,132 @@
+// Package cli is the reconq command: it turns arguments into calls to a broker,
+// and the answers into text for people or JSON and YAML for programs.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reconq/reconq/client"
+	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+// app is what the commands share: the global flags, the streams and the connection.
+type app struct {
+	server  string
+	output  format
+	timeout time.Duration
+
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	log            *slog.Logger
+
+	client   *client.Client
+	operator reconqv1.OperatorServiceClient
+}
+
+// Run runs one reconq command and returns its exit status.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, log: newLogger(stderr), output: formatTable}
+	root := a.rootCommand()
+	root.SetArgs(args)
+	if err := root.ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(stderr, "reconq:", printable(err.Error()))
+		return 1
+	}
+	return 0
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:                        "reconq",
+		Short:                      "Inspect and steer a broker's queues, or run a program as a worker",
+		SilenceErrors:              true,
+		SilenceUsage:               true,
+		SuggestionsMinimumDistance: 2,
+		Args:                       unknownCommand,
+		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.server, "server", "127.0.0.1:7420", "broker `addresses`, separated by commas")
+	flags.VarP(&a.output, "output", "o", "table, json or yaml")
+	flags.DurationVar(&a.timeout, "timeout", 10*time.Second, "how long to wait for each answer of the broker")
+	documentVariables(flags)
+
+	for _, cmd := range []*cobra.Command{
+		a.queuesCommand(), a.describeCommand(), a.keysCommand(), a.explainCommand(), a.workersCommand(),
+		a.enqueueCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.dropCommand(),
+		a.resyncCommand(), a.purgeCommand(), a.workCommand(),
+	} {
+		cmd.RunE = a.connected(cmd.RunE)
+		documentVariables(cmd.Flags())
+		root.AddCommand(cmd)
+	}
+	return root
+}
+
+type runFunc = func(*cobra.Command, []string) error
+
+// connected gives run its flags' variables and a client. Nothing is dialled
+// before the first call.
+func (a *app) connected(run runFunc) runFunc {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := applyVariables(cmd.Flags()); err != nil {
+			return err
+		}
+		if a.timeout <= 0 {
+			return errors.New("--timeout must be above zero, such as 10s")
+		}
+		c, err := client.New(a.server, client.WithLogger(a.log))
+		if err != nil {
+			return fmt.Errorf("--server: %w", err)
+		}
+		defer c.Close()
+		a.client, a.operator = c, c.Operator()
+		return run(cmd, args)
+	}
+}
+
+func unknownCommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("unknown command %q; did you mean %s?", args[0], strings.Join(near, " or "))
+	}
+	return fmt.Errorf("unknown command %q; see 'reconq --help'", args[0])
+}
+
+const unlimited = -1
+
+// arguments accepts least to most arguments, of which the first names a queue.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return usageError(cmd, "missing arguments")
+		case most != unlimited && len(args) > most:
+			return usageError(cmd, fmt.Sprintf("unexpected argument %q", args[most]))
+		case len(args) > 0 && (args[0] == "" || printable(args[0]) != args[0]):
+			return fmt.Errorf("%q is not a queue's name; 'reconq queues' lists them", args[0])
+		}
+		return nil
+	}
+}
+
+func usageError(cmd *cobra.Command, problem string) error {
+	return fmt.Errorf("%s; usage: reconq %s", problem, cmd.Use)
+}

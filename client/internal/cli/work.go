@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reconq/reconq/client"
+)
+
+// exitTerminal is EX_DATAERR of sysexits.h: the input is wrong, so no retry helps.
+const exitTerminal = 65
+
+const workHelp = `Run a command once for each key, with no shell, until a signal stops the worker.
+
+The command gets RECONQ_QUEUE, RECONQ_KEY, RECONQ_NAMESPACE, RECONQ_NAME,
+RECONQ_ATTEMPT, RECONQ_LEASE_TOKEN and RECONQ_SERVER. Exit status 0 is a success,
+65 parks the key, and any other retries it with backoff. The end of standard
+error is kept as the key's last error.`
+
+func (a *app) workCommand() *cobra.Command {
+	var concurrency int
+	var grace time.Duration
+	cmd := &cobra.Command{
+		Use:     "work QUEUE [flags] -- COMMAND [ARG...]",
+		Short:   "Run a command once for each key",
+		Long:    workHelp,
+		Example: `  reconq work websites --concurrency 4 -- sh -c 'echo "$RECONQ_KEY"'`,
+		Args: cobra.MatchAll(arguments(2, unlimited), func(cmd *cobra.Command, _ []string) error {
+			if cmd.ArgsLenAtDash() != 1 {
+				return usageError(cmd, "put -- between the queue and the command")
+			}
+			return nil
+		}),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if concurrency < 1 || concurrency > 10_000 {
+				return errors.New("--concurrency must be 1 to 10,000")
+			}
+			if grace < 0 {
+				return errors.New("--grace-period must not be negative")
+			}
+			p, err := newProgram(args[1:], a.stdout, a.stderr)
+			if err != nil {
+				return err
+			}
+			return a.work(cmd.Context(), args[0], p, concurrency, grace)
+		},
+	}
+	cmd.Flags().IntVar(&concurrency, "concurrency", 1, "how many commands run at once")
+	cmd.Flags().DurationVar(&grace, "grace-period", 25*time.Second, "how long commands have to exit after a signal")
+	return cmd
+}
+
+// work keeps the grace period itself, and stops the SDK's worker only after it.
+// The SDK gives a key back without a failure only once it has cancelled the
+// handler, so with its own grace period every shutdown would last all of that.
+func (a *app) work(ctx context.Context, queue string, p *program, concurrency int, grace time.Duration) error {
+	signals := make(chan os.Signal, 8)
+	for _, sig := range slices.Concat(stopSignals, otherSignals) {
+		if !signal.Ignored(sig) || sig == os.Interrupt { // nohup stays in force
+			signal.Notify(signals, sig)
+		}
+	}
+	defer signal.Stop(signals)
+
+	ctx, stop := context.WithCancel(ctx)
+	var relay sync.WaitGroup
+	defer relay.Wait()
+	defer stop()
+	relay.Go(func() {
+		defer stop()
+		a.relaySignals(ctx, signals, p, grace)
+	})
+	return a.advise(a.client.Work(ctx, queue, a.handler(p), client.Concurrency(concurrency), client.ShutdownGrace(0)))
+}
+
+// relaySignals passes signals on to the commands. It returns when the worker
+// should stop: after a stop signal, once the commands have ended, the grace
+// period is over, or another stop signal has come.
+func (a *app) relaySignals(ctx context.Context, signals <-chan os.Signal, p *program, grace time.Duration) {
+	var idle <-chan struct{}
+	var graceOver <-chan time.Time
+	for {
+		select {
+		case sig := <-signals:
+			switch {
+			case !slices.Contains(stopSignals, sig):
+				p.signal(sig)
+			case idle == nil:
+				idle, graceOver = p.stop(), time.After(grace)
+				p.signal(sig)
+				a.log.Info("Stopping; signal again to end the commands now", "signal", sig.String())
+			default:
+				return
+			}
+		case <-idle:
+			return
+		case <-graceOver:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (a *app) handler(p *program) client.Handler {
+	return func(ctx context.Context, d client.Delivery) (client.Result, error) {
+		err := p.run(ctx, append(runVariables(d), variableOf("server")+"="+a.server))
+		if err == nil {
+			return client.Result{}, nil
+		}
+		if p.stopped() {
+			<-ctx.Done() // Only then does the error give the key back.
+			return client.Result{}, err
+		}
+		a.log.Warn("The run failed", "queue", d.Queue, "key", d.Key, "attempt", d.Attempt, "error", brief(err.Error()))
+		if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == exitTerminal {
+			err = client.Terminal(err)
+		}
+		return client.Result{}, err
+	}
+}
+
+func runVariables(d client.Delivery) []string {
+	return []string{
+		"RECONQ_QUEUE=" + d.Queue,
+		"RECONQ_KEY=" + d.Key,
+		"RECONQ_NAMESPACE=" + d.Namespace(),
+		"RECONQ_NAME=" + d.Name(),
+		"RECONQ_ATTEMPT=" + strconv.Itoa(d.Attempt),
+		"RECONQ_LEASE_TOKEN=" + strconv.FormatUint(d.Token, 10),
+	}
+}
+
+func newLogger(w io.Writer) *slog.Logger {
+	return slog.New(slog.NewTextHandler(printableLines{w}, nil))
+}
+
+// printableLines takes one line in each write, as slog makes them.
+type printableLines struct{ w io.Writer }
+
+func (p printableLines) Write(line []byte) (int, error) {
+	return len(line), say(p.w, "%s", strings.TrimSuffix(string(line), "\n"))
+}
