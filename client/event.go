@@ -41,8 +41,8 @@ type Debounce struct {
 type Backoff int
 
 const (
-	// BackoffBypass, the default, runs the key without waiting for its backoff,
-	// or wakes it if it is parked. Its failure count is kept.
+	// BackoffBypass is the default. The key runs without waiting for its backoff,
+	// or wakes if it is parked. Its failure count is kept.
 	BackoffBypass Backoff = iota
 	// BackoffReset is as BackoffBypass, and zeroes the failure count.
 	BackoffReset

@@ -97,14 +97,17 @@ func (l *leases) admit(d Delivery, term *reconqv1.Term, stamp, now instant) {
 
 func (l *leases) extend(r *run, term *reconqv1.Term, stamp, now instant) {
 	r.end = max(r.end, stamp+min(term.GetTtl().AsDuration(), maxDuration))
-	r.last = term.GetLast()
 	// The ttl includes the age of the stamp, so the margin goes by what is left.
 	left := max(r.end-now, 0)
 	margin := max(minMargin, min(left/10, maxMargin))
-	if r.last {
-		margin = min(margin, left/2) // the shortest runTimeout still lets a run start
+	switch {
+	case !term.GetLast():
+		r.margin = margin
+	case !r.last:
+		// The last term fixes the deadline, and however short, lets a run start.
+		r.margin = min(margin, left/2)
 	}
-	r.margin = max(r.margin, margin)
+	r.last = term.GetLast()
 	if deadline := r.deadline(); deadline > now {
 		l.nextExpiry = min(l.nextExpiry, deadline)
 		if !r.last {
