@@ -128,7 +128,8 @@ type Exchanged struct {
 	Versions []ReadVersion
 	Paused   bool
 	Now      Time
-	// WakeAt is when time alone may next change something, or zero for never.
+	// WakeAt is when time alone may next change something, or zero for never. It
+	// can be early, but not late.
 	WakeAt Time
 }
 

@@ -126,6 +126,8 @@ func (q *state) lease(takers []string) []queue.Delivery {
 	p := &q.spec.Policy
 	var deliveries []queue.Delivery
 	for _, holder := range takers {
+		q.usage.Bucket.Cap(p.RateLimit, q.now)
+		q.usage.RetryBucket.Cap(p.RetryRateLimit, q.now)
 		all, retries := q.usage.Allows(p, q.now)
 		if all == 0 {
 			break

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -32,8 +33,7 @@ func (discard) Printf(context.Context, string, ...any) {}
 func connect(o Options) (redis.UniversalClient, error) {
 	quietLibrary()
 	opts, err := redis.ParseURL(o.URL)
-	if _, ok := errors.AsType[*url.Error](err); ok {
-		// That error quotes the URL, password and all.
+	if err != nil && mayShowPassword(o.URL) {
 		return nil, errors.New("the Redis URL is malformed; write it as redis://[user:password@]host:port[/db]")
 	}
 	if err != nil {
@@ -45,4 +45,11 @@ func connect(o Options) (redis.UniversalClient, error) {
 	opts.MaxRetries = cmp.Or(opts.MaxRetries, callRetries)
 	opts.DialerRetries = 1
 	return redis.NewClient(opts), nil
+}
+
+// mayShowPassword says whether an error that quotes a part of the URL could quote
+// the password, because the URL does not parse or has it in the wrong part.
+func mayShowPassword(rawURL string) bool {
+	u, err := url.Parse(rawURL)
+	return err != nil || strings.Contains(u.Opaque+u.Path+u.RawQuery+u.Fragment, "@")
 }

@@ -7,6 +7,10 @@ local function level(rate)
   return min(max(meta[rate .. '_bucket'], now), now + meta[rate .. '_burst'] * meta[rate .. '_step'])
 end
 
+local function cap(rate)
+  if meta[rate .. '_step'] ~= 0 then meta[rate .. '_bucket'] = min(meta[rate .. '_bucket'], level(rate)) end
+end
+
 local function rate_allows(rate)
   local step = meta[rate .. '_step']
   if step == 0 then return UNLIMITED end

@@ -38,13 +38,16 @@ end
 put_text(string.char(unpack(settled)))
 meta.acks, meta.nacks, meta.releases = meta.acks + results[0], meta.nacks + results[1] + results[2], meta.releases + results[3]
 
-tick()
--- A free slot is news to a broker whose takers went without.
+-- A free slot is news to a broker whose takers went without. tick may flush the
+-- changes, so look first.
 if meta.max_in_flight + meta.retry_max_in_flight > 0 and next(changes[LEASED]) then entered = true end
+tick()
 flush()
 
 local paused, leased, retried, deliveries = meta.paused == 1, 0, 0, {}
 if not paused and #takers > 0 then
+  cap('rate')
+  cap('retry_rate')
   local all, retries = allows()
   local wanted, token, before_these = min(#takers, all), max(meta.token, now - 1), meta.leases
   while leased < wanted do

@@ -1,0 +1,38 @@
+package redisstore
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/redistest"
+)
+
+// BenchmarkCycle enqueues, leases and acks a batch of keys. As in a busy broker,
+// the acks travel with the next batch's leases.
+func BenchmarkCycle(b *testing.B) {
+	url := redistest.Start(b).URL
+	for _, size := range []int{1, 16, queue.BatchSize} {
+		b.Run(fmt.Sprint("batch=", size), func(b *testing.B) {
+			q := configured(b, open(b, url, b.Name()))
+			var batches [2][]queue.Event
+			for i := range 2 * size {
+				batches[i%2] = append(batches[i%2], queue.Event{Key: fmt.Sprintf("namespace/object-%06d", i)})
+			}
+			request := queue.Exchange{Takers: slices.Repeat([]string{"worker"}, size)}
+			for i := 0; b.Loop(); i++ {
+				check(b, q.Enqueue(b.Context(), batches[i%2], nil))
+				x, err := q.Exchange(b.Context(), request)
+				if err != nil || len(x.Deliveries) != size {
+					b.Fatalf("leased %d of %d keys, error %v", len(x.Deliveries), size, err)
+				}
+				request.Outcomes = request.Outcomes[:0]
+				for _, d := range x.Deliveries {
+					request.Outcomes = append(request.Outcomes, queue.Outcome{Key: d.Key, Token: d.Token})
+				}
+			}
+			b.ReportMetric(float64(b.N*size)/b.Elapsed().Seconds(), "keys/s")
+		})
+	}
+}

@@ -1,0 +1,202 @@
+package storetest
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+var (
+	firstSeed = flag.Uint64("storetest.seed", 1, "seed of the first random history")
+	histories = flag.Uint64("storetest.histories", 16, "number of random histories")
+)
+
+const stepsPerHistory = 300
+
+// mustReach is what the histories must come across between them to prove anything.
+var mustReach = []string{
+	"waiting for delay", "waiting for throttle", "waiting for debounce", "waiting for backoff", "waiting for hold",
+	"waiting for requeue", "waiting for interval", "ready", "parked", "event during a run", "retry in flight",
+	"expired lease", "stale outcome", "last term", "read live", "held back by a limit", "clock stepped back",
+	"full", "spec-changed", "accepted", "diverged", "lagging", "elsewhere", "busy", "resync chunk",
+}
+
+// Compare drives two stores through the same seeded, random histories. They must
+// give equal answers and hold equal state, and each history must keep the guarantees.
+func Compare(t *testing.T, oracle, subject Factory) {
+	reached := map[string]int{}
+	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
+		ok := t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			h := &history{t: t, rand: rand.New(rand.NewPCG(seed, 0)), reached: reached, stores: [2]Subject{oracle(t), subject(t)}}
+			h.model = newModel(h.fail)
+			for i, store := range h.stores {
+				h.queues[i] = store.Queue(queueName)
+			}
+			h.play()
+		})
+		if !ok {
+			return
+		}
+	}
+	t.Log("reached: ", reached)
+	for _, what := range mustReach {
+		if reached[what] == 0 {
+			t.Errorf("no history reached %q", what)
+		}
+	}
+}
+
+// history is one random run over two stores.
+type history struct {
+	t       *testing.T
+	rand    *rand.Rand
+	stores  [2]Subject
+	queues  [2]queue.Queue
+	model   *model
+	reached map[string]int
+	log     []string
+
+	now       time.Time
+	spec      queue.Spec
+	leases    []queue.Renewal
+	positions queue.Positions
+	batch     queue.Batch
+}
+
+func (h *history) play() {
+	h.setTime(Epoch)
+	h.configure(h.randomPolicy())
+	for range stepsPerHistory {
+		h.randomStep()
+		if h.oneIn(5) {
+			h.compareState()
+		}
+	}
+	h.drain()
+	h.compareState()
+}
+
+// drain acks every key until nothing more will happen.
+func (h *history) drain() {
+	h.setPaused(false)
+	request := queue.Exchange{Takers: slices.Repeat([]string{"drain"}, len(keys))}
+	for range 1000 {
+		x := h.exchange(request)
+		request.Outcomes = nil
+		for _, d := range x.Deliveries {
+			request.Outcomes = append(request.Outcomes, queue.Outcome{Key: d.Key, Token: d.Token})
+		}
+		if len(x.Deliveries) > 0 {
+			continue
+		}
+		if x.WakeAt == 0 {
+			h.model.drained(h.stats())
+			return
+		}
+		h.setTime(x.WakeAt.Wall())
+	}
+	h.fail("the queue does not drain")
+}
+
+// both makes a call on both stores, and returns the answer that they agree on and
+// whether it was not a refusal.
+func both[T any](h *history, what string, call func(queue.Queue) (T, error)) (T, bool) {
+	h.log = append(h.log, fmt.Sprintf("%v: %s", h.now.Sub(Epoch), what))
+	want, wantErr := call(h.queues[0])
+	got, err := call(h.queues[1])
+	for word, refusal := range refusals {
+		if errors.Is(wantErr, refusal) && errors.Is(err, refusal) {
+			h.reached[word]++
+			return got, false
+		}
+	}
+	if wantErr != nil || err != nil {
+		h.fail("the oracle's error is %v, and the subject's %v", wantErr, err)
+	}
+	// cmp is slow, so it only sees what DeepEqual cannot settle.
+	if !reflect.DeepEqual(want, got) {
+		if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+			h.fail("the answers differ (-oracle +subject):\n%s", diff)
+		}
+	}
+	return got, true
+}
+
+// do is both, for a call without an answer.
+func (h *history) do(what string, call func(queue.Queue) error) bool {
+	_, ok := both(h, what, func(q queue.Queue) (struct{}, error) { return struct{}{}, call(q) })
+	return ok
+}
+
+func (h *history) fail(format string, args ...any) {
+	h.t.Helper()
+	h.t.Fatalf("policy %+v\nlast calls:\n%s\n%s", h.spec.Policy, strings.Join(h.log[max(0, len(h.log)-25):], "\n"), fmt.Sprintf(format, args...))
+}
+
+func (h *history) stats() queue.Stats {
+	s, _ := both(h, "stats", func(q queue.Queue) (queue.Stats, error) { return q.Stats(h.t.Context()) })
+	return s
+}
+
+func (h *history) compareState() {
+	ctx, logged := h.t.Context(), len(h.log)
+	stats := h.stats()
+	h.reach("expired lease", stats.Totals.Expiries > 0)
+	h.reach("retry in flight", stats.Retrying > 0)
+
+	unlisted := map[string]bool{}
+	for _, key := range keys {
+		unlisted[key] = true
+	}
+	counts := [...]int{queue.Waiting: stats.Waiting, queue.Ready: stats.Ready, queue.Leased: stats.Leased, queue.Parked: stats.Parked}
+	for state := queue.Waiting; state <= queue.Parked; state++ {
+		page, _ := both(h, "list "+state.String(), func(q queue.Queue) (queue.Page, error) {
+			return q.List(ctx, state, queue.Cursor{}, queue.BatchSize)
+		})
+		if len(page.Entries) != counts[state] {
+			h.fail("%d keys are listed as %v, and the stats count %d", len(page.Entries), state, counts[state])
+		}
+		for _, e := range page.Entries {
+			delete(unlisted, e.Key)
+			h.reach(state.String(), true)
+			h.reach("waiting for "+e.Record.Upcoming().Reason.String(), state == queue.Waiting)
+			h.reach("event during a run", state == queue.Leased && e.Record.Owed.Due != 0)
+		}
+	}
+	if stats.Records > len(keys)-len(unlisted) {
+		for _, key := range slices.Sorted(maps.Keys(unlisted)) {
+			both(h, "get "+key, func(q queue.Queue) (queue.Record, error) {
+				record, _, err := q.Get(ctx, key)
+				return record, err
+			})
+		}
+	}
+	h.log = h.log[:logged]
+}
+
+func (h *history) reach(what string, happened bool) {
+	if happened {
+		h.reached[what]++
+	}
+}
+
+func (h *history) setTime(now time.Time) {
+	h.reach("clock stepped back", now.Before(h.now))
+	h.now = now
+	h.model.setTime(queue.TimeOf(now))
+	for _, store := range h.stores {
+		store.SetTime(queueName, now)
+	}
+}

@@ -1,0 +1,76 @@
+package storetest
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+// operate retries or drops keys, and answers with the states that they were in.
+func operate(call func(queue.Queue, context.Context, []string) ([]queue.State, error)) func(*runner) (phrase, error) {
+	return func(r *runner) (phrase, error) {
+		states, err := call(r.q, r.t.Context(), r.words())
+		var words []string
+		for _, s := range states {
+			words = append(words, s.String())
+		}
+		return say(words...), err
+	}
+}
+
+func (r *runner) purge() (phrase, error) {
+	n, err := r.q.Purge(r.t.Context())
+	return say(strconv.Itoa(n)), err
+}
+
+func setPaused(paused bool) func(*runner) (phrase, error) {
+	return func(r *runner) (phrase, error) { return say("ok"), r.q.SetPaused(r.t.Context(), paused) }
+}
+
+// get answers with a key's state, or "unknown" if the store has no record of it.
+// In the error, underscores stand for spaces.
+func (r *runner) get() (phrase, error) {
+	record, now, err := r.q.Get(r.t.Context(), r.word())
+	if record == (queue.Record{}) {
+		return say("unknown"), err
+	}
+	p := say(record.State().String()).with("at", sinceEpoch(now)).with("failures", record.Failures).
+		with("error", strings.ReplaceAll(record.LastError, " ", "_")).with("until", sinceEpoch(record.ParkedUntil)).
+		with("holder", record.Lease.Holder).with("expires", sinceEpoch(record.Lease.Expires))
+	if record.State() != queue.Waiting {
+		return p.with("priority", record.Priority), err
+	}
+	next := record.Upcoming()
+	return p.with("reason", next.Reason).with("due", sinceEpoch(next.At)).with("priority", next.Priority), err
+}
+
+// list answers with a page of the keys in a state. With more=true it continues the
+// last listing.
+func (r *runner) list() (phrase, error) {
+	state := map[string]queue.State{"waiting": queue.Waiting, "ready": queue.Ready, "leased": queue.Leased, "parked": queue.Parked}[r.word()]
+	if !r.flag("more") {
+		r.cursor = queue.Cursor{}
+	}
+	page, err := r.q.List(r.t.Context(), state, r.cursor, cmp.Or(r.number("limit"), queue.BatchSize))
+	var keys []string
+	for _, e := range page.Entries {
+		if e.Record.State() != state {
+			r.fail("listed %s, which is %v", e.Key, e.Record.State())
+		}
+		keys, r.cursor = append(keys, e.Key), e.Cursor
+	}
+	return say(keys...).with("at", sinceEpoch(page.Now)), err
+}
+
+func (r *runner) stats() (phrase, error) {
+	s, err := r.q.Stats(r.t.Context())
+	return say("ok").with("waiting", s.Waiting).with("ready", s.Ready).with("leased", s.Leased).with("parked", s.Parked).
+		with("retrying", s.Retrying).with("records", s.Records).with("oldest", sinceEpoch(s.OldestReady)).
+		with("paused", s.Paused).with("resyncing", s.Resyncing).with("at", sinceEpoch(s.Now)).
+		with("events", s.Totals.Events).with("merged", s.Totals.Merged).with("leases", s.Totals.Leases).
+		with("acks", s.Totals.Acks).with("nacks", s.Totals.Nacks).with("releases", s.Totals.Releases).
+		with("expiries", s.Totals.Expiries), err
+}

@@ -1,0 +1,80 @@
+package storetest
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+var verdicts = map[queue.Verdict]string{
+	queue.Accepted: "accepted", queue.Diverged: "diverged", queue.Lagging: "lagging", queue.Elsewhere: "elsewhere", queue.Busy: "busy",
+}
+
+// apply sends a batch of events, each written key@version. Its source is "pods"
+// unless it names another, or "" for versions that have no order.
+func (r *runner) apply() (phrase, error) {
+	b := queue.Batch{
+		Revision: r.revision(), Source: "pods", From: r.text("from"), To: r.text("to"), Newest: r.text("newest"), Gap: r.flag("gap"),
+		Lookups: r.lookups(), Versions: r.readVersions("versions"), Pass: queue.Pass{After: r.text("after"), More: r.flag("more")},
+		Resync: choose(r, "resync", map[string]queue.ResyncRequest{"": queue.NoResync, "soon": queue.ResyncSoon, "now": queue.ResyncNow}),
+	}
+	override(r, r.text, map[string]*string{"source": &b.Source})
+	for _, word := range r.words() {
+		key, version, _ := strings.Cut(word, "@")
+		b.Events = append(b.Events, queue.Event{Key: key, Cause: queue.Cause{Event: queue.ByUpdate, Version: version}})
+	}
+	applied, err := r.q.Apply(r.t.Context(), b)
+	return say(verdicts[applied.Verdict]).with("checkpoint", applied.Checkpoint).with("after", applied.After), err
+}
+
+// revision is that of the spec in force, or of the one that the field spec names.
+func (r *runner) revision() int64 {
+	return cmp.Or(r.specs[r.text("spec")].Revision, r.spec.Revision)
+}
+
+func (r *runner) lookups() (positions []queue.Position) {
+	for _, v := range r.readVersions("lookups") {
+		positions = append(positions, queue.Position{Source: v.Resource, Version: v.Version})
+	}
+	return positions
+}
+
+// positions answers with the checkpoints of the given sources, and the resync.
+func (r *runner) positions() (phrase, error) {
+	at, err := r.q.Positions(r.t.Context(), r.words())
+	var words []string
+	for source, version := range at.Checkpoints {
+		words = append(words, source+"@"+version)
+	}
+	slices.Sort(words)
+	return r.withResync(say(words...), at.Resync), err
+}
+
+// withResync numbers resyncs from 1, in the order that they are seen. Zero is none.
+func (r *runner) withResync(p phrase, at queue.Resync) phrase {
+	if at.ID != 0 && !slices.Contains(r.resyncs, at.ID) {
+		r.resyncs = append(r.resyncs, at.ID)
+	}
+	return p.with("resync", slices.Index(r.resyncs, at.ID)+1).with("after", at.After)
+}
+
+// forget drops source@version, whose resource has the source's name.
+func (r *runner) forget() (phrase, error) {
+	source, version, _ := strings.Cut(r.word(), "@")
+	return say("ok"), r.q.Forget(r.t.Context(), queue.Position{Source: source, Version: version}, source)
+}
+
+func (r *runner) startResync() (phrase, error) { return say("ok"), r.q.StartResync(r.t.Context()) }
+
+// chunk continues a resync with the given keys.
+func (r *runner) chunk() (phrase, error) {
+	c := queue.ResyncChunk{Revision: r.revision(), Keys: r.words(), More: r.flag("more"), Lookups: r.lookups()}
+	c.From.After = r.text("after")
+	if n := r.number("resync"); n > 0 {
+		c.From.ID = r.resyncs[n-1]
+	}
+	at, verdict, err := r.q.ContinueResync(r.t.Context(), c)
+	return r.withResync(say(verdicts[verdict]), at), err
+}

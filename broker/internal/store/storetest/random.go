@@ -1,0 +1,180 @@
+package storetest
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+// There are few keys and round durations, so that things collide.
+var (
+	keys    = []string{"a/1", "a/2", "a/3", "a/4", "a/5", "b/1", "b/2", "B/1", "c/x/y", "node", "other", "é/1"}
+	sources = []string{"pods", "sites"}
+)
+
+func pick[T any](h *history, values ...T) T { return values[h.rand.IntN(len(values))] }
+
+// some returns up to n values.
+func some[T any](h *history, n int, value func() T) []T {
+	values := make([]T, h.rand.IntN(n+1))
+	for i := range values {
+		values[i] = value()
+	}
+	return values
+}
+
+// maybe returns the value, or two times in three the zero one.
+func maybe[T any](h *history, value T) (result T) {
+	if h.oneIn(3) {
+		return value
+	}
+	return result
+}
+
+func (h *history) oneIn(n int) bool { return h.rand.IntN(n) == 0 }
+func (h *history) key() string      { return pick(h, keys...) }
+func (h *history) priority() int {
+	return pick(h, 0, 0, 0, 0, 1, -1, queue.MinPriority, queue.MaxPriority)
+}
+
+func (h *history) duration() time.Duration {
+	return pick(h, time.Microsecond, 333*time.Millisecond, time.Second, time.Second, 2*time.Second, 5*time.Second)
+}
+
+func (h *history) version() string { return strconv.Itoa(1 + h.rand.IntN(len(h.log))) }
+
+func (h *history) readVersions() []queue.ReadVersion {
+	return some(h, 1, func() queue.ReadVersion {
+		return queue.ReadVersion{Resource: pick(h, sources...), Version: h.version()}
+	})
+}
+
+func (h *history) randomPolicy() queue.Policy {
+	rate := func() queue.Rate { return queue.Rate{Limit: pick(h, 1, 3), Period: h.duration(), Burst: pick(h, 1, 4)} }
+	return queue.Policy{
+		InitialDelay: h.duration(), MaxDelay: pick(h, 5*time.Second, time.Minute), JitterPercent: pick(h, 0, 10, 100),
+		MaxAttempts: maybe(h, 3), RequeueJitterPercent: maybe(h, 33),
+		LeaseTTL: pick(h, 3*time.Second, 15*time.Second), RunTimeout: maybe(h, 5*time.Second),
+		ParkedTTL: pick(h, 5*time.Second, time.Hour), MaxKeys: pick(h, 9, 100, 100),
+		MinInterval: maybe(h, h.duration()), RateLimit: maybe(h, rate()), RetryRateLimit: maybe(h, rate()),
+		MaxInFlight: maybe(h, 4), RetryMaxInFlight: maybe(h, 1), Fair: h.oneIn(2),
+	}
+}
+
+func (h *history) randomEvent() queue.Event {
+	e := queue.Event{
+		Key: h.key(), Priority: h.priority(), Backoff: pick(h, queue.Bypass, queue.Bypass, queue.Reset, queue.Wait, queue.Wait),
+		Cause: queue.Cause{Watch: pick(h, "", "pods"), Event: pick(h, queue.ByEnqueue, queue.ByDelete), Object: maybe(h, h.key()), Version: h.version()},
+	}
+	switch d := h.duration(); h.rand.IntN(7) {
+	case 0:
+		e.Quiet, e.Max = d, d
+	case 1:
+		e.Quiet, e.Max = d, d+h.duration()
+	case 2:
+		e.Delay = d
+	}
+	return e
+}
+
+func (h *history) randomStep() {
+	switch n := h.rand.IntN(100); {
+	case n < 20:
+		events, versions := some(h, 4, h.randomEvent), h.readVersions()
+		if h.do(fmt.Sprintf("enqueue %+v", events), func(q queue.Queue) error { return q.Enqueue(h.t.Context(), events, versions) }) {
+			h.model.accepted(events...)
+		}
+	case n < 58:
+		h.exchange(h.randomExchange())
+	case n < 76:
+		h.setTime(h.now.Add(h.duration()))
+	case n < 77:
+		h.setTime(h.now.Add(pick(h, -time.Second, -time.Minute, time.Minute, time.Hour)))
+	case n < 79:
+		h.configure(h.randomPolicy())
+	case n < 85:
+		h.randomCommand()
+	default:
+		h.randomProgress()
+	}
+}
+
+// randomExchange mostly speaks of the latest leases, which may have ended.
+func (h *history) randomExchange() queue.Exchange {
+	x := queue.Exchange{Takers: some(h, 4, func() string { return pick(h, "w1", "w2") }), Versions: h.readVersions()}
+	if len(h.leases) == 0 {
+		return x
+	}
+	lease := func() queue.Renewal { return pick(h, h.leases[max(0, len(h.leases)-5):]...) }
+	x.Renewals = some(h, 2, lease)
+	x.Outcomes = some(h, 3, func() queue.Outcome {
+		l := lease()
+		return queue.Outcome{
+			Key: l.Key, Token: l.Token, After: maybe(h, 2*h.duration()), Error: pick(h, "", "boom"),
+			Result:   pick(h, queue.Ack, queue.Ack, queue.Ack, queue.Nack, queue.Nack, queue.Nack, queue.Terminal, queue.Release),
+			Priority: maybe(h, new(h.priority())), Unversioned: h.oneIn(8),
+		}
+	})
+	return x
+}
+
+func (h *history) exchange(request queue.Exchange) queue.Exchanged {
+	var wakes []queue.Time
+	x, _ := both(h, fmt.Sprintf("exchange %+v", request), func(q queue.Queue) (queue.Exchanged, error) {
+		x, err := q.Exchange(h.t.Context(), request)
+		wakes, x.WakeAt = append(wakes, x.WakeAt), 0
+		return x, err
+	})
+	// The subject may wake sooner than it has to, but not so that its caller spins.
+	x.WakeAt = wakes[1]
+	if x.WakeAt != wakes[0] && (x.WakeAt != queue.Earliest(wakes[0], x.WakeAt) || x.WakeAt <= x.Now) {
+		h.fail("at %d the oracle wakes at %d, and the subject at %d", x.Now, wakes[0], x.WakeAt)
+	}
+	h.model.exchanged(request, x)
+	h.reach("stale outcome", slices.Contains(x.Settled, false))
+	h.reach("last term", slices.ContainsFunc(x.Renewed, func(t queue.Term) bool { return t.Last }))
+	for _, d := range x.Deliveries {
+		h.leases = append(h.leases, queue.Renewal{Key: d.Key, Token: d.Token})
+		h.reach("read live", d.ReadLive)
+	}
+	if !x.Paused && len(x.Deliveries) < len(request.Takers) && h.oneIn(4) {
+		h.reach("held back by a limit", h.stats().Ready > 0)
+	}
+	return x
+}
+
+func (h *history) configure(p queue.Policy) {
+	spec := queue.Spec{Policy: p, Rules: maybe(h, "other"), ResyncPeriod: maybe(h, 20*time.Second)}
+	spec.Manifest = fmt.Appendf(nil, "%+v", spec)
+	spec.InForce, _ = both(h, "configure", func(q queue.Queue) (queue.InForce, error) { return q.Configure(h.t.Context(), spec) })
+	h.spec, h.model.policy = spec, p
+}
+
+func (h *history) setPaused(paused bool) {
+	h.do(fmt.Sprint("pause ", paused), func(q queue.Queue) error { return q.SetPaused(h.t.Context(), paused) })
+	h.model.paused = paused
+}
+
+func (h *history) randomCommand() {
+	ctx, chosen := h.t.Context(), some(h, 2, h.key)
+	switch n := h.rand.IntN(12); {
+	case n < 4:
+		states, _ := both(h, fmt.Sprint("retry ", chosen), func(q queue.Queue) ([]queue.State, error) { return q.Retry(ctx, chosen) })
+		h.model.retried(chosen, states)
+	case n < 7:
+		both(h, fmt.Sprint("drop ", chosen), func(q queue.Queue) ([]queue.State, error) { return q.Drop(ctx, chosen) })
+		h.model.dropped(chosen)
+	case n < 8:
+		both(h, "purge", func(q queue.Queue) (int, error) { return q.Purge(ctx) })
+		h.model.purged()
+	case n < 11:
+		h.setPaused(!h.model.paused && h.oneIn(4))
+	default:
+		broker := pick(h, "b1", "b2")
+		both(h, "report", func(q queue.Queue) (int64, error) { return q.Report(ctx, broker, h.spec.Manifest) })
+		both(h, "reports", func(q queue.Queue) (map[string][]byte, error) { return q.Reports(ctx) })
+	}
+}

@@ -1,0 +1,96 @@
+package storetest
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+func (h *history) randomProgress() {
+	ctx := h.t.Context()
+	switch n := h.rand.IntN(20); {
+	case n < 15:
+		h.apply(h.randomBatch())
+	case n < 18:
+		h.continueResync()
+	case n < 19:
+		h.do("start resync", func(q queue.Queue) error { return q.StartResync(ctx) })
+	default:
+		source := pick(h, sources...)
+		at := queue.Position{Source: source, Version: pick(h, h.positions.Checkpoints[source], "1")}
+		h.do(fmt.Sprint("forget ", at), func(q queue.Queue) error { return q.Forget(ctx, at, source) })
+	}
+	used := pick(h, sources, sources, sources, sources[:1])
+	h.positions, _ = both(h, fmt.Sprint("positions ", used), func(q queue.Queue) (queue.Positions, error) { return q.Positions(ctx, used) })
+}
+
+func (h *history) lookups() []queue.Position {
+	return maybe(h, []queue.Position{{Source: pick(h, sources...), Version: pick(h, "1", "999999")}})
+}
+
+// randomBatch mostly continues from the checkpoint, or continues the last batch's pass.
+func (h *history) randomBatch() queue.Batch {
+	b := h.batch
+	if b.Pass.More && h.oneIn(2) {
+		b.Pass.After = pick(h, b.Events[len(b.Events)-1].Key, b.Events[len(b.Events)-1].Key, "")
+	} else {
+		b = queue.Batch{Source: pick(h, "pods", "pods", "pods", "sites", "")}
+		checkpoint, _ := strconv.Atoi(h.positions.Checkpoints[b.Source])
+		from := max(0, checkpoint+pick(h, 0, 0, 0, 0, -2, 2))
+		if from > 0 {
+			b.From = strconv.Itoa(from)
+		}
+		b.To, b.Gap = strconv.Itoa(from+pick(h, 1, 3, 8)), from == 0 || h.oneIn(6)
+		b.Newest = pick(h, b.To, "")
+	}
+	b.Revision = h.spec.Revision - pick[int64](h, 0, 0, 0, 0, 0, 0, 0, 1)
+	b.Lookups, b.Versions, b.Resync = h.lookups(), h.readVersions(), maybe(h, pick(h, queue.ResyncSoon, queue.ResyncNow))
+	to, _ := strconv.Atoi(b.To)
+	b.Events = some(h, 3, func() queue.Event {
+		e := h.randomEvent()
+		e.Cause.Version = strconv.Itoa(max(1, to-h.rand.IntN(3)))
+		return e
+	})
+	slices.SortFunc(b.Events, func(x, y queue.Event) int { return strings.Compare(x.Key, y.Key) })
+	b.Pass.More = len(b.Events) > 0 && h.oneIn(2)
+	return b
+}
+
+func (h *history) apply(b queue.Batch) {
+	ctx := h.t.Context()
+	before, _ := both(h, "positions", func(q queue.Queue) (queue.Positions, error) { return q.Positions(ctx, sources) })
+	applied, ok := both(h, fmt.Sprintf("apply %+v", b), func(q queue.Queue) (queue.Applied, error) { return q.Apply(ctx, b) })
+	h.reach(verdicts[applied.Verdict], ok)
+	checkpoint := before.Checkpoints[b.Source]
+	if !ok || applied.Verdict != queue.Accepted || queue.CompareVersions(checkpoint, b.To) >= 0 {
+		return
+	}
+	h.batch = b
+	for _, e := range b.Events {
+		if b.Gap || queue.CompareVersions(e.Cause.Version, checkpoint) > 0 {
+			h.model.accepted(e)
+		}
+	}
+}
+
+func (h *history) continueResync() {
+	type answer struct {
+		At      queue.Resync
+		Verdict queue.Verdict
+	}
+	c := queue.ResyncChunk{Revision: h.spec.Revision, From: h.positions.Resync, Keys: some(h, 4, h.key), More: h.oneIn(2), Lookups: h.lookups()}
+	slices.Sort(c.Keys)
+	got, ok := both(h, fmt.Sprintf("continue resync %+v", c), func(q queue.Queue) (a answer, err error) {
+		a.At, a.Verdict, err = q.ContinueResync(h.t.Context(), c)
+		return a, err
+	})
+	if ok && got.Verdict == queue.Accepted {
+		for _, key := range c.Keys {
+			h.reach("resync chunk", true)
+			h.model.accepted(queue.ResyncEvent(key))
+		}
+	}
+}
