@@ -217,4 +217,3 @@ func TestFullServerRefusesEventsAndDrains(t *testing.T) {
 		t.Errorf("%d records remain, error %v", stats.Records, err)
 	}
 }
-

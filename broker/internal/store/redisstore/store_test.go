@@ -35,6 +35,7 @@ func TestAgreesWithMemoryStore(t *testing.T) {
 			}
 			return send(ctx, cmd)
 		}))
+		t.Cleanup(func() { checkDrained(t, subject.Store.(*Store)) })
 		return subject
 	}
 	storetest.Compare(t, func(*testing.T) storetest.Subject {
@@ -43,6 +44,17 @@ func TestAgreesWithMemoryStore(t *testing.T) {
 	}, replaying)
 	if scripts.Load() == 0 {
 		t.Error("no script was sent twice")
+	}
+}
+
+// checkDrained looks for what the interface does not show: Redis keys that hold
+// something for each key, and so must be gone once a history has drained.
+func checkDrained(t *testing.T, s *Store) {
+	for _, suffix := range []string{"records", "timers", "turns"} {
+		left, err := s.client.Keys(context.Background(), s.prefix+":*:"+suffix).Result()
+		if !t.Failed() && (err != nil || len(left) > 0) {
+			t.Errorf("left behind: %v, error %v", left, err)
+		}
 	}
 }
 

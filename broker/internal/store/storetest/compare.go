@@ -19,13 +19,13 @@ import (
 )
 
 var (
-	firstSeed = flag.Uint64("storetest.seed", 1, "seed of the first random history")
-	histories = flag.Uint64("storetest.histories", 16, "number of random histories")
+	firstSeed = flag.Uint64("storetest.seed", defaultSeed, "seed of the first random history")
+	histories = flag.Uint64("storetest.histories", defaultHistories, "number of random histories")
 )
 
-const stepsPerHistory = 300
+const defaultSeed, defaultHistories, stepsPerHistory = 1, 16, 300
 
-// mustReach is what the histories must come across between them to prove anything.
+// mustReach is what the default histories must come across, to prove anything.
 var mustReach = []string{
 	"waiting for delay", "waiting for throttle", "waiting for debounce", "waiting for backoff", "waiting for hold",
 	"waiting for requeue", "waiting for interval", "ready", "parked", "event during a run", "retry in flight",
@@ -52,7 +52,7 @@ func Compare(t *testing.T, oracle, subject Factory) {
 	}
 	t.Log("reached: ", reached)
 	for _, what := range mustReach {
-		if reached[what] == 0 {
+		if reached[what] == 0 && *firstSeed == defaultSeed && *histories >= defaultHistories {
 			t.Errorf("no history reached %q", what)
 		}
 	}
