@@ -58,11 +58,14 @@ func (p *program) run(ctx context.Context, env []string) error {
 	}
 	defer p.finish(cmd.Process)
 
-	exited := make(chan error, 1)
-	go func() { exited <- cmd.Wait() }()
 	var err error
+	exited := make(chan struct{})
+	go func() {
+		defer close(exited)
+		err = cmd.Wait()
+	}()
 	select {
-	case err = <-exited:
+	case <-exited:
 		if cmd.ProcessState != nil && cmd.ProcessState.Success() {
 			return nil
 		}
