@@ -1,0 +1,31 @@
+package rig
+
+import (
+	"regexp"
+	"testing"
+
+	"github.com/reconq/reconq/integration/internal/testenv"
+)
+
+// crash matches the runtime's reports, and a stack that was logged on recovery.
+var crash = regexp.MustCompile(`WARNING: DATA RACE|^panic: |^fatal error: |goroutine \d+ \[running\]`)
+
+const shownLines = 200
+
+// startProcess runs a program until the test ends. A data race or a panic in its
+// log fails the test, and a failed test prints the log.
+func startProcess(t testing.TB, name, path string, args []string) *testenv.Process {
+	t.Helper()
+	// By default the race detector makes each exit take a second.
+	p, err := testenv.StartProcess(testenv.Command{Path: path, Args: args, Env: []string{"GORACE=atexit_sleep_ms=0"}})
+	Must(t, err)
+	t.Cleanup(func() {
+		p.Kill()
+		if len(p.Log.Find(crash)) > 0 {
+			t.Errorf("%s had a data race or a panic:\n%s", name, p.Log)
+		} else if t.Failed() {
+			t.Logf("the log of %s (pid %d) ends:\n%s", name, p.PID(), p.Log.Tail(shownLines))
+		}
+	})
+	return p
+}
