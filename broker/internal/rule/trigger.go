@@ -1,0 +1,139 @@
+package rule
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"github.com/reconq/reconq/broker/internal/expr"
+	"github.com/reconq/reconq/broker/internal/manifest"
+	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/source"
+)
+
+type trigger struct {
+	covers  func(manifest.EventType) bool
+	changed []expr.Path
+	when    *expr.Condition
+	// effect is the event that a match gives, without key and cause.
+	effect queue.Event
+}
+
+func compileTrigger(spec manifest.Trigger) (t trigger, err error) {
+	t.covers = spec.Covers
+	for _, text := range spec.Changed {
+		path, err := expr.ParsePath(text)
+		if err != nil {
+			return t, fmt.Errorf("changed: %w", err)
+		}
+		t.changed = append(t.changed, path)
+	}
+	if spec.When != "" {
+		if t.when, err = expr.CompileCondition(spec.When); err != nil {
+			return t, fmt.Errorf("when: %w", err)
+		}
+	}
+
+	t.effect.Priority = int(spec.Priority)
+	if spec.Throttle != nil {
+		t.effect.Quiet, t.effect.Max = spec.Throttle.Duration, spec.Throttle.Duration
+	}
+	if spec.Debounce != nil {
+		t.effect.Quiet, t.effect.Max = spec.Debounce.Quiet.Duration, spec.Debounce.Max.Duration
+	}
+	if spec.Delay != nil {
+		t.effect.Delay = spec.Delay.Duration
+	}
+	switch spec.Backoff {
+	case manifest.BackoffReset:
+		t.effect.Backoff = queue.Reset
+	case manifest.BackoffWait:
+		t.effect.Backoff = queue.Wait
+	}
+	return t, nil
+}
+
+func (t trigger) needsBody() bool {
+	return t.when != nil && !t.when.MetadataOnly() ||
+		slices.ContainsFunc(t.changed, func(p expr.Path) bool { return !p.MetadataOnly() })
+}
+
+func (t trigger) matches(c change) (bool, error) {
+	event, _ := c.kind()
+	if !t.covers(event) {
+		return false, nil
+	}
+	differs := func(p expr.Path) bool {
+		return !reflect.DeepEqual(p.Values(c.before.body()), p.Values(c.after.body()))
+	}
+	if event == manifest.EventUpdate && len(t.changed) > 0 && !slices.ContainsFunc(t.changed, differs) {
+		return false, nil
+	}
+	if t.when == nil {
+		return true, nil
+	}
+	return t.when.Eval(c.latest().body(), c.before.body())
+}
+
+// decide returns the event that a change gives, without key and cause, unless
+// the triggers drop it.
+func (in *Input) decide(c change, listed bool, out *collector) (e queue.Event, matched bool) {
+	if listed {
+		return e, true
+	}
+	if len(in.triggers) == 0 {
+		if in.For {
+			e.Backoff = defaultBackoff(in.resource, c)
+		}
+		return e, true
+	}
+	for i, t := range in.triggers {
+		switch matched, err := t.matches(c); {
+		case err != nil:
+			out.fail(fmt.Errorf("triggers[%d].when: %w", i, err))
+			return e, true
+		case matched:
+			return t.effect, true
+		}
+	}
+	return e, false
+}
+
+// defaultBackoff judges a change to a for object that has no triggers.
+func defaultBackoff(r source.Resource, c change) queue.Backoff {
+	if c.before == nil || c.after == nil || c.after.Deleting && !c.before.Deleting {
+		return queue.Reset
+	}
+	if statusMovesGeneration(r) {
+		if !equalExcept(c.before.body(), c.after.body(), "metadata", "status") {
+			return queue.Reset
+		}
+	} else {
+		if c.before.Generation != c.after.Generation {
+			return queue.Reset
+		}
+		// An aggregated API may count no generations, and then a new spec looks like a new status.
+		if !r.Custom || c.after.Generation == 0 {
+			return queue.Bypass
+		}
+	}
+	before, _ := c.before.body()["metadata"].(map[string]any)
+	after, _ := c.after.body()["metadata"].(map[string]any)
+	if equalExcept(before, after, "resourceVersion", "generation") {
+		return queue.Wait
+	}
+	return queue.Bypass
+}
+
+// statusMovesGeneration reports whether only the body tells a new spec from a new status.
+func statusMovesGeneration(r source.Resource) bool { return r.Custom && !r.HasStatus }
+
+func equalExcept(a, b map[string]any, fields ...string) bool {
+	a, b = maps.Clone(a), maps.Clone(b)
+	for _, field := range fields {
+		delete(a, field)
+		delete(b, field)
+	}
+	return reflect.DeepEqual(a, b)
+}

@@ -1,0 +1,98 @@
+package rule
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/reconq/reconq/broker/internal/source"
+)
+
+// identity names an object. The namespace of a cluster-scoped one is empty.
+type identity struct {
+	kind            schema.GroupKind
+	namespace, name string
+}
+
+func identify(kind schema.GroupKind, o *source.Object) identity {
+	return identity{kind, o.Namespace, o.Name}
+}
+
+// controller is a controlling owner, or zero for none. It leaves out the UID:
+// the keys of an owner that was made again are the same.
+type controller struct {
+	kind schema.GroupKind
+	name string
+}
+
+func controllerOf(o *source.Object) controller {
+	c := o.Controller
+	if c == nil {
+		return controller{}
+	}
+	return controller{schema.GroupKind{Group: groupOf(c.APIVersion), Kind: c.Kind}, c.Name}
+}
+
+func groupOf(apiVersion string) string {
+	if group, _, found := strings.Cut(apiVersion, "/"); found {
+		return group
+	}
+	return ""
+}
+
+// climb follows controlling owners through the via kinds, and returns the
+// highest such ancestor, or else the object itself, with its controller. An
+// ancestor that is not indexed is known from its child, and has no controller.
+func (p *mapping) climb(id identity, owner controller) (identity, controller) {
+	visited := make([]identity, 0, 4)
+	for !p.isOwner(owner.kind) {
+		i := slices.IndexFunc(p.via, func(in *Input) bool { return in.bound && in.GVK.GroupKind() == owner.kind })
+		if i < 0 {
+			break
+		}
+		parent := identity{kind: owner.kind, name: owner.name}
+		if p.via[i].resource.Namespaced {
+			if id.namespace == "" {
+				break // A cluster-scoped object cannot have a namespaced owner.
+			}
+			parent.namespace = id.namespace
+		}
+		if visited = append(visited, id); slices.Contains(visited, parent) {
+			break
+		}
+		id, owner = parent, p.via[i].controllers[parent.namespace][parent.name]
+	}
+	return id, owner
+}
+
+// controllerIndex holds the controllers of one kind's objects, by namespace and name.
+type controllerIndex map[string]map[string]controller
+
+func (x controllerIndex) put(o *source.Object) {
+	if o.Controller == nil {
+		x.remove(o)
+		return
+	}
+	if x[o.Namespace] == nil {
+		x[o.Namespace] = map[string]controller{}
+	}
+	x[o.Namespace][o.Name] = controllerOf(o)
+}
+
+func (x controllerIndex) remove(o *source.Object) {
+	delete(x[o.Namespace], o.Name)
+	if len(x[o.Namespace]) == 0 {
+		delete(x, o.Namespace)
+	}
+}
+
+func (x controllerIndex) replace(namespace string, objects []*source.Object) {
+	if namespace == "" {
+		clear(x)
+	}
+	delete(x, namespace)
+	for _, o := range objects {
+		x.put(o)
+	}
+}
