@@ -1,0 +1,203 @@
+// Package broker is reconq without a transport: it watches the cluster, keeps the
+// queues in a store, and hands their keys to workers. Package server puts it on
+// gRPC.
+//
+// Its methods take and return the messages of package reconqv1, which describes
+// them. Their errors wrap one of this package's, or that of a context.
+package broker
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/reconq/reconq/broker/internal/manifest"
+	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/refusal"
+	"github.com/reconq/reconq/broker/internal/serving"
+	"github.com/reconq/reconq/broker/internal/source"
+	"github.com/reconq/reconq/broker/internal/store/memstore"
+	"github.com/reconq/reconq/broker/internal/store/redisstore"
+)
+
+// The reasons for which a request is refused.
+var (
+	// ErrInvalid means that a field is past its limit. Nothing was changed.
+	ErrInvalid = refusal.ErrInvalid
+	// ErrNotFound means that there is no such queue.
+	ErrNotFound = refusal.ErrNotFound
+	// ErrExhausted means that the queue or the store is full.
+	ErrExhausted = refusal.ErrExhausted
+	// ErrPrecondition means that the queue is in no state to do what was asked.
+	ErrPrecondition = refusal.ErrPrecondition
+	// ErrUnavailable means that the broker is starting or stopping, or cannot
+	// reach its store. The request may have been carried out.
+	ErrUnavailable = refusal.ErrUnavailable
+)
+
+var errStopping = refusal.New(ErrUnavailable, "the broker is stopping")
+
+const defaultMaxStreamAge = 30 * time.Minute
+
+// Config is what a broker needs to know.
+type Config struct {
+	// Manifests is a file, or a directory of files, of ReconcileQueue manifests.
+	Manifests string
+	// Redis says where the queues are kept. Without a URL they are kept in memory,
+	// are not shared with other brokers, and end with this one.
+	Redis RedisConfig
+	// Cluster returns the way to the API server. It is not called until a queue
+	// watches or requires something.
+	Cluster func() (*rest.Config, error)
+	// MaxStreamAge is about how long a worker stays before it is asked to
+	// reconnect. The default is 30 minutes.
+	MaxStreamAge time.Duration
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+}
+
+// RedisConfig says how to reach Redis.
+type RedisConfig struct {
+	// URL is the server's address, as docs/redis.md describes.
+	URL string
+	// Prefix starts the name of every Redis key. The default is "reconq".
+	Prefix string
+}
+
+// Broker serves queues. It is safe for concurrent use.
+type Broker struct {
+	config Config
+	log    *slog.Logger
+	// name tells this broker from others, also on the same host.
+	name  string
+	store queue.Store
+
+	clusterMu sync.Mutex
+	cluster   *source.Cluster
+
+	mu       sync.RWMutex
+	queues   map[string]*serving.Queue
+	draining bool
+	// loaded is what New read, until Run starts it.
+	loaded []manifest.ReconcileQueue
+}
+
+// New checks the configuration and reads the manifests. Neither Redis nor the API
+// server has to be up. Run must follow, and frees what New has taken.
+func New(c Config) (*Broker, error) {
+	host, _ := os.Hostname()
+	c.MaxStreamAge = cmp.Or(c.MaxStreamAge, defaultMaxStreamAge)
+	b := &Broker{
+		config: c, log: cmp.Or(c.Logger, slog.Default()),
+		name: cmp.Or(host, "broker") + "-" + strings.ToLower(rand.Text()[:5]),
+	}
+	if c.MaxStreamAge < 0 {
+		return nil, errors.New("the maximum stream age must not be negative")
+	}
+	var err error
+	if c.Manifests != "" {
+		if b.loaded, err = manifest.Load(c.Manifests); err != nil {
+			return nil, err
+		}
+	}
+	for _, q := range b.loaded {
+		if !q.Spec.NeedsCluster() {
+			continue
+		}
+		if _, err := b.connect(); err != nil {
+			return nil, fmt.Errorf("queue %q needs a cluster: %w", q.Name, err)
+		}
+	}
+	if c.Redis.URL == "" {
+		b.log.Warn("using the memory store: keys are not shared with other brokers, and are lost when this one stops")
+		b.store = memstore.New(time.Now)
+	} else if b.store, err = redisstore.Open(redisstore.Options{URL: c.Redis.URL, Prefix: c.Redis.Prefix, Logger: b.log}); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// connect returns the sources that all queues share.
+func (b *Broker) connect() (*source.Cluster, error) {
+	b.clusterMu.Lock()
+	defer b.clusterMu.Unlock()
+	if b.cluster != nil {
+		return b.cluster, nil
+	}
+	if b.config.Cluster == nil {
+		return nil, errors.New("none is configured")
+	}
+	config, err := b.config.Cluster()
+	if err != nil {
+		return nil, err
+	}
+	b.cluster, err = source.NewCluster(config, source.Options{Logger: b.log})
+	return b.cluster, err
+}
+
+// Run serves the queues until ctx ends, and can be called once. To stop without
+// ending any stream by force, call Drain first and wait for the streams.
+func (b *Broker) Run(ctx context.Context) error {
+	b.serve(b.loaded)
+	var background sync.WaitGroup
+	background.Go(func() { b.sweep(ctx) })
+	background.Wait()
+
+	b.Drain()
+	for _, q := range b.served() {
+		q.Stop(errStopping)
+	}
+	if b.cluster != nil {
+		b.cluster.Close()
+	}
+	return b.store.Close()
+}
+
+// Drain makes the broker not ready, turns new streams away, and asks its workers
+// to reconnect elsewhere. No run is interrupted, and other calls still work.
+func (b *Broker) Drain() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.draining = true
+	for _, q := range b.queues {
+		q.Dispatcher.Drain()
+	}
+}
+
+// Ready says why the broker should not be sent work: it is starting or stopping,
+// or cannot reach its store. A pending queue is no such reason. It does no I/O.
+func (b *Broker) Ready() error {
+	b.mu.RLock()
+	started, draining := b.queues != nil, b.draining
+	b.mu.RUnlock()
+	if draining {
+		return errStopping
+	}
+	if !started {
+		return errStarting
+	}
+	for _, q := range b.served() {
+		if err := q.Ready(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// served returns the queues that have a manifest, by name.
+func (b *Broker) served() []*serving.Queue {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(b.queues), func(x, y *serving.Queue) int { return strings.Compare(x.Name, y.Name) })
+}

@@ -1,0 +1,193 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/reconq/reconq/broker/internal/convert"
+	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/refusal"
+	"github.com/reconq/reconq/broker/internal/serving"
+	pb "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+var stoppedStatus = &pb.QueueStatus{
+	State: pb.QueueState_QUEUE_STATE_STOPPED, Reason: "NoManifest", Message: "this broker has no manifest for the queue",
+}
+
+// stored is a queue as an operator sees it: in the store, and perhaps served here.
+type stored struct {
+	queue.Queue
+	name   string
+	served *serving.Queue
+}
+
+// operate runs an operator's request on a queue.
+func operate[T any](b *Broker, name string, request func(stored) (T, error)) (result T, err error) {
+	q := stored{name: name}
+	if q.served, err = b.lookup(name); err != nil {
+		return result, err
+	}
+	if q.served != nil {
+		q.Queue = q.served.Store
+	} else {
+		q.Queue = b.store.Queue(name)
+	}
+	got, err := request(q)
+	if err != nil {
+		return result, refusal.FromStore(name, err)
+	}
+	return got, nil
+}
+
+// eachQueue joins the results of a request on every queue, in order of name.
+func eachQueue[T any](ctx context.Context, b *Broker, request func(stored) ([]T, error)) ([]T, error) {
+	names, err := b.store.Names(ctx)
+	if err != nil {
+		return nil, refusal.FromStore("", err)
+	}
+	for _, q := range b.served() {
+		names = append(names, q.Name)
+	}
+	slices.Sort(names)
+	var all []T
+	for _, name := range slices.Compact(names) {
+		// A queue that was just removed, or is in a newer format, hides no other.
+		some, err := operate(b, name, request)
+		if err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrPrecondition) {
+			return nil, err
+		}
+		all = append(all, some...)
+	}
+	return all, nil
+}
+
+func (q stored) describe(ctx context.Context) (*pb.Queue, error) {
+	stats, err := q.Stats(ctx)
+	if err != nil {
+		return nil, err
+	}
+	workers, err := q.workers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	out := convert.Queue(q.name, &stats)
+	out.Workers, out.Status = uint32(len(workers)), stoppedStatus
+	if q.served != nil {
+		out.Status, out.Watches = q.served.Describe()
+	}
+	out.Status = convert.Status(out.GetStatus(), stats.Paused)
+	return out, nil
+}
+
+func (q stored) workers(ctx context.Context) ([]*pb.Worker, error) {
+	reports, err := q.Reports(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if q.served != nil {
+		// This broker's own are up to date.
+		reports[q.served.Broker] = q.served.Report()
+	}
+	workers := serving.ReadReports(q.name, reports)
+	slices.SortFunc(workers, func(x, y *pb.Worker) int {
+		return cmp.Or(strings.Compare(x.GetName(), y.GetName()), strings.Compare(x.GetAddress(), y.GetAddress()))
+	})
+	return workers, nil
+}
+
+// ListQueues returns every queue.
+func (b *Broker) ListQueues(ctx context.Context, _ *pb.ListQueuesRequest) (*pb.ListQueuesResponse, error) {
+	queues, err := eachQueue(ctx, b, func(q stored) ([]*pb.Queue, error) {
+		out, err := q.describe(ctx)
+		return []*pb.Queue{out}, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &pb.ListQueuesResponse{Queues: queues}, nil
+}
+
+// GetQueue returns one queue, with its spec.
+func (b *Broker) GetQueue(ctx context.Context, req *pb.GetQueueRequest) (*pb.GetQueueResponse, error) {
+	return operate(b, req.GetQueue(), func(q stored) (*pb.GetQueueResponse, error) {
+		out, err := q.describe(ctx)
+		if err != nil {
+			return nil, err
+		}
+		spec, err := q.Spec(ctx)
+		if err != nil {
+			return nil, err
+		}
+		out.Spec = &structpb.Struct{}
+		return &pb.GetQueueResponse{Queue: out}, out.GetSpec().UnmarshalJSON(spec.Manifest)
+	})
+}
+
+// ListKeys returns a page of a queue's keys.
+func (b *Broker) ListKeys(ctx context.Context, req *pb.ListKeysRequest) (*pb.ListKeysResponse, error) {
+	listing, err := convert.ParseListing(req)
+	if err != nil {
+		return nil, err
+	}
+	return operate(b, req.GetQueue(), func(q stored) (*pb.ListKeysResponse, error) {
+		out := &pb.ListKeysResponse{}
+		for len(listing.States) > 0 && len(out.GetKeys()) < listing.Size {
+			limit := min(listing.Size-len(out.GetKeys()), queue.BatchSize)
+			page, err := q.List(ctx, listing.States[0], listing.After, limit)
+			if err != nil {
+				return nil, err
+			}
+			out.ReadTime = convert.Timestamp(page.Now)
+			for _, e := range page.Entries {
+				out.Keys, listing.After = append(out.Keys, convert.KeyInfo(e.Key, &e.Record)), e.Cursor
+			}
+			if len(page.Entries) < limit {
+				listing.States, listing.After = listing.States[1:], queue.Cursor{}
+			}
+		}
+		out.NextPageToken = listing.Token()
+		return out, nil
+	})
+}
+
+// GetKey explains one key.
+func (b *Broker) GetKey(ctx context.Context, req *pb.GetKeyRequest) (*pb.GetKeyResponse, error) {
+	if err := convert.Keys(req.GetKey()); err != nil {
+		return nil, err
+	}
+	return operate(b, req.GetQueue(), func(q stored) (*pb.GetKeyResponse, error) {
+		whole, err := q.describe(ctx)
+		if err != nil {
+			return nil, err
+		}
+		record, now, err := q.Get(ctx, req.GetKey())
+		return &pb.GetKeyResponse{
+			Key: convert.KeyInfo(req.GetKey(), &record), ReadTime: convert.Timestamp(now),
+			QueueStatus: whole.GetStatus(), QueueWorkers: whole.GetWorkers(),
+		}, err
+	})
+}
+
+// ListWorkers returns the open streams of all brokers.
+func (b *Broker) ListWorkers(ctx context.Context, req *pb.ListWorkersRequest) (*pb.ListWorkersResponse, error) {
+	var (
+		workers []*pb.Worker
+		err     error
+	)
+	request := func(q stored) ([]*pb.Worker, error) { return q.workers(ctx) }
+	if req.GetQueue() == "" {
+		workers, err = eachQueue(ctx, b, request)
+	} else {
+		workers, err = operate(b, req.GetQueue(), request)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &pb.ListWorkersResponse{Workers: workers}, nil
+}

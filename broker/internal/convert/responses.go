@@ -1,0 +1,118 @@
+package convert
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+	pb "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+// Term describes a lease to a worker, which counts from a stamp that was already
+// so old when the store was called.
+func Term(t queue.Term, stampAge time.Duration) *pb.Term {
+	return &pb.Term{Ttl: durationpb.New(t.TTL + stampAge), Last: t.Last}
+}
+
+// Delivery describes a new lease to its worker.
+func Delivery(d *queue.Delivery, stampAge time.Duration) *pb.Delivery {
+	return &pb.Delivery{
+		Key: d.Key, Token: d.Token, Term: Term(d.Term, stampAge), Attempt: uint32(d.Attempt),
+		Priority: int32(d.Priority), Cause: cause(d.Cause), EventCount: uint32(d.Events), ReadLive: d.ReadLive,
+	}
+}
+
+func cause(c queue.Cause) *pb.Cause {
+	return &pb.Cause{Watch: c.Watch, Event: c.Event.String(), Object: c.Object, ResourceVersion: c.Version}
+}
+
+// ReadVersions describes how fresh a worker's caches must be.
+func ReadVersions(versions []queue.ReadVersion) []*pb.ReadVersion {
+	var out []*pb.ReadVersion
+	for _, v := range versions {
+		out = append(out, &pb.ReadVersion{Resource: v.Resource, ResourceVersion: v.Version})
+	}
+	return out
+}
+
+// Timestamp returns nil for a time that is not set.
+func Timestamp(t queue.Time) *timestamppb.Timestamp {
+	if t == 0 {
+		return nil
+	}
+	return timestamppb.New(t.Wall())
+}
+
+var keyStates = map[queue.State]pb.KeyState{
+	queue.Absent:  pb.KeyState_KEY_STATE_ABSENT,
+	queue.Waiting: pb.KeyState_KEY_STATE_WAITING,
+	queue.Ready:   pb.KeyState_KEY_STATE_READY,
+	queue.Leased:  pb.KeyState_KEY_STATE_LEASED,
+	queue.Parked:  pb.KeyState_KEY_STATE_PARKED,
+}
+
+var waitReasons = map[queue.Reason]pb.WaitReason{
+	queue.ForDelay:    pb.WaitReason_WAIT_REASON_DELAY,
+	queue.ForThrottle: pb.WaitReason_WAIT_REASON_THROTTLE,
+	queue.ForDebounce: pb.WaitReason_WAIT_REASON_DEBOUNCE,
+	queue.ForBackoff:  pb.WaitReason_WAIT_REASON_BACKOFF,
+	queue.ForHold:     pb.WaitReason_WAIT_REASON_HOLD,
+	queue.ForRequeue:  pb.WaitReason_WAIT_REASON_REQUEUE,
+	queue.ForInterval: pb.WaitReason_WAIT_REASON_INTERVAL,
+}
+
+// KeyState names a state in the API.
+func KeyState(s queue.State) pb.KeyState { return keyStates[s] }
+
+// KeyInfo explains a key to an operator.
+func KeyInfo(key string, r *queue.Record) *pb.KeyInfo {
+	info := &pb.KeyInfo{Key: key, State: KeyState(r.State())}
+	switch r.State() {
+	case queue.Absent:
+		return info
+	case queue.Waiting:
+		run := r.Upcoming()
+		info.WaitReason, info.DueTime, info.Priority = waitReasons[run.Reason], Timestamp(run.At), int32(run.Priority)
+	case queue.Ready:
+		info.DueTime, info.Priority = Timestamp(r.Owed.Due), int32(r.Priority)
+	case queue.Leased:
+		l := &r.Lease
+		info.Priority = int32(l.Priority)
+		info.Lease = &pb.Lease{Holder: l.Holder, Token: l.Token, StartTime: Timestamp(l.Started), ExpireTime: Timestamp(l.Expires)}
+	case queue.Parked:
+		info.ForgetTime = Timestamp(r.ParkedUntil)
+	}
+	info.Failures, info.LastError = uint32(r.Failures), r.LastError
+	info.Cause, info.EventCount, info.TimerTime = cause(r.Cause), uint32(r.Events), Timestamp(r.Timer.At)
+	return info
+}
+
+// Queue describes what a store knows of a queue.
+func Queue(name string, s *queue.Stats) *pb.Queue {
+	t := &s.Totals
+	q := &pb.Queue{
+		Name: name, Resyncing: s.Resyncing,
+		Keys: &pb.KeyCounts{Waiting: uint64(s.Waiting), Ready: uint64(s.Ready), Leased: uint64(s.Leased), Parked: uint64(s.Parked)},
+		Totals: &pb.Totals{
+			Events: uint64(t.Events), Merged: uint64(t.Merged), Leases: uint64(t.Leases), Acks: uint64(t.Acks),
+			Nacks: uint64(t.Nacks), Releases: uint64(t.Releases), Expiries: uint64(t.Expiries),
+		},
+	}
+	if s.OldestReady != 0 {
+		q.OldestReadyAge = durationpb.New(max(0, s.Now.Sub(s.OldestReady)))
+	}
+	return q
+}
+
+var pausedStatus = &pb.QueueStatus{State: pb.QueueState_QUEUE_STATE_PAUSED, Reason: "Paused", Message: "an operator paused the queue"}
+
+// Status combines whether a queue is paused, which the store knows, with what the
+// broker knows. The result must not be changed.
+func Status(status *pb.QueueStatus, paused bool) *pb.QueueStatus {
+	if paused && status.GetState() != pb.QueueState_QUEUE_STATE_STOPPED {
+		return pausedStatus
+	}
+	return status
+}

@@ -1,0 +1,156 @@
+package dispatch
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reconq/reconq/broker/internal/convert"
+	"github.com/reconq/reconq/broker/internal/queue"
+	pb "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+// maxTakingSessions bounds the streams that one batch asks keys for. With many idle
+// workers, most exchanges find a key or two, and need not name them all.
+const maxTakingSessions = 32
+
+// batch is one exchange with the store, and whom each part of it is for.
+type batch struct {
+	queue.Exchange
+	parts []*part
+	// takers follows Exchange.Takers.
+	takers    []*part
+	started   time.Time
+	heartbeat time.Duration
+}
+
+// part is one session's share of a batch. Its renewals and outcomes stay at the
+// front of the session's lists until the store has answered.
+type part struct {
+	*session
+	index                  int
+	nRenewals, nOutcomes   int
+	stampSent              uint64
+	stampAge               time.Duration
+	response               *pb.WorkResponse
+	offered, versionsTaken int
+}
+
+func (b *batch) nothingSaid() bool { return len(b.Renewals)+len(b.Outcomes)+len(b.Versions) == 0 }
+
+// gather builds the next batch. No exchange is in flight meanwhile, so this is also
+// where a stream can be told that no delivery will follow.
+func (d *Dispatcher) gather() *batch {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	b := &batch{started: time.Now(), heartbeat: d.heartbeat}
+	status := convert.Status(d.status, d.paused)
+	d.sessions = slices.DeleteFunc(d.sessions, func(s *session) bool {
+		return s.attend(b.started, status, d.heartbeat, d.leaving)
+	})
+
+	active := d.status.GetState() == pb.QueueState_QUEUE_STATE_ACTIVE
+	var taking []*part
+	for i := range d.sessions {
+		index := (d.turn + i) % len(d.sessions)
+		s := d.sessions[index]
+		takes := active && len(taking) < maxTakingSessions && s.takes(b.started, d.heartbeat)
+		if !takes && s.pending() == 0 {
+			continue
+		}
+		p := &part{session: s, index: index, stampSent: s.stamp, stampAge: b.started.Sub(s.stampAt)}
+		b.parts = append(b.parts, p)
+		b.Renewals, p.nRenewals = fill(b.Renewals, s.renewals)
+		b.Versions, p.versionsTaken = fill(b.Versions, s.writes)
+		// A run's writes must be stored no later than its outcome.
+		if p.versionsTaken == len(s.writes) {
+			b.Outcomes, p.nOutcomes = fill(b.Outcomes, s.outcomes)
+		}
+		if takes {
+			taking = append(taking, p)
+		}
+	}
+	b.deal(taking)
+	return b
+}
+
+// fill appends as much of from as a batch has room for, and says how much that was.
+func fill[T any](to, from []T) ([]T, int) {
+	n := min(len(from), queue.BatchSize-len(to))
+	return append(to, from[:n]...), n
+}
+
+// deal offers credits one from each session in turn, so that however few keys there
+// are, they are spread over the workers.
+func (b *batch) deal(taking []*part) {
+	for len(taking) > 0 {
+		for _, p := range taking {
+			if len(b.takers) == queue.BatchSize {
+				return
+			}
+			p.offered++
+			b.takers, b.Takers = append(b.takers, p), append(b.Takers, p.worker)
+		}
+		taking = slices.DeleteFunc(taking, func(p *part) bool { return p.offered == p.credits })
+	}
+}
+
+// answer passes the store's answer on to the streams.
+func (d *Dispatcher) answer(b *batch, x *queue.Exchanged) {
+	b.buildResponses(x)
+
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.paused, d.refused = x.Paused, nil
+	if n := len(x.Deliveries); n > 0 {
+		d.turn = b.takers[n-1].index + 1
+	} else if !b.nothingSaid() && len(b.parts) > 1 {
+		// Keep a stream with a long backlog from filling every batch.
+		d.turn = b.parts[0].index + 1
+	}
+	for _, p := range b.parts {
+		s := p.session
+		s.renewals = slices.Delete(s.renewals, 0, p.nRenewals)
+		s.outcomes = slices.Delete(s.outcomes, 0, p.nOutcomes)
+		s.writes = slices.Delete(s.writes, 0, p.versionsTaken)
+		if p.response != nil {
+			s.credits -= len(p.response.GetDeliveries())
+			s.deliveries += uint64(len(p.response.GetDeliveries()))
+			s.send(p.response)
+		}
+		poke(s.room)
+	}
+}
+
+func (b *batch) buildResponses(x *queue.Exchanged) {
+	renewal, outcome := 0, 0
+	for _, p := range b.parts {
+		for end := renewal + p.nRenewals; renewal < end; renewal++ {
+			receipt := &pb.Receipt{Token: b.Renewals[renewal].Token}
+			if term := x.Renewed[renewal]; term.TTL > 0 {
+				receipt.Accepted, receipt.Term = true, convert.Term(term, p.stampAge)
+			}
+			r := p.respond()
+			r.RenewalReceipts = append(r.RenewalReceipts, receipt)
+		}
+		for end := outcome + p.nOutcomes; outcome < end; outcome++ {
+			r := p.respond()
+			r.OutcomeReceipts = append(r.OutcomeReceipts, &pb.Receipt{Token: b.Outcomes[outcome].Token, Accepted: x.Settled[outcome]})
+		}
+	}
+
+	versions := convert.ReadVersions(x.Versions)
+	for i := range x.Deliveries {
+		p := b.takers[i]
+		delivery := convert.Delivery(&x.Deliveries[i], p.stampAge)
+		delivery.ReadLive = delivery.GetReadLive() || len(versions) >= queue.MaxReadVersions
+		r := p.respond()
+		r.Deliveries, r.ReadVersions = append(r.Deliveries, delivery), versions
+	}
+}
+
+func (p *part) respond() *pb.WorkResponse {
+	if p.response == nil {
+		p.response = &pb.WorkResponse{Stamp: p.stampSent}
+	}
+	return p.response
+}

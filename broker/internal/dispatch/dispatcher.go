@@ -1,0 +1,200 @@
+// Package dispatch connects one queue's workers to its store.
+//
+// Whatever all of a queue's streams have said while the last call to the store was
+// in flight goes into the next, together with their credits. So an idle queue adds
+// no delay, and a busy one gets large batches, without a timer.
+//
+// A dispatcher keeps nothing about leases: they are the store's, and a worker can
+// settle one through any broker.
+package dispatch
+
+import (
+	"context"
+	"log/slog"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/refusal"
+	pb "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+const (
+	// pollInterval bounds what a lost wake-up hint, or a dead broker's timer, costs.
+	pollInterval = 250 * time.Millisecond
+	// retryInterval follows a call to the store that failed.
+	retryInterval = 100 * time.Millisecond
+	// A worker speaks this many times in a leaseTTL, which leaves it time to notice
+	// a dead broker and to renew through another.
+	heartbeatsPerLease = 4
+	maxHeartbeat       = 5 * time.Second
+)
+
+// Options describes the queue to dispatch.
+type Options struct {
+	Name  string
+	Store queue.Store
+	Queue queue.Queue
+	// MaxStreamAge is about how long a stream lasts before its worker is asked to
+	// reconnect, which spreads workers over new brokers.
+	MaxStreamAge time.Duration
+	Logger       *slog.Logger
+}
+
+// Dispatcher serves the Work streams of one queue.
+type Dispatcher struct {
+	Options
+	// news says that a stream or a setting changed.
+	news chan struct{}
+
+	mu       sync.Mutex
+	sessions []*session
+	// turn is the index of the session that is next to be given a key.
+	turn      int
+	status    *pb.QueueStatus
+	paused    bool
+	heartbeat time.Duration
+	leaving   bool
+	// refused, when set, ends every stream and turns new ones away.
+	refused error
+}
+
+// New returns a dispatcher that delivers nothing until its status is active.
+func New(o Options, status *pb.QueueStatus) *Dispatcher {
+	return &Dispatcher{Options: o, news: make(chan struct{}, 1), status: status, heartbeat: maxHeartbeat}
+}
+
+// SetStatus says whether the queue is active or pending on this broker.
+func (d *Dispatcher) SetStatus(status *pb.QueueStatus) { d.set(func() { d.status = status }) }
+
+// SetLeaseTTL sets the pace of the workers' heartbeats.
+func (d *Dispatcher) SetLeaseTTL(ttl time.Duration) {
+	d.set(func() { d.heartbeat = min(ttl/heartbeatsPerLease, maxHeartbeat) })
+}
+
+// Drain asks every worker to reconnect elsewhere. Their outcomes and renewals are
+// applied until they have.
+func (d *Dispatcher) Drain() { d.set(func() { d.leaving = true }) }
+
+func (d *Dispatcher) set(change func()) {
+	d.mu.Lock()
+	change()
+	d.mu.Unlock()
+	poke(d.news)
+}
+
+func poke(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// Workers describes the open streams.
+func (d *Dispatcher) Workers() []*pb.Worker {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var workers []*pb.Worker
+	for _, s := range d.sessions {
+		if !s.gone {
+			workers = append(workers, s.describe())
+		}
+	}
+	return workers
+}
+
+// Run dispatches until ctx ends. It then ends the streams with the context's cause.
+func (d *Dispatcher) Run(ctx context.Context) {
+	hints := make(chan struct{}, 1)
+	defer d.Store.Subscribe(d.Name, hints)()
+	defer func() { d.refuse(context.Cause(ctx)) }()
+
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	var (
+		// dry says that the store had no key for the last takers, and has given no
+		// hint since.
+		dry          bool
+		failingSince time.Time
+	)
+	for {
+		due := false
+		select {
+		case <-ctx.Done():
+			return
+		case <-d.news:
+		case <-hints:
+			dry = false
+		case <-timer.C:
+			due = true
+		}
+		if !failingSince.IsZero() && !due {
+			continue
+		}
+		// Let the streams that are about to speak do so, and join this batch.
+		runtime.Gosched()
+		b := d.gather()
+		if !due && b.nothingSaid() && (dry || len(b.takers) == 0) {
+			continue
+		}
+
+		answer, err := d.exchange(ctx, b)
+		if err != nil {
+			failingSince = d.fail(ctx, b, err, failingSince)
+			timer.Reset(retryInterval)
+			continue
+		}
+		if !failingSince.IsZero() {
+			d.Logger.Info("the store answers again")
+			failingSince = time.Time{}
+		}
+		d.answer(b, &answer)
+		if len(b.takers) > 0 {
+			dry = len(answer.Deliveries) < len(b.takers)
+		} else {
+			// Outcomes and time can make keys ready, and give no hint to this broker.
+			dry = false
+		}
+		sleep := pollInterval
+		if answer.WakeAt != 0 {
+			sleep = min(sleep, answer.WakeAt.Sub(answer.Now))
+		}
+		timer.Reset(sleep)
+		poke(d.news)
+	}
+}
+
+// exchange gives up in time for the workers to renew through another broker. It
+// outlasts ctx, so that keys are not leased to nobody.
+func (d *Dispatcher) exchange(ctx context.Context, b *batch) (queue.Exchanged, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), max(b.heartbeat, time.Second))
+	defer cancel()
+	return d.Queue.Exchange(ctx, b.Exchange)
+}
+
+// fail handles a failed exchange, and returns since when they have been failing.
+// The batch is tried again. After a heartbeat of that the streams are ended, since
+// another broker may be able to reach the store.
+func (d *Dispatcher) fail(ctx context.Context, b *batch, err error, since time.Time) time.Time {
+	if since.IsZero() {
+		since = b.started
+		d.Logger.WarnContext(ctx, "cannot dispatch", "error", err)
+	}
+	if time.Since(since) >= b.heartbeat {
+		d.refuse(refusal.FromStore(d.Name, err))
+	}
+	return since
+}
+
+// refuse ends every stream. What they said and the store has not confirmed, their
+// workers will say again.
+func (d *Dispatcher) refuse(err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.refused = err
+	for _, s := range d.sessions {
+		s.end(err)
+	}
+	d.sessions, d.turn = nil, 0
+}

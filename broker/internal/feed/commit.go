@@ -1,0 +1,162 @@
+package feed
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+// commit sends the next batch of a stream's work to the store. It reports whether
+// the stream got further.
+func (f *Feed) commit(ctx context.Context, s *stream) (moved bool, err error) {
+	w := s.work
+	if w == nil || (w.next == nil && !f.mapWork(s, w)) {
+		return false, nil
+	}
+	m := w.next
+	b := f.batch(s, w, m)
+	answer, err := f.store.Apply(ctx, b)
+	if err != nil {
+		return false, err
+	}
+
+	if answer.Verdict != queue.Lagging {
+		w.laggingSince = time.Time{}
+	}
+	switch answer.Verdict {
+	case queue.Accepted:
+		if b.Pass.More && (b.Source == "" || queue.CompareVersions(answer.Checkpoint, b.To) < 0) {
+			m.after = b.Events[len(b.Events)-1].Key
+			return true, nil
+		}
+		f.advance(s, w, answer.Checkpoint)
+		return true, nil
+	case queue.Elsewhere:
+		m.after = answer.After
+		return true, nil
+	case queue.Diverged:
+		if !w.gap {
+			f.log.Warn("the store has lost writes; resuming from its checkpoint", "source", s.id, "checkpoint", answer.Checkpoint, "had", s.position)
+		}
+		f.subscribe(s, answer.Checkpoint)
+		return true, nil
+	case queue.Lagging:
+		w.next = nil
+		if !w.gap {
+			// What another broker has applied meanwhile needs no mapping.
+			s.position = answer.Checkpoint
+			w.changes = s.unapplied(w.changes)
+		}
+		return false, f.lag(ctx, s, w)
+	default:
+		return false, nil
+	}
+}
+
+// mapWork maps the first part of some work, unless an index that it needs is still
+// being listed.
+func (f *Feed) mapWork(s *stream, w *work) bool {
+	var lookups []queue.Position
+	if len(w.changes) > 0 {
+		for _, in := range f.lookupsOf(s) {
+			if in.listing() {
+				return false
+			}
+			lookups = append(lookups, in.positions()...)
+		}
+	}
+	if w.gap {
+		w.next = mapGap(s, w)
+	} else {
+		w.next = mapChanges(s, w)
+	}
+	w.next.lookups = lookups
+	w.next.prepare()
+	return true
+}
+
+func (f *Feed) batch(s *stream, w *work, m *mapped) queue.Batch {
+	b := queue.Batch{Revision: f.revision.Load(), Gap: w.gap, Lookups: m.lookups, Pass: queue.Pass{After: m.after}}
+	b.Events, b.Pass.More = m.chunk()
+	if w.gap && f.hasFor() {
+		b.Resync = queue.ResyncNow
+	} else if m.resync {
+		b.Resync = queue.ResyncSoon
+	}
+	if !queue.Ordered(m.to) {
+		return b
+	}
+
+	b.Source, b.From, b.To = s.id, s.position, m.to
+	// A worker must have seen the changes that its keys came from. In a gap those
+	// include deletes, which have no version but the list's.
+	read := m.to
+	if w.gap {
+		b.Newest = w.newest
+	} else if m.changes > 0 {
+		b.Newest = w.changes[m.changes-1].Version
+		read = b.Newest
+	}
+	if w.gap || len(b.Events) > 0 || m.resync {
+		b.Versions = []queue.ReadVersion{{Resource: s.scope.Resource.GroupResource(), Version: read}}
+	}
+	return b
+}
+
+// advance moves past the part of the work that the store has accepted.
+func (f *Feed) advance(s *stream, w *work, checkpoint string) {
+	for _, r := range w.next.results {
+		if r.dropped {
+			r.in.watch.dropped++
+		}
+		r.in.watch.fail(r.err)
+	}
+	s.position = checkpoint
+	w.changes, w.next = s.unapplied(w.changes[w.next.changes:]), nil
+	if len(w.changes) == 0 {
+		s.work = nil
+	}
+	if w.gap {
+		s.caughtUp, s.caughtUpOnce = true, true
+		// The gap has asked for a resync.
+		f.heartbeatAt = time.Time{}
+	}
+}
+
+// lookupsOf returns the inputs whose indexes map a stream's changes.
+func (f *Feed) lookupsOf(s *stream) []*input {
+	var lookups []*input
+	add := func(in *input) {
+		if !slices.Contains(lookups, in) {
+			lookups = append(lookups, in)
+		}
+	}
+	for _, in := range s.inputs {
+		for _, lookup := range in.Lookups() {
+			add(f.inputs[lookup])
+		}
+	}
+	// Nothing maps to a kind that is not served, so that is a lookup as well.
+	if f.hasFor() && !f.watches[0].inputs[0].kind.bound {
+		add(f.watches[0].inputs[0])
+	}
+	return lookups
+}
+
+// positions returns the versions that an input's index shows. One that was never
+// listed has the empty version, which is behind all others.
+func (in *input) positions() []queue.Position {
+	var positions []queue.Position
+	for i, id := range in.sourceIDs() {
+		p := queue.Position{Source: id}
+		if in.kind.bound {
+			if p.Version = in.streams[i].indexed; in.streams[i].listed && !queue.Ordered(p.Version) {
+				continue
+			}
+		}
+		positions = append(positions, p)
+	}
+	return positions
+}

@@ -1,0 +1,125 @@
+package feed
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/reconq/reconq/broker/internal/manifest"
+	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/rule"
+	"github.com/reconq/reconq/broker/internal/source"
+)
+
+// mapped is the events of the first changes of some work. It is one batch or, if
+// there are too many, a pass.
+type mapped struct {
+	// changes is how many it covers, and to the version after them.
+	changes int
+	to      string
+	events  []queue.Event
+	lookups []queue.Position
+	resync  bool
+	// after is the last key of the pass that the store has.
+	after string
+	// results wait to be counted until the store has accepted the events.
+	results []result
+}
+
+type result struct {
+	in      *input
+	dropped bool
+	err     error
+}
+
+func (m *mapped) add(in *input, r rule.Mapped) {
+	m.events, m.resync = append(m.events, r.Events...), m.resync || r.Resync
+	if dropped := len(r.Events) == 0 && !in.Via; dropped || r.Err != nil {
+		m.results = append(m.results, result{in, dropped, r.Err})
+	}
+}
+
+// mapChanges maps as many changes as fit a batch. Those of one version stay
+// together however many events they give, since no checkpoint can part them.
+func mapChanges(s *stream, w *work) *mapped {
+	m := &mapped{}
+	for m.changes < len(w.changes) {
+		before, version := *m, w.changes[m.changes].Version
+		for ; m.changes < len(w.changes) && w.changes[m.changes].Version == version; m.changes++ {
+			for _, in := range s.inputs {
+				m.add(in, in.Map(w.changes[m.changes]))
+			}
+		}
+		m.to = version
+		if len(m.events) > queue.BatchSize {
+			if before.changes > 0 {
+				return &before
+			}
+			break
+		}
+	}
+	if m.changes == len(w.changes) {
+		m.to = w.version
+	}
+	return m
+}
+
+// mapGap maps all that a list found to have changed.
+func mapGap(s *stream, w *work) *mapped {
+	m := &mapped{changes: len(w.changes), to: w.version}
+	for _, in := range s.inputs {
+		for _, o := range w.unchanged {
+			r := in.MapListed(source.Change{New: o, Version: w.version})
+			for i, e := range r.Events {
+				r.Events[i] = queue.ResyncEvent(e.Key)
+			}
+			m.add(in, r)
+		}
+		for _, c := range w.changes {
+			m.add(in, in.MapListed(c))
+		}
+	}
+	for _, key := range w.vanished {
+		m.events = append(m.events, queue.Event{Key: key, Cause: queue.Cause{Watch: manifest.ForWatchName, Event: queue.ByDelete, Object: key}})
+	}
+	// These were no events, so none was dropped.
+	m.results = slices.DeleteFunc(m.results, func(r result) bool { return r.err == nil })
+	for i := range m.results {
+		m.results[i].dropped = false
+	}
+	return m
+}
+
+// prepare puts the events of a pass in order of key, and leaves out repeats.
+func (m *mapped) prepare() {
+	if len(m.events) <= queue.BatchSize {
+		return
+	}
+	slices.SortStableFunc(m.events, func(a, b queue.Event) int { return strings.Compare(a.Key, b.Key) })
+	// What is left of a key's events is bounded by the queue's triggers, so it fits
+	// a batch even if thousands of objects changed.
+	seen := map[queue.Event]bool{}
+	m.events = slices.DeleteFunc(m.events, func(e queue.Event) bool {
+		e.Cause = queue.Cause{}
+		repeat := seen[e]
+		seen[e] = true
+		return repeat
+	})
+}
+
+// chunk returns the next batch of events, and whether more follow. It does not
+// part the events of one key, since the pass continues after that key.
+func (m *mapped) chunk() (events []queue.Event, more bool) {
+	events = m.events
+	if m.after != "" {
+		first, _ := slices.BinarySearchFunc(events, m.after+"\x00", func(e queue.Event, key string) int { return strings.Compare(e.Key, key) })
+		events = events[first:]
+	}
+	if len(events) <= queue.BatchSize {
+		return events, false
+	}
+	end := queue.BatchSize
+	for end > 1 && events[end].Key == events[end-1].Key {
+		end--
+	}
+	return events[:end], true
+}

@@ -1,0 +1,139 @@
+package feed
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/source"
+)
+
+// stream is one source as one queue reads it: a subscription and a checkpoint.
+type stream struct {
+	id     string
+	scope  source.Scope
+	full   bool
+	inputs []*input
+
+	sub *source.Subscription
+	// position is the version up to which the store is known to have the changes.
+	position string
+	// indexed is the version that the inputs' indexes show, once listed is set.
+	indexed string
+	listed  bool
+	// caughtUp says that the current subscription has listed, and that any gap
+	// before its list is in the store. caughtUpOnce says that some subscription has.
+	caughtUp, caughtUpOnce bool
+	lastError              string
+	// work is what was read and is not in the store yet.
+	work *work
+	// probeAt is the soonest time to ask again whether the cluster went back in time.
+	probeAt time.Time
+}
+
+// work is the rest of one update.
+type work struct {
+	changes []source.Change
+	version string
+	// gap says that the changes come from a list, and newest is then the highest
+	// version of any object in it.
+	gap    bool
+	newest string
+	// vanished has the keys of `for` objects that went in a gap, when their last
+	// state is not known.
+	vanished []string
+	// unchanged is the rest of that list, for a queue that has no `for` kind to resync.
+	unchanged []*source.Object
+	// next is the first of the changes, mapped.
+	next *mapped
+	// laggingSince is since when the store has refused the work for its lookups.
+	laggingSince time.Time
+}
+
+// subscribe starts the stream again from a checkpoint.
+func (f *Feed) subscribe(s *stream, checkpoint string) {
+	// The old subscription keeps the shared cache alive until the new one has it.
+	if old := s.sub; old != nil {
+		defer old.Close()
+	}
+	s.sub = f.cluster.Subscribe(s.scope, source.SubscribeOptions{Full: s.full, From: checkpoint, Wake: f.wake})
+	s.position, s.work, s.caughtUp = checkpoint, nil, false
+}
+
+// applied says whether the store is known to have the changes up to a version.
+func (s *stream) applied(version string) bool {
+	return queue.Ordered(version) && queue.CompareVersions(version, s.position) <= 0
+}
+
+// unapplied removes the changes that the store is known to have.
+func (s *stream) unapplied(changes []source.Change) []source.Change {
+	return slices.DeleteFunc(changes, func(c source.Change) bool { return s.applied(c.Version) })
+}
+
+// read indexes the stream's next update and makes it the stream's work, unless it
+// still has some. It reports whether there was one.
+func (f *Feed) read(s *stream) bool {
+	if s.sub == nil || s.work != nil {
+		return false
+	}
+	u, ok := s.sub.Next(queue.BatchSize)
+	if !ok {
+		return false
+	}
+	s.indexed = u.Version
+	if u.Listed {
+		f.readList(s, &u)
+		return true
+	}
+	for _, in := range s.inputs {
+		for _, c := range u.Changes {
+			in.watch.fail(in.Index(c))
+		}
+		if !in.Via {
+			in.watch.events += uint64(len(u.Changes))
+		}
+	}
+	if !s.applied(u.Version) {
+		s.work = &work{version: u.Version, changes: s.unapplied(u.Changes)}
+	}
+	return true
+}
+
+func (f *Feed) readList(s *stream, u *source.Update) {
+	var vanished []string
+	for _, in := range s.inputs {
+		gone, err := in.Replace(s.scope.Namespace, u.Objects)
+		in.watch.fail(err)
+		vanished = append(vanished, gone...)
+	}
+	s.listed, s.probeAt = true, time.Time{}
+	if s.caughtUp = s.applied(u.Version); s.caughtUp {
+		// The changes that follow lead up to the checkpoint, and on from it.
+		s.caughtUpOnce = true
+		return
+	}
+	if s.position != "" {
+		f.log.Warn("the history since the checkpoint is gone; resyncing", "source", s.id, "checkpoint", s.position, "listed", u.Version)
+	}
+
+	w := &work{version: u.Version, gap: true}
+	s.work = w
+	changed := func(o *source.Object) bool { return s.position != "" && !s.applied(o.Version) }
+	for _, o := range u.Objects {
+		if queue.Ordered(o.Version) && queue.CompareVersions(o.Version, w.newest) > 0 {
+			w.newest = o.Version
+		}
+		if !u.Diffed && changed(o) {
+			w.changes = append(w.changes, source.Change{New: o, Version: u.Version})
+		} else if !f.hasFor() {
+			w.unchanged = append(w.unchanged, o)
+		}
+	}
+	if u.Diffed {
+		w.changes = slices.DeleteFunc(u.Changes, func(c source.Change) bool { return c.New != nil && s.applied(c.New.Version) })
+	} else {
+		w.vanished = vanished
+	}
+}
+
+func (f *Feed) hasFor() bool { return len(f.watches) > 0 && f.watches[0].inputs[0].For }

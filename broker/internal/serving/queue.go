@@ -1,0 +1,213 @@
+// Package serving runs one queue on one broker: it agrees with the store on the
+// spec in force, and owns the queue's feed, dispatcher and intake.
+package serving
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/reconq/reconq/broker/internal/dispatch"
+	"github.com/reconq/reconq/broker/internal/feed"
+	"github.com/reconq/reconq/broker/internal/manifest"
+	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/refusal"
+	"github.com/reconq/reconq/broker/internal/source"
+	pb "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+const (
+	// reportInterval is also how soon a broker learns of another's spec, and that
+	// its store is away or back.
+	reportInterval = time.Second
+	retryInterval  = 200 * time.Millisecond
+	leaveTimeout   = time.Second
+)
+
+// Options says where a queue is served.
+type Options struct {
+	Name string
+	// Broker is this broker's name among those that share the store.
+	Broker       string
+	Store        queue.Store
+	Cluster      func() (*source.Cluster, error)
+	MaxStreamAge time.Duration
+	Logger       *slog.Logger
+}
+
+// Queue is a queue that this broker has a manifest for.
+type Queue struct {
+	Name, Broker string
+	Store        queue.Queue
+	Dispatcher   *dispatch.Dispatcher
+	Intake       *dispatch.Intake
+
+	cluster func() (*source.Cluster, error)
+	log     *slog.Logger
+	offered chan struct{}
+	stop    context.CancelCauseFunc
+	running sync.WaitGroup
+
+	// held is the spec to offer again should the store differ, and unreadable says
+	// that the one in force is not understood. Only run uses them.
+	held       queue.Spec
+	unreadable bool
+
+	mu sync.Mutex
+	// loaded is the last spec from this broker's manifests, and unsent says that
+	// the store has yet to hear of it.
+	loaded queue.Spec
+	unsent bool
+	// inForce and spec are what the queue runs by. Revision is zero until then.
+	inForce queue.InForce
+	spec    manifest.Spec
+	feed    *feed.Feed
+	// trouble is why the last call to the store failed.
+	trouble       error
+	troubleLogged bool
+}
+
+// Start serves a queue until Stop. It does not wait for the store.
+func Start(o Options, spec manifest.Spec) *Queue {
+	ctx, stop := context.WithCancelCause(context.Background())
+	store := o.Store.Queue(o.Name)
+	q := &Queue{
+		Name: o.Name, Broker: o.Broker, Store: store, Intake: dispatch.NewIntake(store),
+		Dispatcher: dispatch.New(dispatch.Options{Name: o.Name, Store: o.Store, Queue: store, MaxStreamAge: o.MaxStreamAge, Logger: o.Logger}, feed.Starting),
+		cluster:    o.Cluster, log: o.Logger, offered: make(chan struct{}, 1), stop: stop,
+		trouble: refusal.New(refusal.ErrUnavailable, "queue %q is starting", o.Name),
+	}
+	q.Offer(spec)
+	q.running.Go(func() { q.run(ctx) })
+	return q
+}
+
+// Offer puts a spec in force on all brokers, unless it is the one last offered.
+func (q *Queue) Offer(spec manifest.Spec) {
+	stored := pack(spec)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !bytes.Equal(stored.Manifest, q.loaded.Manifest) {
+		q.loaded, q.unsent = stored, true
+		select {
+		case q.offered <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Stop ends the queue's streams with the given error, and waits for its goroutines.
+func (q *Queue) Stop(cause error) {
+	q.stop(cause)
+	q.running.Wait()
+}
+
+func (q *Queue) run(ctx context.Context) {
+	dispatching := false
+	for ctx.Err() == nil {
+		err := q.agree(ctx)
+		if !dispatching && q.revision() != 0 {
+			dispatching = true
+			q.running.Go(func() { q.Dispatcher.Run(ctx) })
+			q.running.Go(func() { q.Intake.Run(ctx) })
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		q.note(err)
+		pause := reportInterval
+		if err != nil {
+			pause = retryInterval
+		}
+		select {
+		case <-ctx.Done():
+		case <-q.offered:
+		case <-time.After(pause):
+		}
+	}
+
+	if f := q.currentFeed(); f != nil {
+		f.Stop()
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+	defer cancel()
+	// Should this fail, the report expires.
+	_ = q.Store.Leave(ctx, q.Broker)
+}
+
+// note records how the last call to the store went, and logs a change.
+func (q *Queue) note(err error) {
+	err = refusal.FromStore(q.Name, err)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if err != nil && !q.troubleLogged {
+		q.log.Error("the queue cannot use the store", "error", err)
+	} else if err == nil && q.troubleLogged {
+		q.log.Info("the queue can use the store again")
+	}
+	q.trouble, q.troubleLogged = err, err != nil
+}
+
+// Usable says why the queue cannot take requests yet.
+func (q *Queue) Usable() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.inForce.Revision == 0 {
+		return q.trouble
+	}
+	return nil
+}
+
+// Ready says why the queue keeps its broker from being ready.
+func (q *Queue) Ready() error {
+	q.mu.Lock()
+	trouble := q.trouble
+	q.mu.Unlock()
+	// One queue in a newer format must not take the others out of service.
+	if errors.Is(trouble, refusal.ErrUnavailable) {
+		return trouble
+	}
+	if status, _ := q.Describe(); trouble == nil && status.GetReason() == feed.Starting.GetReason() {
+		return refusal.New(refusal.ErrUnavailable, "queue %q is starting: %s", q.Name, status.GetMessage())
+	}
+	return nil
+}
+
+// Describe returns the queue's state on this broker, and that of its watches.
+func (q *Queue) Describe() (*pb.QueueStatus, []*pb.Watch) {
+	if f := q.currentFeed(); f != nil {
+		return f.Describe()
+	}
+	return feed.Starting, nil
+}
+
+// HasFor says whether the queue has a `for` kind.
+func (q *Queue) HasFor() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.spec.For != nil
+}
+
+// Resync starts a resync.
+func (q *Queue) Resync(ctx context.Context) error {
+	err := q.Store.StartResync(ctx)
+	if f := q.currentFeed(); f != nil {
+		f.Refresh()
+	}
+	return err
+}
+
+func (q *Queue) currentFeed() *feed.Feed {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.feed
+}
+
+func (q *Queue) revision() int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.inForce.Revision
+}

@@ -1,0 +1,106 @@
+package serving
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"reflect"
+
+	"github.com/reconq/reconq/broker/internal/feed"
+	"github.com/reconq/reconq/broker/internal/manifest"
+	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/rule"
+)
+
+// agree reports to the store, and settles which spec is in force. All brokers must
+// map by the same one, since each skips the events that another has applied.
+func (q *Queue) agree(ctx context.Context) error {
+	q.mu.Lock()
+	loaded, unsent := q.loaded, q.unsent
+	q.mu.Unlock()
+	if unsent {
+		if err := q.configure(ctx, loaded); err != nil {
+			return err
+		}
+		q.mu.Lock()
+		q.unsent = !bytes.Equal(q.loaded.Manifest, loaded.Manifest)
+		q.mu.Unlock()
+	}
+
+	revision, err := q.Store.Report(ctx, q.Broker, q.Report())
+	if err != nil || revision == q.revision() {
+		return err
+	}
+	// Either another broker loaded a later spec, or the store lost this one.
+	return q.configure(ctx, q.held)
+}
+
+// configure offers a spec, and adopts the one that wins.
+func (q *Queue) configure(ctx context.Context, offer queue.Spec) error {
+	for {
+		inForce, err := q.Store.Configure(ctx, offer)
+		if err != nil {
+			return err
+		}
+		spec, unreadable := unpack(q.Name, inForce.Manifest)
+		if unreadable != nil || bytes.Equal(inForce.Manifest, offer.Manifest) && (offer.Revision == 0 || offer.Revision == inForce.Revision) {
+			q.held = offer
+			if unreadable == nil {
+				q.held.Revision = inForce.Revision
+			}
+			q.adopt(inForce, spec, unreadable)
+			return nil
+		}
+		// Offer the winner too, so that it is the one to be restored after data loss.
+		q.log.Info("adopting a spec that another broker loaded later")
+		offer = pack(spec)
+		offer.InForce = inForce
+	}
+}
+
+// adopt makes the queue run by the spec in force. The feed carries on unless what
+// it watches or requires has changed.
+func (q *Queue) adopt(inForce queue.InForce, spec manifest.Spec, unreadable error) {
+	f := q.currentFeed()
+	if f != nil && unreadable == nil && !q.unreadable && rule.Digest(spec) == rule.Digest(q.spec) && reflect.DeepEqual(spec.Requires, q.spec.Requires) {
+		f.SetRevision(inForce.Revision)
+	} else {
+		if f != nil {
+			f.Stop()
+		}
+		f = feed.Start(feed.Options{
+			Spec: spec, Revision: inForce.Revision, Unreadable: unreadable,
+			Store: q.Store, Cluster: q.cluster, OnStatus: q.Dispatcher.SetStatus, Logger: q.log,
+		})
+	}
+	q.unreadable = unreadable != nil
+	q.Dispatcher.SetLeaseTTL(spec.Policy().LeaseTTL)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.inForce, q.spec, q.feed = inForce, spec, f
+}
+
+// pack returns a spec as a store keeps it, without a revision.
+func pack(spec manifest.Spec) queue.Spec {
+	data, err := json.Marshal(spec)
+	if err != nil {
+		panic(err) // A spec is plain data.
+	}
+	return queue.Spec{InForce: queue.InForce{Manifest: data}, Rules: rule.Digest(spec), Policy: spec.Policy(), ResyncPeriod: spec.Resync()}
+}
+
+// unpack reads a stored spec. One with a field that a later release added is
+// refused, since to map by part of it could lose events.
+func unpack(name string, data []byte) (manifest.Spec, error) {
+	var m manifest.ReconcileQueue
+	m.APIVersion, m.Kind, m.Name = manifest.APIVersion, manifest.Kind, name
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&m.Spec); err != nil {
+		return manifest.Spec{}, err
+	}
+	if err := manifest.Validate(&m); err != nil {
+		return manifest.Spec{}, err
+	}
+	return m.Spec, nil
+}

@@ -1,0 +1,97 @@
+package broker
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/reconq/reconq/broker/internal/manifest"
+	"github.com/reconq/reconq/broker/internal/refusal"
+	"github.com/reconq/reconq/broker/internal/serving"
+)
+
+// sweepInterval is how often the store is searched for abandoned queues.
+const sweepInterval = 30 * time.Second
+
+var errStarting = refusal.New(ErrUnavailable, "the broker is starting")
+
+// serve makes the given queues the ones that are served. Those whose spec is
+// unchanged are not disturbed, and those that are gone keep their keys.
+func (b *Broker) serve(manifests []manifest.ReconcileQueue) {
+	b.mu.Lock()
+	removed := b.queues
+	b.queues = map[string]*serving.Queue{}
+	for _, m := range manifests {
+		q := removed[m.Name]
+		delete(removed, m.Name)
+		if q == nil {
+			q = serving.Start(serving.Options{
+				Name: m.Name, Broker: b.name, Store: b.store, Cluster: b.connect,
+				MaxStreamAge: b.config.MaxStreamAge, Logger: b.log.With("queue", m.Name),
+			}, m.Spec)
+		} else {
+			q.Offer(m.Spec)
+		}
+		if b.draining {
+			q.Dispatcher.Drain()
+		}
+		b.queues[m.Name] = q
+	}
+	b.mu.Unlock()
+
+	for name, q := range removed {
+		b.log.Info("the queue's manifest was removed; its keys stay", "queue", name)
+		q.Stop(refusal.NoQueue(name))
+	}
+}
+
+// lookup returns the queue with a name, or nil if that has no manifest here.
+func (b *Broker) lookup(name string) (*serving.Queue, error) {
+	b.mu.RLock()
+	q, started := b.queues[name], b.queues != nil
+	b.mu.RUnlock()
+	switch {
+	case q != nil:
+		return q, q.Usable()
+	case name == "":
+		return nil, refusal.New(ErrInvalid, "the request names no queue")
+	case len(validation.IsDNS1123Subdomain(name)) > 0:
+		return nil, refusal.New(ErrInvalid, "%.80q cannot be a queue's name, which is a DNS subdomain: at most 253 lower-case letters, digits, '-' and '.'", name)
+	case !started:
+		return nil, errStarting
+	}
+	return nil, nil
+}
+
+// lookupServed is lookup for a request that needs the queue's manifest.
+func (b *Broker) lookupServed(name string) (*serving.Queue, error) {
+	q, err := b.lookup(name)
+	if q == nil && err == nil {
+		err = refusal.NoQueue(name)
+	}
+	return q, err
+}
+
+// sweep removes the queues that no broker has served for their parkedTTL.
+func (b *Broker) sweep(ctx context.Context) {
+	ticker := time.NewTicker(sweepInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		// A store that cannot be reached is reported by the queues that need it.
+		names, _ := b.store.Names(ctx)
+		for _, name := range names {
+			if q, err := b.lookup(name); q != nil || err != nil {
+				continue
+			}
+			if gone, _ := b.store.Queue(name).Remove(ctx, false); gone {
+				b.log.Info("removed a queue that no broker has served for its parkedTTL", "queue", name)
+			}
+		}
+	}
+}

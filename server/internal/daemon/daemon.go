@@ -1,0 +1,142 @@
+// Package daemon is the reconqd command: its flags, and how they start a broker.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/reconq/reconq/broker"
+	"github.com/reconq/reconq/server"
+)
+
+// options are the flags of reconqd.
+type options struct {
+	config, kubeconfig  string
+	redis               broker.RedisConfig
+	listen, http        string
+	maxStreamAge        time.Duration
+	logLevel, logFormat string
+}
+
+// Main runs reconqd, and returns its exit code.
+func Main(args []string, stdout, stderr io.Writer) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+
+	cmd := newCommand()
+	cmd.SetArgs(args)
+	cmd.SetOut(stdout)
+	cmd.SetErr(stderr)
+	if err := cmd.ExecuteContext(ctx); err != nil {
+		prefix := "reconqd: "
+		if strings.Contains(err.Error(), "\n") {
+			prefix = "reconqd:\n"
+		}
+		_, _ = fmt.Fprintln(stderr, prefix+err.Error())
+		return 1
+	}
+	return 0
+}
+
+func newCommand() *cobra.Command {
+	var o options
+	cmd := &cobra.Command{
+		Use:   "reconqd --config FILE|DIR",
+		Short: "Watch a cluster, queue its events as keys, and stream them to workers",
+		Long: "reconqd watches a cluster, queues its events as keys, and streams them to workers.\n\n" +
+			"Every flag has a variable: --redis-prefix is RECONQ_REDIS_PREFIX. The flag wins.",
+		Args:              cobra.NoArgs,
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if err := readVariables(cmd.Flags()); err != nil || cmd.Name() == "help" {
+				return err
+			}
+			if o.config == "" {
+				return errors.New("there are no queues: give --config a file or directory of ReconcileQueue manifests")
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.serve(cmd.Context(), cmd.ErrOrStderr()) },
+	}
+	cmd.PersistentFlags().StringVar(&o.config, "config", "", "`file` or directory of ReconcileQueue manifests")
+	flags := cmd.Flags()
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: $KUBECONFIG, ~/.kube/config, or the Pod's ServiceAccount)")
+	flags.StringVar(&o.redis.URL, "redis", "", "`URL` of Redis, such as redis://host:6379 (default: keep the queues in memory)")
+	flags.StringVar(&o.redis.Prefix, "redis-prefix", "reconq", "`prefix` of every Redis key; brokers with the same one share their queues")
+	flags.StringVar(&o.listen, "listen", "127.0.0.1:7420", "`address` for gRPC")
+	flags.StringVar(&o.http, "http", "127.0.0.1:7421", "`address` for /healthz, /readyz and /metrics; empty for none")
+	flags.DurationVar(&o.maxStreamAge, "max-stream-age", 30*time.Minute, "about how long a worker stays before it is asked to reconnect")
+	flags.StringVar(&o.logLevel, "log-level", "info", "`level`: debug, info, warn or error")
+	flags.StringVar(&o.logFormat, "log-format", "text", "`format`: text or json")
+	return cmd
+}
+
+// readVariables gives each flag that was not set the value of its RECONQ_ variable.
+func readVariables(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		name := "RECONQ_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		if value, set := os.LookupEnv(name); set && !f.Changed && f.Name != "help" {
+			if bad := f.Value.Set(value); bad != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %w", name, bad))
+			}
+		}
+	})
+	return err
+}
+
+func (o *options) serve(ctx context.Context, stderr io.Writer) error {
+	log, err := newLogger(stderr, o.logLevel, o.logFormat)
+	if err != nil {
+		return err
+	}
+	b, err := broker.New(broker.Config{Manifests: o.config, Redis: o.redis, Cluster: o.cluster, MaxStreamAge: o.maxStreamAge, Logger: log})
+	if err != nil {
+		return err
+	}
+	config := server.Config{Logger: log}
+	var listener net.ListenConfig
+	if config.GRPC, err = listener.Listen(ctx, "tcp", o.listen); err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	addresses := []any{"grpc", config.GRPC.Addr().String()}
+	if o.http != "" {
+		if config.HTTP, err = listener.Listen(ctx, "tcp", o.http); err != nil {
+			return fmt.Errorf("--http: %w", err)
+		}
+		addresses = append(addresses, "http", config.HTTP.Addr().String())
+	}
+	log.Info("serving", addresses...)
+	if err := server.Run(ctx, b, config); err != nil {
+		return err
+	}
+	log.Info("stopped")
+	return nil
+}
+
+// cluster finds the API server as kubectl does.
+func (o *options) cluster() (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = o.kubeconfig, nil
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("found no kubeconfig, and this is not a Pod; give --kubeconfig")
+	}
+	return config, err
+}

@@ -1,0 +1,97 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"strings"
+
+	grpcprom "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors"
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/logging"
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/selector"
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/reconq/reconq/broker"
+)
+
+// middleware returns the interceptors, outermost first: metrics, logging, recovery,
+// and the translation of the broker's errors. So each of the first two sees the code
+// that the caller gets, also after a panic.
+func middleware(log *slog.Logger, registry prometheus.Registerer) []grpc.ServerOption {
+	metrics := grpcprom.NewServerMetrics(grpcprom.WithServerHandlingTimeHistogram())
+	registry.MustRegister(metrics)
+
+	logger := logging.LoggerFunc(func(ctx context.Context, level logging.Level, msg string, fields ...any) {
+		log.Log(ctx, slog.Level(level), msg, fields...)
+	})
+	logOptions := []logging.Option{logging.WithLogOnEvents(logging.FinishCall), logging.WithLevels(logLevel)}
+	notProbes := selector.MatchFunc(func(_ context.Context, call interceptors.CallMeta) bool {
+		return !strings.HasPrefix(call.Service, "grpc.health.")
+	})
+	onPanic := recovery.WithRecoveryHandlerContext(func(ctx context.Context, p any) error {
+		log.ErrorContext(ctx, "a call panicked", "panic", fmt.Sprint(p), "stack", string(debug.Stack()))
+		return status.Error(codes.Internal, "the broker failed; see its log")
+	})
+
+	return []grpc.ServerOption{
+		grpc.ChainUnaryInterceptor(
+			metrics.UnaryServerInterceptor(),
+			selector.UnaryServerInterceptor(logging.UnaryServerInterceptor(logger, logOptions...), notProbes),
+			recovery.UnaryServerInterceptor(onPanic),
+			func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+				resp, err := next(ctx, req)
+				return resp, toStatus(err)
+			},
+		),
+		grpc.ChainStreamInterceptor(
+			metrics.StreamServerInterceptor(),
+			selector.StreamServerInterceptor(logging.StreamServerInterceptor(logger, logOptions...), notProbes),
+			recovery.StreamServerInterceptor(onPanic),
+			func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+				return toStatus(next(srv, stream))
+			},
+		),
+	}
+}
+
+// logLevel keeps quiet about what clients do all day: succeed, hang up, wait for a
+// queue, and retry during an outage, which the broker logs once by itself.
+func logLevel(code codes.Code) logging.Level {
+	switch code {
+	case codes.OK, codes.Canceled, codes.NotFound, codes.Unavailable:
+		return logging.LevelDebug
+	case codes.Internal, codes.Unknown:
+		return logging.LevelError
+	default:
+		return logging.LevelInfo
+	}
+}
+
+var refusals = map[error]codes.Code{
+	broker.ErrInvalid:        codes.InvalidArgument,
+	broker.ErrNotFound:       codes.NotFound,
+	broker.ErrExhausted:      codes.ResourceExhausted,
+	broker.ErrPrecondition:   codes.FailedPrecondition,
+	broker.ErrUnavailable:    codes.Unavailable,
+	context.Canceled:         codes.Canceled,
+	context.DeadlineExceeded: codes.DeadlineExceeded,
+}
+
+func toStatus(err error) error {
+	if err == nil {
+		return nil
+	}
+	for kind, code := range refusals {
+		if errors.Is(err, kind) {
+			return status.Error(code, err.Error())
+		}
+	}
+	return err
+}

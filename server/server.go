@@ -1,0 +1,101 @@
+// Package server puts a broker on the network: the reconq.v1 services, gRPC health
+// and reflection on one listener, and probes and metrics on another.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+
+	"github.com/reconq/reconq/broker"
+	pb "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+const (
+	// maxRequestBytes fits 10,000 keys of the greatest length.
+	maxRequestBytes = 16 << 20
+	// drainTimeout is how long workers have to leave. They need a round trip, and
+	// lose nothing if they take longer.
+	drainTimeout = 5 * time.Second
+	// A peer that has been silent this long is pinged, and dropped if it then stays
+	// silent as long again.
+	keepaliveInterval = 20 * time.Second
+)
+
+// Config says where to serve.
+type Config struct {
+	// GRPC takes the calls of workers and operators. It is required.
+	GRPC net.Listener
+	// HTTP, if set, serves /healthz, /readyz and /metrics.
+	HTTP net.Listener
+	// Logger defaults to slog.Default.
+	Logger *slog.Logger
+}
+
+// Run runs a broker and serves it until ctx ends. It then asks the workers to
+// reconnect elsewhere, which interrupts no run, waits a few seconds at most for
+// them to leave, and closes the listeners.
+func Run(ctx context.Context, b *broker.Broker, c Config) error {
+	log := cmp.Or(c.Logger, slog.Default())
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+
+	rpc := grpc.NewServer(append(middleware(log, registry),
+		grpc.MaxRecvMsgSize(maxRequestBytes),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: keepaliveInterval, Timeout: keepaliveInterval}),
+		// Clients can ping every 10s at most, and the default would punish them for it.
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+	)...)
+	healthServer := health.NewServer()
+	pb.RegisterWorkerServiceServer(rpc, workerService{broker: b})
+	pb.RegisterOperatorServiceServer(rpc, operatorService{Broker: b})
+	grpc_health_v1.RegisterHealthServer(rpc, healthServer)
+	reflection.Register(rpc)
+	web := &http.Server{Handler: routes(b, registry), ReadHeaderTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn)}
+
+	// The broker outlives the streams, so that their last outcomes reach the store.
+	brokerCtx, stopBroker := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopBroker()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return b.Run(brokerCtx) })
+	group.Go(func() error {
+		followReadiness(ctx, b, healthServer)
+		log.Info("draining")
+		b.Drain()
+		stopGracefully(rpc)
+		stopBroker()
+		return web.Close()
+	})
+	group.Go(func() error { return ignore(rpc.Serve(c.GRPC), grpc.ErrServerStopped) })
+	if c.HTTP != nil {
+		group.Go(func() error { return ignore(web.Serve(c.HTTP), http.ErrServerClosed) })
+	}
+	return group.Wait()
+}
+
+// stopGracefully waits for the calls in flight, but not for ever as GracefulStop
+// would.
+func stopGracefully(rpc *grpc.Server) {
+	defer time.AfterFunc(drainTimeout, rpc.Stop).Stop()
+	rpc.GracefulStop()
+}
+
+func ignore(err, expected error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,44 @@
+package server
+
+import (
+	"context"
+
+	"google.golang.org/grpc/peer"
+
+	"github.com/reconq/reconq/broker"
+	pb "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+// The services embed the Unsafe interfaces and not the Unimplemented stubs, so that
+// an RPC that is added to the API does not compile until it is served.
+
+type workerService struct {
+	pb.UnsafeWorkerServiceServer
+	broker *broker.Broker
+}
+
+func (s workerService) Work(stream pb.WorkerService_WorkServer) error {
+	address := ""
+	if p, ok := peer.FromContext(stream.Context()); ok {
+		address = p.Addr.String()
+	}
+	return s.broker.Work(stream, address)
+}
+
+func (s workerService) Enqueue(ctx context.Context, req *pb.EnqueueRequest) (*pb.EnqueueResponse, error) {
+	return s.broker.Enqueue(ctx, req)
+}
+
+// operatorService takes its unary methods from the broker as they are.
+type operatorService struct {
+	pb.UnsafeOperatorServiceServer
+	*broker.Broker
+}
+
+func (s operatorService) ResyncQueue(req *pb.ResyncQueueRequest, stream pb.OperatorService_ResyncQueueServer) error {
+	return s.Broker.ResyncQueue(stream.Context(), req, stream.Send)
+}
+
+func (s operatorService) PurgeQueue(req *pb.PurgeQueueRequest, stream pb.OperatorService_PurgeQueueServer) error {
+	return s.Broker.PurgeQueue(stream.Context(), req, stream.Send)
+}
