@@ -78,8 +78,10 @@ func (a *app) advise(err error) error {
 	case codes.NotFound:
 		return fmt.Errorf("%s; 'reconq queues' lists the queues", message)
 	case codes.FailedPrecondition:
-		// The broker names the request's field, and our user knows the flag.
-		return errors.New(strings.ReplaceAll(message, "include_parked", "--include-parked"))
+		if strings.Contains(message, "parked keys") {
+			message += ", with --include-parked"
+		}
+		return errors.New(message)
 	case codes.DeadlineExceeded:
 		return fmt.Errorf("no answer from %s in %s; check --server, or raise --timeout", a.server, a.timeout)
 	case codes.Unavailable:
