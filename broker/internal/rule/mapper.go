@@ -13,6 +13,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/reconq/reconq/broker/internal/manifest"
 )
 
@@ -55,7 +57,7 @@ func (m *Mapper) addInput(watch string, s manifest.Source, triggers []manifest.T
 		if err != nil {
 			return nil, fmt.Errorf("labelSelector: %w", err)
 		}
-		in.LabelSelector = requirements.String()
+		in.LabelSelector = labels.NewSelector().Add(requirements...).String()
 	}
 	for i, t := range triggers {
 		compiled, err := compileTrigger(t)
