@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -89,6 +90,7 @@ func TestEventsRaceAcks(t *testing.T) {
 			events += run.Events
 		}
 		equal(t, "events over all runs", events, 101)
+		t.Logf("the events gave %d runs", len(runs))
 	})
 }
 
@@ -168,22 +170,31 @@ func TestThrottleGivesOneRunAWindow(t *testing.T) {
 }
 
 func TestDebounceRunsAtMaxWhileEventsGoOn(t *testing.T) {
-	forEachKind(t, func(t *testing.T, r *rig.Rig, objects *rig.Objects) {
-		const quiet, longest = 100 * time.Millisecond, time.Second
-		runs, merged := streamUpdates(t, r, objects, "debounce: {quiet: 100ms, max: 1s}", 3)
-		for i, run := range runs {
-			// A busy machine can put a real pause between two events.
-			updates := merged[i]
-			paused := run.Start.Sub(updates[len(updates)-1].sent) >= quiet
-			for j := 1; j < len(updates); j++ {
-				paused = paused || updates[j].seen.Sub(updates[j-1].sent) >= quiet
-			}
-			if waited := run.Start.Sub(updates[0].sent); waited < longest && !paused {
-				t.Errorf("the run %v started %v after its first event, and the events had not paused", run, waited)
-			}
-		}
-		checkNotLate(t, runs, merged, longest)
-	})
+	t.Parallel()
+	// A busy machine puts real pauses of 100ms between events, and those give runs
+	// too. With the longer quiet, even such a machine reaches max.
+	for _, quiet := range []time.Duration{100 * time.Millisecond, 800 * time.Millisecond} {
+		t.Run("quiet "+quiet.String(), func(t *testing.T) {
+			forEachKind(t, func(t *testing.T, r *rig.Rig, objects *rig.Objects) {
+				runs, merged := streamUpdates(t, r, objects, fmt.Sprintf("debounce: {quiet: %v, max: 1s}", quiet), 3)
+				for i, run := range runs {
+					if waited := run.Start.Sub(merged[i][0].sent); waited < time.Second && longestPause(merged[i], run.Start) < quiet {
+						t.Errorf("the run %v started %v after its first event, and the events had not paused", run, waited)
+					}
+				}
+				checkNotLate(t, runs, merged, time.Second)
+			})
+		})
+	}
+}
+
+// longestPause bounds the time that the queue saw pass after any update, before
+// the next one or the end.
+func longestPause(updates []update, end time.Time) (longest time.Duration) {
+	for _, u := range slices.Backward(updates) {
+		longest, end = max(longest, end.Sub(u.sent)), u.seen
+	}
+	return longest
 }
 
 func TestLaterEventsMoveADebounceAndNotAThrottle(t *testing.T) {

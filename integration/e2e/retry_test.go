@@ -116,7 +116,7 @@ func TestFailuresSurviveARestart(t *testing.T) {
 		}
 		before := q.WaitFailures(late, 3)
 		soon := objects.Create("soon")
-		q.WaitEnd(soon, 1)
+		q.WaitKey(soon, "failing", func(k *pb.KeyInfo) bool { return k.GetFailures() > 0 })
 
 		w.Stop()
 		b.Kill()
