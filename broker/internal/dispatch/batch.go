@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -59,14 +60,18 @@ func (d *Dispatcher) gather() *batch {
 		}
 		p := &part{session: s, index: index, stampSent: s.stamp, stampAge: b.started.Sub(s.stampAt)}
 		b.parts = append(b.parts, p)
-		b.Renewals, p.nRenewals = fill(b.Renewals, s.renewals)
-		b.Versions, p.versionsTaken = fill(b.Versions, s.writes)
-		// A run's writes must be stored no later than its outcome.
-		if p.versionsTaken == len(s.writes) {
-			b.Outcomes, p.nOutcomes = fill(b.Outcomes, s.outcomes)
-		}
 		if takes {
 			taking = append(taking, p)
+		}
+	}
+	// The shortest backlogs go first, so that a long one cannot fill every batch.
+	slices.SortStableFunc(b.parts, func(x, y *part) int { return cmp.Compare(x.pending(), y.pending()) })
+	for _, p := range b.parts {
+		b.Renewals, p.nRenewals = fill(b.Renewals, p.renewals)
+		b.Versions, p.versionsTaken = fill(b.Versions, p.writes)
+		// A run's writes must be stored no later than its outcome.
+		if p.versionsTaken == len(p.writes) {
+			b.Outcomes, p.nOutcomes = fill(b.Outcomes, p.outcomes)
 		}
 	}
 	b.deal(taking)
@@ -103,9 +108,6 @@ func (d *Dispatcher) answer(b *batch, x *queue.Exchanged) {
 	d.paused, d.refused = x.Paused, nil
 	if n := len(x.Deliveries); n > 0 {
 		d.turn = b.takers[n-1].index + 1
-	} else if !b.nothingSaid() && len(b.parts) > 1 {
-		// Keep a stream with a long backlog from filling every batch.
-		d.turn = b.parts[0].index + 1
 	}
 	for _, p := range b.parts {
 		s := p.session

@@ -50,6 +50,20 @@ func TestKeysAreSpreadOverWorkers(t *testing.T) {
 	})
 }
 
+func TestAcksDoNotUpsetTheTurns(t *testing.T) {
+	run(t, queue.DefaultPolicy(), func(f *fixture) {
+		workers := []*worker{f.connect(8), f.connect(8)}
+		for i := range 6 {
+			f.enqueue(1)
+			got := workers[i%2].listen().GetDeliveries()
+			if len(got) != 1 {
+				t.Fatalf("key %d did not go to worker %d", i, i%2)
+			}
+			workers[i%2].say(acks(got))
+		}
+	})
+}
+
 func TestWhatIsSaidDuringOneCallGoesIntoTheNext(t *testing.T) {
 	run(t, queue.DefaultPolicy(), func(f *fixture) {
 		w := f.connect(100)
