@@ -132,10 +132,10 @@ func (q *Queue) run(ctx context.Context) {
 	if f := q.currentFeed(); f != nil {
 		f.Stop()
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
+	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
 	defer cancel()
 	// Should this fail, the report expires.
-	_ = q.Store.Leave(ctx, q.Broker)
+	_ = q.Store.Leave(leaving, q.Broker)
 }
 
 // note records how the last call to the store went, and logs a change.
