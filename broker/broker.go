@@ -52,7 +52,8 @@ const defaultMaxStreamAge = 30 * time.Minute
 
 // Config is what a broker needs to know.
 type Config struct {
-	// Manifests is a file, or a directory of files, of ReconcileQueue manifests.
+	// Manifests is a file, or a directory of files, of ReconcileQueue manifests. They
+	// are loaded again whenever they change.
 	Manifests string
 	// Redis says where the queues are kept. Without a URL they are kept in memory,
 	// are not shared with other brokers, and end with this one.
@@ -90,7 +91,10 @@ type Broker struct {
 	queues   map[string]*serving.Queue
 	draining bool
 	// loaded is what New read, until Run starts it.
-	loaded []manifest.ReconcileQueue
+	loaded    []manifest.ReconcileQueue
+	manifests *manifest.Watcher
+	// manifestError is why the latest edit of the manifests was refused.
+	manifestError string
 }
 
 // New checks the configuration and reads the manifests. Neither Redis nor the API
@@ -107,7 +111,7 @@ func New(c Config) (*Broker, error) {
 	}
 	var err error
 	if c.Manifests != "" {
-		if b.loaded, err = manifest.Load(c.Manifests); err != nil {
+		if b.manifests, b.loaded, err = manifest.NewWatcher(c.Manifests); err != nil {
 			return nil, err
 		}
 	}
@@ -152,6 +156,9 @@ func (b *Broker) Run(ctx context.Context) error {
 	b.serve(b.loaded)
 	var background sync.WaitGroup
 	background.Go(func() { b.sweep(ctx) })
+	if b.manifests != nil {
+		background.Go(func() { b.manifests.Run(ctx, b.reload) })
+	}
 	background.Wait()
 
 	b.Drain()

@@ -110,7 +110,7 @@ func (b *Broker) ListQueues(ctx context.Context, _ *pb.ListQueuesRequest) (*pb.L
 	if err != nil {
 		return nil, err
 	}
-	return &pb.ListQueuesResponse{Queues: queues}, nil
+	return &pb.ListQueuesResponse{Queues: queues, ManifestError: b.lastManifestError()}, nil
 }
 
 // GetQueue returns one queue, with its spec.
@@ -125,7 +125,7 @@ func (b *Broker) GetQueue(ctx context.Context, req *pb.GetQueueRequest) (*pb.Get
 			return nil, err
 		}
 		out.Spec = &structpb.Struct{}
-		return &pb.GetQueueResponse{Queue: out}, out.GetSpec().UnmarshalJSON(spec.Manifest)
+		return &pb.GetQueueResponse{Queue: out, ManifestError: b.lastManifestError()}, out.GetSpec().UnmarshalJSON(spec.Manifest)
 	})
 }
 

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -44,6 +45,27 @@ func (b *Broker) serve(manifests []manifest.ReconcileQueue) {
 		b.log.Info("the queue's manifest was removed; its keys stay", "queue", name)
 		q.Stop(refusal.NoQueue(name))
 	}
+}
+
+// reload serves edited manifests or, if they have a mistake, reports it.
+func (b *Broker) reload(manifests []manifest.ReconcileQueue, err error) {
+	mistakes := ""
+	if err != nil {
+		mistakes = strings.ToValidUTF8(err.Error(), "\uFFFD")
+		b.log.Error("the manifests were edited and have mistakes; keeping the last good ones", "error", err)
+	} else {
+		b.serve(manifests)
+		b.log.Info("reloaded the manifests", "queues", len(manifests))
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.manifestError = mistakes
+}
+
+func (b *Broker) lastManifestError() string {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	return b.manifestError
 }
 
 // lookup returns the queue with a name, or nil if that has no manifest here.

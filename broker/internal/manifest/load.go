@@ -60,17 +60,12 @@ func (l *loader) result() ([]ReconcileQueue, error) {
 }
 
 func (l *loader) loadDirectory(dir string) {
-	entries, err := os.ReadDir(dir)
+	paths, err := filesIn(dir)
 	if err != nil {
 		l.unreadable(dir, err)
 		return
 	}
-	for _, e := range entries {
-		extension := strings.ToLower(filepath.Ext(e.Name()))
-		if strings.HasPrefix(e.Name(), ".") || !slices.Contains([]string{".yaml", ".yml", ".json"}, extension) {
-			continue
-		}
-		path := filepath.Join(dir, e.Name())
+	for _, path := range paths {
 		switch info, err := os.Stat(path); {
 		case err != nil:
 			l.unreadable(path, err)
@@ -81,6 +76,18 @@ func (l *loader) loadDirectory(dir string) {
 			l.unreadable(path, errors.New("not a regular file"))
 		}
 	}
+}
+
+// filesIn lists the entries of a directory that are named like manifests.
+func filesIn(dir string) (paths []string, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, e := range entries {
+		extension := strings.ToLower(filepath.Ext(e.Name()))
+		if !strings.HasPrefix(e.Name(), ".") && slices.Contains([]string{".yaml", ".yml", ".json"}, extension) {
+			paths = append(paths, filepath.Join(dir, e.Name()))
+		}
+	}
+	return paths, err
 }
 
 func (l *loader) loadFile(path string) (blank bool) {

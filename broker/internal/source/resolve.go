@@ -32,6 +32,9 @@ var builtInGroups = []string{
 	"storage.k8s.io", "storagemigration.k8s.io",
 }
 
+// BuiltIn says whether an API group is one of Kubernetes' own.
+func BuiltIn(group string) bool { return slices.Contains(builtInGroups, group) }
+
 // discovery is one request for the resources of a group and version.
 type discovery struct {
 	done      chan struct{}
@@ -115,7 +118,7 @@ func findResource(resources []metav1.APIResource, gvk schema.GroupVersionKind) (
 			GVK:        gvk,
 			Plural:     r.Name,
 			Namespaced: r.Namespaced,
-			Custom:     !slices.Contains(builtInGroups, gvk.Group),
+			Custom:     !BuiltIn(gvk.Group),
 			HasStatus: slices.ContainsFunc(resources, func(sub metav1.APIResource) bool {
 				return sub.Name == r.Name+"/status"
 			}),

@@ -20,6 +20,9 @@ func (a *app) queuesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := a.warnOfManifests(resp.GetManifestError()); err != nil {
+				return err
+			}
 			return a.print(resp, func() error {
 				if len(resp.GetQueues()) == 0 {
 					return say(a.stderr, "No queues. Give reconqd a ReconcileQueue manifest with --config.")
@@ -28,6 +31,19 @@ func (a *app) queuesCommand() *cobra.Command {
 			})
 		},
 	}
+}
+
+// warnOfManifests shows why the broker refused the latest edit of its manifests.
+func (a *app) warnOfManifests(mistakes string) error {
+	if mistakes == "" {
+		return nil
+	}
+	lines := strings.Split(mistakes, "\n")
+	for i, line := range lines {
+		lines[i] = printable(line)
+	}
+	_, err := fmt.Fprintf(a.stderr, "Warning: the broker refused the latest edit of its manifests, and keeps to those before it:\n  %s\n", strings.Join(lines, "\n  "))
+	return err
 }
 
 func writeQueues(w io.Writer, queues []*reconqv1.Queue) error {
@@ -55,6 +71,9 @@ func (a *app) describeCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			resp, err := call(cmd.Context(), a, a.operator.GetQueue, &reconqv1.GetQueueRequest{Queue: args[0]})
 			if err != nil {
+				return err
+			}
+			if err := a.warnOfManifests(resp.GetManifestError()); err != nil {
 				return err
 			}
 			return a.print(resp, func() error { return writeDescription(a.stdout, resp.GetQueue()) })

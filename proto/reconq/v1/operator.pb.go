@@ -1020,7 +1020,10 @@ func (*ListQueuesRequest) Descriptor() ([]byte, []int) {
 type ListQueuesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The queues, by name.
-	Queues        []*Queue `protobuf:"bytes,1,rep,name=queues,proto3" json:"queues,omitempty"`
+	Queues []*Queue `protobuf:"bytes,1,rep,name=queues,proto3" json:"queues,omitempty"`
+	// Why the broker that answered refused the latest edit of its manifests, and
+	// keeps to those before it: one mistake a line. Empty when all is well.
+	ManifestError string `protobuf:"bytes,2,opt,name=manifest_error,json=manifestError,proto3" json:"manifest_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1060,6 +1063,13 @@ func (x *ListQueuesResponse) GetQueues() []*Queue {
 		return x.Queues
 	}
 	return nil
+}
+
+func (x *ListQueuesResponse) GetManifestError() string {
+	if x != nil {
+		return x.ManifestError
+	}
+	return ""
 }
 
 // GetQueueRequest names a queue.
@@ -1112,7 +1122,9 @@ func (x *GetQueueRequest) GetQueue() string {
 type GetQueueResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The queue.
-	Queue         *Queue `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	Queue *Queue `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	// As in ListQueuesResponse.
+	ManifestError string `protobuf:"bytes,2,opt,name=manifest_error,json=manifestError,proto3" json:"manifest_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1152,6 +1164,13 @@ func (x *GetQueueResponse) GetQueue() *Queue {
 		return x.Queue
 	}
 	return nil
+}
+
+func (x *GetQueueResponse) GetManifestError() string {
+	if x != nil {
+		return x.ManifestError
+	}
+	return ""
 }
 
 // ListKeysRequest asks for a page of keys.
@@ -2164,13 +2183,15 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"deliveries\x18\a \x01(\x04R\n" +
 	"deliveries\x12=\n" +
 	"\fconnect_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\vconnectTime\"\x13\n" +
-	"\x11ListQueuesRequest\">\n" +
+	"\x11ListQueuesRequest\"e\n" +
 	"\x12ListQueuesResponse\x12(\n" +
-	"\x06queues\x18\x01 \x03(\v2\x10.reconq.v1.QueueR\x06queues\"'\n" +
+	"\x06queues\x18\x01 \x03(\v2\x10.reconq.v1.QueueR\x06queues\x12%\n" +
+	"\x0emanifest_error\x18\x02 \x01(\tR\rmanifestError\"'\n" +
 	"\x0fGetQueueRequest\x12\x14\n" +
-	"\x05queue\x18\x01 \x01(\tR\x05queue\":\n" +
+	"\x05queue\x18\x01 \x01(\tR\x05queue\"a\n" +
 	"\x10GetQueueResponse\x12&\n" +
-	"\x05queue\x18\x01 \x01(\v2\x10.reconq.v1.QueueR\x05queue\"\x8e\x01\n" +
+	"\x05queue\x18\x01 \x01(\v2\x10.reconq.v1.QueueR\x05queue\x12%\n" +
+	"\x0emanifest_error\x18\x02 \x01(\tR\rmanifestError\"\x8e\x01\n" +
 	"\x0fListKeysRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.reconq.v1.KeyStateR\x05state\x12\x1b\n" +

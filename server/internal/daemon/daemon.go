@@ -85,6 +85,7 @@ func newCommand() *cobra.Command {
 	flags.DurationVar(&o.maxStreamAge, "max-stream-age", 30*time.Minute, "about how long a worker stays before it is asked to reconnect")
 	flags.StringVar(&o.logLevel, "log-level", "info", "`level`: debug, info, warn or error")
 	flags.StringVar(&o.logFormat, "log-format", "text", "`format`: text or json")
+	cmd.AddCommand(o.checkCommand(), o.rbacCommand())
 	return cmd
 }
 

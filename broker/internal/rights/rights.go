@@ -1,0 +1,141 @@
+// Package rights works out the least RBAC that a broker needs for its manifests.
+package rights
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
+
+	"github.com/reconq/reconq/broker/internal/manifest"
+	"github.com/reconq/reconq/broker/internal/rule"
+	"github.com/reconq/reconq/broker/internal/source"
+)
+
+// right is to list and watch a resource. An empty namespace or name is all of them.
+type right struct {
+	namespace, group, name, resource string
+}
+
+// Set is the rights that some queues need.
+type Set struct {
+	rights map[right]bool
+	// notes say what was assumed.
+	notes map[string]bool
+}
+
+// Needed returns the rights that the queues need. resolve is asked for each kind;
+// where it reports false, the kind's resource is guessed.
+func Needed(queues []manifest.ReconcileQueue, resolve func(schema.GroupVersionKind) (source.Resource, bool, error)) (*Set, error) {
+	s := &Set{rights: map[right]bool{}, notes: map[string]bool{}}
+	add := func(gvk schema.GroupVersionKind, namespaces []string, name string) error {
+		resource, known, err := resolve(gvk)
+		if err != nil {
+			return err
+		}
+		if !known {
+			if resource = guess(gvk); resource.Custom {
+				s.notes[fmt.Sprintf("The resource of %s is taken to be %q; check that with `kubectl api-resources`.", gvk.GroupKind(), resource.Plural)] = true
+			}
+		}
+		if len(namespaces) == 0 || !resource.Namespaced {
+			namespaces = []string{""}
+		}
+		for _, namespace := range namespaces {
+			s.rights[right{namespace, gvk.Group, name, resource.Plural}] = true
+		}
+		return nil
+	}
+
+	for _, q := range queues {
+		mapper, err := rule.New(q.Spec)
+		if err != nil {
+			return nil, fmt.Errorf("queue %q: %w", q.Name, err)
+		}
+		for _, in := range mapper.Inputs() {
+			if err := add(in.GVK, in.Namespaces, ""); err != nil {
+				return nil, err
+			}
+		}
+		for _, r := range q.Spec.Requires {
+			if err := add(r.GroupVersionKind(), []string{r.Namespace}, r.Name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	maps.DeleteFunc(s.rights, func(r right, _ bool) bool { return s.hasWider(r) })
+	return s, nil
+}
+
+func (s *Set) hasWider(r right) bool {
+	for _, namespace := range []string{"", r.namespace} {
+		for _, name := range []string{"", r.name} {
+			if wider := (right{namespace, r.group, name, r.resource}); wider != r && s.rights[wider] {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// YAML returns a ClusterRole and a Role for each namespace, as far as they are
+// needed, and their bindings if there is a subject.
+func (s *Set) YAML(name string, subject *rbacv1.Subject) ([]byte, error) {
+	var out bytes.Buffer
+	for _, note := range slices.Sorted(maps.Keys(s.notes)) {
+		fmt.Fprintln(&out, "#", note)
+	}
+	if len(s.rights) == 0 {
+		out.WriteString("# These queues watch nothing, so the broker needs no rights.\n")
+	}
+	rules := s.rules()
+	for _, namespace := range slices.Sorted(maps.Keys(rules)) {
+		kind := "Role"
+		if namespace == "" {
+			kind = "ClusterRole"
+		}
+		// The namespaced and the cluster-wide types have the same fields.
+		meta := metav1.ObjectMeta{Name: name, Namespace: namespace}
+		objects := []any{rbacv1.Role{TypeMeta: typeOf(kind), ObjectMeta: meta, Rules: rules[namespace]}}
+		if subject != nil {
+			objects = append(objects, rbacv1.RoleBinding{
+				TypeMeta: typeOf(kind + "Binding"), ObjectMeta: meta, Subjects: []rbacv1.Subject{*subject},
+				RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: name},
+			})
+		}
+		for _, object := range objects {
+			data, err := yaml.Marshal(object)
+			if err != nil {
+				return nil, err
+			}
+			out.WriteString("---\n")
+			out.Write(data)
+		}
+	}
+	return out.Bytes(), nil
+}
+
+// rules returns one rule for each right, by namespace.
+func (s *Set) rules() map[string][]rbacv1.PolicyRule {
+	rules := map[string][]rbacv1.PolicyRule{}
+	for _, r := range slices.SortedFunc(maps.Keys(s.rights), func(a, b right) int {
+		return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.resource, b.resource), cmp.Compare(a.name, b.name))
+	}) {
+		p := rbacv1.PolicyRule{APIGroups: []string{r.group}, Resources: []string{r.resource}, Verbs: []string{"list", "watch"}}
+		if r.name != "" {
+			p.ResourceNames = []string{r.name}
+		}
+		rules[r.namespace] = append(rules[r.namespace], p)
+	}
+	return rules
+}
+
+func typeOf(kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
+}

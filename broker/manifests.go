@@ -1,0 +1,84 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+
+	"github.com/reconq/reconq/broker/internal/manifest"
+	"github.com/reconq/reconq/broker/internal/rights"
+	"github.com/reconq/reconq/broker/internal/source"
+)
+
+// Check reads a file or directory of manifests, and returns the names of its
+// queues. The error lists every mistake, one a line.
+func Check(manifests string) (queues []string, err error) {
+	loaded, err := manifest.Load(manifests)
+	for _, q := range loaded {
+		queues = append(queues, q.Name)
+	}
+	return queues, err
+}
+
+// RBACConfig says what to write roles for.
+type RBACConfig struct {
+	// Manifests is a file or directory of manifests.
+	Manifests string
+	// Name is that of the roles and bindings. The default is "reconqd".
+	Name string
+	// ServiceAccount, as "namespace/name", is bound to the roles. Without it there
+	// are no bindings.
+	ServiceAccount string
+	// Cluster is asked for each kind's resource. Without it, and for a kind that it
+	// does not serve, the resource is guessed, and a comment says so.
+	Cluster *rest.Config
+}
+
+// RBAC returns, as YAML, the least rights that a broker needs for some manifests.
+func RBAC(ctx context.Context, c RBACConfig) ([]byte, error) {
+	name := cmp.Or(c.Name, "reconqd")
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return nil, fmt.Errorf("the name %q must be lower-case letters, digits, '-' and '.'", name)
+	}
+	var subject *rbacv1.Subject
+	if c.ServiceAccount != "" {
+		subject = &rbacv1.Subject{Kind: rbacv1.ServiceAccountKind}
+		subject.Namespace, subject.Name, _ = strings.Cut(c.ServiceAccount, "/")
+		if len(validation.IsDNS1123Label(subject.Namespace))+len(validation.IsDNS1123Subdomain(subject.Name)) > 0 {
+			return nil, fmt.Errorf("the service account %q must be written as namespace/name", c.ServiceAccount)
+		}
+	}
+	queues, err := manifest.Load(c.Manifests)
+	if err != nil {
+		return nil, err
+	}
+
+	var cluster *source.Cluster
+	if c.Cluster != nil {
+		if cluster, err = source.NewCluster(c.Cluster, source.Options{}); err != nil {
+			return nil, err
+		}
+		defer cluster.Close()
+	}
+	needed, err := rights.Needed(queues, func(gvk schema.GroupVersionKind) (source.Resource, bool, error) {
+		if cluster == nil {
+			return source.Resource{}, false, nil
+		}
+		resource, err := cluster.Resolve(ctx, gvk)
+		if errors.Is(err, source.ErrNotServed) {
+			return resource, false, nil
+		}
+		return resource, true, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return needed.YAML(name, subject)
+}
