@@ -11,8 +11,13 @@ import (
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-// progressInterval is how often long work tells its caller how far it has come.
-const progressInterval = 200 * time.Millisecond
+const (
+	// progressInterval is how often long work tells its caller how far it has come.
+	progressInterval = 200 * time.Millisecond
+	// A purge also takes the keys that arrive meanwhile. It gives up after this many
+	// times the queue's size, which takes events that come almost as fast as it drops.
+	purgeBudget = 10
+)
 
 // PauseQueue stops a queue's deliveries on all brokers.
 func (b *Broker) PauseQueue(ctx context.Context, req *pb.PauseQueueRequest) (*pb.PauseQueueResponse, error) {
@@ -108,7 +113,7 @@ func (b *Broker) PurgeQueue(ctx context.Context, req *pb.PurgeQueueRequest, send
 		if err != nil {
 			return false, err
 		}
-		err = inBatches(q.name, stats.Records, func() (int, error) { return q.Purge(ctx) }, func(dropped int) error {
+		err = inBatches(q.name, purgeBudget*(stats.Records+queue.BatchSize), func() (int, error) { return q.Purge(ctx) }, func(dropped int) error {
 			stats, err := q.Stats(ctx)
 			if err != nil {
 				return err
@@ -123,8 +128,8 @@ func (b *Broker) PurgeQueue(ctx context.Context, req *pb.PurgeQueueRequest, send
 	return err
 }
 
-// inBatches repeats a step until it finds no key, or has handled as many as there
-// were to begin with, since a busy queue never runs out.
+// inBatches repeats a step until it finds less than a batch of keys, or has handled
+// the total, since a busy queue may never run out.
 func inBatches(name string, total int, step func() (int, error), report func(done int) error) error {
 	done, reported := 0, time.Now()
 	for done < total {
@@ -132,10 +137,10 @@ func inBatches(name string, total int, step func() (int, error), report func(don
 		if err != nil {
 			return refusal.FromStore(name, err)
 		}
-		if n == 0 {
+		if done += n; n < queue.BatchSize {
 			break
 		}
-		if done += n; time.Since(reported) >= progressInterval {
+		if time.Since(reported) >= progressInterval {
 			if err := report(done); err != nil {
 				return err
 			}

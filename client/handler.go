@@ -87,8 +87,8 @@ type Result struct {
 // The values that [context.Cause] returns for a handler's context.
 var (
 	// ErrLeaseLost means that the lease was refused, or could not be renewed in
-	// time. An error that the handler then returns gives the key back, and does
-	// not add to its failures.
+	// time. An error that the handler then returns gives the key back. If the
+	// lease has expired by then, the expiry counts as a failure.
 	ErrLeaseLost = errors.New("the lease on the key is lost")
 	// ErrRunTimeout means that the run is about to pass the queue's runTimeout.
 	// An error that the handler then returns is a failure.

@@ -138,13 +138,25 @@ func TestKeyNeverRunsTwiceAtOnce(t *testing.T) {
 		s.sleep(4 * heartbeat)
 		equal(s, "runs beside the old one", len(w.runs), 0)
 		equal(s, "renewals of the waiting delivery", st.transcript().renewals[3], 4)
-		equal(s, "credits", st.transcript().credits, 2)
+		// The waiting delivery takes no handler of its own.
+		equal(s, "credits", st.transcript().credits, 3)
 
 		old.finish(errBoom)
 		r := next(s, "run", w.runs)
 		equal(s, "token", r.Token, 3)
 		r.finish(nil)
 		equal(s, "outcomes", st.results(), "a:release a:release a:ack")
+	})
+}
+
+func TestRetryAfterOutlivesACancellation(t *testing.T) {
+	play(t, "a", func(s *scene) {
+		w, st, r := s.start(client.ShutdownGrace(time.Second))
+		w.stop()
+		s.sleep(2 * time.Second)
+		equal(s, "cancelled", r.ctx.Err(), context.Canceled)
+		r.finish(client.RetryAfter(errBoom, time.Minute))
+		equal(s, "hold", st.transcript().outcomes[0].GetNack().GetRetryAfter().AsDuration(), time.Minute)
 	})
 }
 

@@ -119,6 +119,9 @@ func setOutcome(outcome *reconqv1.Outcome, result Result, err, cause error) {
 		outcome.Result = &reconqv1.Outcome_Ack{Ack: &reconqv1.Ack{RequeueAfter: wait(result.RequeueAfter)}}
 	case cause == nil:
 		outcome.Result = nack(err)
+	case !errors.Is(cause, ErrRunTimeout) && nack(err).Nack.GetRetryAfter() != nil:
+		// Whoever asked for the pause does not care why the run was cancelled.
+		outcome.Result = nack(err)
 	case !errors.Is(cause, ErrRunTimeout):
 		// An outage or a shutdown is not the key's fault.
 		outcome.Result = released

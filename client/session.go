@@ -103,7 +103,7 @@ func (w *worker) freeCredits() int {
 	if w.stopping || !w.session.answered {
 		return 0
 	}
-	return max(0, w.concurrency-len(w.leases.held)-len(w.leases.unsent)-w.session.credits)
+	return max(0, w.concurrency-len(w.leases.running)-len(w.leases.unsent)-w.session.credits)
 }
 
 func (w *worker) hasNews() bool {
@@ -187,7 +187,7 @@ func (w *worker) admit(response *reconqv1.WorkResponse, stamp instant) {
 	now := w.now()
 	for _, d := range response.GetDeliveries() {
 		w.session.credits = max(0, w.session.credits-1)
-		if w.stopping || len(w.leases.held) >= w.concurrency {
+		if w.stopping || (len(w.leases.running) >= w.concurrency && w.leases.running[d.GetKey()] == nil) {
 			w.leases.settle(&reconqv1.Outcome{Key: d.GetKey(), Token: d.GetToken(), Result: released})
 			continue
 		}

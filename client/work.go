@@ -17,7 +17,9 @@ const settleTimeout = 3 * time.Second
 
 var errStopping = errors.New("the worker is stopping")
 
-// Work runs the queue's keys through h until ctx ends. No key runs twice at once.
+// Work runs the queue's keys through h until ctx ends. No key runs twice at once in
+// one Work, nor in the whole fleet while handlers return when they are cancelled;
+// [Delivery.Token] can fence off one that does not.
 //
 // It waits for brokers that are away and for a queue that does not exist yet, and
 // moves between brokers without interrupting a run. If a broker refuses it for

@@ -108,7 +108,7 @@ func (d *Dispatcher) Workers() []*pb.Worker {
 func (d *Dispatcher) Run(ctx context.Context) {
 	hints := make(chan struct{}, 1)
 	defer d.Store.Subscribe(d.Name, hints)()
-	defer func() { d.refuse(context.Cause(ctx)) }()
+	defer d.stop(ctx)
 
 	timer := time.NewTimer(0)
 	defer timer.Stop()
@@ -187,14 +187,24 @@ func (d *Dispatcher) fail(ctx context.Context, b *batch, err error, since time.T
 	return since
 }
 
-// refuse ends every stream. What they said and the store has not confirmed, their
-// workers will say again.
+// stop ends the streams, and makes one last attempt to store what they said.
+func (d *Dispatcher) stop(ctx context.Context) {
+	d.refuse(context.Cause(ctx))
+	if b := d.gather(); !b.nothingSaid() {
+		// Should this fail, the workers say it again or the leases expire.
+		_, _ = d.exchange(ctx, b)
+	}
+}
+
+// refuse ends every stream. Their outcomes still go to the store when it answers,
+// since some are releases that no worker knows of. Their renewals do not: the
+// workers may be gone by then.
 func (d *Dispatcher) refuse(err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.refused = err
 	for _, s := range d.sessions {
 		s.end(err)
+		s.renewals = nil
 	}
-	d.sessions, d.turn = nil, 0
 }

@@ -264,6 +264,23 @@ func TestAShortOutageIsRiddenOutAndALongOneEndsTheStreams(t *testing.T) {
 	})
 }
 
+func TestReleasesOutliveALongOutage(t *testing.T) {
+	run(t, queue.DefaultPolicy(), func(f *fixture) {
+		w := f.connect(1)
+		w.deaf.Store(true)
+		f.enqueue(2)
+		w.say(&pb.WorkRequest{Credits: 1})
+		f.q.failure.Store(new(errors.New("connection refused")))
+		w.hangUp()
+		time.Sleep(2 * heartbeat)
+		f.q.failure.Store(nil)
+		time.Sleep(retryInterval)
+		if s := f.stats(); s.Totals.Releases != 1 {
+			t.Errorf("stats = %+v, want the unsent key released", s)
+		}
+	})
+}
+
 func TestAWorkerThatDoesNotListenIsNotRead(t *testing.T) {
 	run(t, queue.DefaultPolicy(), func(f *fixture) {
 		w := f.connect(0)

@@ -17,7 +17,7 @@ func (h *handle) Enqueue(_ context.Context, events []queue.Event, versions []que
 				added[events[i].Key] = true
 			}
 		}
-		if limit := q.spec.Policy.MaxKeys; len(added) > 0 && len(q.records)+len(added) > limit {
+		if limit := q.spec.Policy.MaxKeys; len(added) > 0 && q.size()+len(added) > limit {
 			return fmt.Errorf("%w: maxKeys is %d", queue.ErrFull, limit)
 		}
 		q.raiseVersions(versions)

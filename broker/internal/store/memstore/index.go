@@ -61,6 +61,9 @@ func newIndex() index {
 	}
 }
 
+// size counts the keys that are not absent.
+func (x *index) size() int { return x.waiting.Len() + x.ready.Len() + x.leased.Len() + x.parked.Len() }
+
 // wakeSet returns the set that has the wake times of keys in a state.
 func (x *index) wakeSet(s queue.State) *sortedSet {
 	switch s {

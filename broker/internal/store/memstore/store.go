@@ -181,8 +181,7 @@ func (h *handle) Remove(_ context.Context, ifEmpty bool) (bool, error) {
 	}
 	q.now = queue.TimeOf(h.store.clock())
 	abandoned := q.served.Add(q.spec.Policy.ParkedTTL) <= q.now
-	empty := q.waiting.Len()+q.ready.Len()+q.leased.Len()+q.parked.Len() == 0
-	if len(q.liveReports()) == 0 && (abandoned || (ifEmpty && empty)) {
+	if len(q.liveReports()) == 0 && (abandoned || (ifEmpty && q.size() == 0)) {
 		delete(h.store.queues, h.name)
 		return true, nil
 	}

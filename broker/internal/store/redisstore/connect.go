@@ -32,10 +32,10 @@ func (discard) Printf(context.Context, string, ...any) {}
 // connect returns a client for a redis://, rediss:// or unix:// URL.
 func connect(o Options) (redis.UniversalClient, error) {
 	quietLibrary()
-	opts, err := redis.ParseURL(o.URL)
-	if err != nil && mayShowPassword(o.URL) {
-		return nil, errors.New("the Redis URL is malformed; write it as redis://[user:password@]host:port[/db]")
+	if mayShowPassword(o.URL) {
+		return nil, errors.New("the Redis URL is malformed; write it as redis://[user:password@]host:port[/db], and percent-encode any / ? # or @ in the password")
 	}
+	opts, err := redis.ParseURL(o.URL)
 	if err != nil {
 		return nil, fmt.Errorf("the Redis URL is invalid: %w", err)
 	}
@@ -48,8 +48,12 @@ func connect(o Options) (redis.UniversalClient, error) {
 }
 
 // mayShowPassword says whether an error that quotes a part of the URL could quote
-// the password, because the URL does not parse or has it in the wrong part.
+// the password, because the URL does not parse or has it in the wrong part, which
+// can even be taken for the host.
 func mayShowPassword(rawURL string) bool {
 	u, err := url.Parse(rawURL)
+	if err == nil && u.Scheme == "unix" && u.Host == "" {
+		u.Path = ""
+	}
 	return err != nil || strings.Contains(u.Opaque+u.Path+u.RawQuery+u.Fragment, "@")
 }

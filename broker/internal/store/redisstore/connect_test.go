@@ -56,6 +56,7 @@ func TestOpenRefusesBadOptions(t *testing.T) {
 		// A password that was not escaped ends up in other parts of the URL.
 		{"redis://" + addr + "/" + password + "@" + addr, "", "Redis URL"},
 		{"redis://" + addr + "?" + password + "@" + addr, "", "Redis URL"},
+		{"redis://" + addr + "#" + password + "@" + addr, "", "percent-encode"},
 		{password + ":x@" + addr, "", "Redis URL"},
 	} {
 		s, err := Open(Options{URL: c.url, Prefix: c.prefix})

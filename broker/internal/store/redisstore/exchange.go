@@ -69,12 +69,25 @@ func (q *handle) countNew(ctx context.Context, first, rest []queue.Event) (int, 
 }
 
 func (q *handle) Exchange(ctx context.Context, x queue.Exchange) (queue.Exchanged, error) {
-	r, err := q.run(ctx, q.store.scripts.exchange, packExchange(&x))
+	if err := q.recoverLost(ctx); err != nil {
+		return queue.Exchanged{}, err
+	}
+	l := q.takeLane()
+	r, err := q.runOn(ctx, l, q.store.scripts.exchange, packExchange(&x))
+	if err != nil && len(x.Takers) > 0 {
+		q.lose(lostCall{l, len(x.Renewals)})
+	} else {
+		q.returnLane(l)
+	}
 	if err != nil {
 		return queue.Exchanged{}, err
 	}
+	return r.exchanged(len(x.Renewals)), r.err
+}
+
+func (r *reader) exchanged(renewals int) queue.Exchanged {
 	var out queue.Exchanged
-	for range x.Renewals {
+	for range renewals {
 		out.Renewed = append(out.Renewed, r.term())
 	}
 	for _, settled := range []byte(r.text()) {
@@ -92,7 +105,7 @@ func (q *handle) Exchange(ctx context.Context, x queue.Exchange) (queue.Exchange
 		out.Versions = append(out.Versions, queue.ReadVersion{Resource: r.text(), Version: r.text()})
 	}
 	slices.SortFunc(out.Versions, func(a, b queue.ReadVersion) int { return strings.Compare(a.Resource, b.Resource) })
-	return out, r.err
+	return out
 }
 
 func packExchange(x *queue.Exchange) writer {

@@ -25,6 +25,7 @@ type handle struct {
 
 	mu   sync.Mutex
 	idle []*lane
+	lost []lostCall
 }
 
 // lane carries one call at a time, and lets a script know a replay when it sees
@@ -52,24 +53,35 @@ func (q *handle) returnLane(l *lane) {
 	q.idle = append(q.idle, l)
 }
 
-func (q *handle) runOnce(ctx context.Context, script *redis.Script, args writer) (*reader, error) {
-	l := q.takeLane()
-	defer q.returnLane(l)
-	l.serial++
+// send calls a script under the lane's current number. On an error the reader is empty.
+func (q *handle) send(ctx context.Context, l *lane, script *redis.Script, args writer) (*reader, error) {
 	result, err := script.Run(ctx, q.store.client, l.keys, l.serial, q.store.hintChannel(), q.hint, []byte(args)).Text()
 	return &reader{rest: result}, explain(err)
 }
 
+func (q *handle) runOnce(ctx context.Context, script *redis.Script, args writer) (*reader, error) {
+	l := q.takeLane()
+	defer q.returnLane(l)
+	l.serial++
+	return q.send(ctx, l, script, args)
+}
+
 // run calls a script, first putting the spec back if Redis has lost the queue.
-// On an error the reader is empty.
 func (q *handle) run(ctx context.Context, script *redis.Script, args writer) (*reader, error) {
-	r, err := q.runOnce(ctx, script, args)
+	l := q.takeLane()
+	defer q.returnLane(l)
+	return q.runOn(ctx, l, script, args)
+}
+
+func (q *handle) runOn(ctx context.Context, l *lane, script *redis.Script, args writer) (*reader, error) {
+	l.serial++
+	r, err := q.send(ctx, l, script, args)
 	if spec := q.spec.Load(); spec != nil && errors.Is(err, queue.ErrNoQueue) {
 		q.store.log.Warn("Redis has lost the queue; restoring its spec", "queue", q.name)
 		if _, err := q.configure(ctx, *spec); err != nil {
 			return r, err
 		}
-		return q.runOnce(ctx, script, args)
+		return q.send(ctx, l, script, args)
 	}
 	return r, err
 }

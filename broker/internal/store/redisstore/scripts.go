@@ -22,7 +22,7 @@ const (
 // scripts has one script for each file in lua/ops.
 type scripts struct {
 	configure, report, remove, pause, command, purge      *redis.Script
-	enqueue, exchange                                     *redis.Script
+	enqueue, exchange, fence                              *redis.Script
 	apply, positions, forget, startResync, continueResync *redis.Script
 	spec, listReports, missing, get, list, stats          *redis.Script
 }
@@ -56,6 +56,7 @@ func loadScripts(clock string) *scripts {
 		purge:     build(writes, "purge", exists, lane, records),
 
 		enqueue:  build(grows, "enqueue", exists, lane, records, events, versions),
+		fence:    build(writes, "fence", lane),
 		exchange: build(writes, "exchange", exists, lane, records, versions, []string{"pick", "limits"}),
 
 		apply:          build(grows, "apply", exists, lane, records, events, progress),

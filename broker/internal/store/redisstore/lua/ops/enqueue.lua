@@ -11,7 +11,11 @@ if reserve >= 0 then
   for _, raw in pairs(records) do
     if not raw then added = added + 1 end
   end
-  if added > 0 and call('HLEN', RECORDS) + added > meta.max_keys then return redis.error_reply('FULL ' .. meta.max_keys) end
+  if added > 0 and call('HLEN', RECORDS) + added > meta.max_keys then
+    -- Absent keys that are kept a while do not count.
+    for _, set in ipairs({WAITING, READY, LEASED, PARKED}) do added = added + call('ZCARD', set) end
+    if added > meta.max_keys then return redis.error_reply('FULL ' .. meta.max_keys) end
+  end
 end
 raise_versions(versions)
 accept_events(keys)
