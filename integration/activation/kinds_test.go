@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reconq/reconq/integration/internal/rig"
+	"github.com/reconq/reconq/integration/internal/rig/history"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
@@ -124,6 +125,45 @@ func TestAnOptionalWatchIsPendingAlone(t *testing.T) {
 		q.WaitEmpty()
 		gadgets.remove()
 		q.WaitEnd(maps.Key(round), 2)
+	}
+	equal(t, "what the worker was told", worker.statuses(), []string{"Active"})
+}
+
+func TestAViaKindIsIgnoredUntilItIsServed(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	gadgets, maps, widgets := newCRD(t, r), r.Objects(rig.ConfigMap), r.Objects(rig.Widget)
+	via := fmt.Sprintf("map: {owner: {}, via: [{apiVersion: %s, kind: Gadget}]}", gadgets.Kind.APIVersion)
+	b := r.StartBroker(rig.Manifest("q", "for: "+maps.Source(), "watches: ["+watchOf(widgets, via)+"]"))
+	q := r.Queue("q", b)
+	q.Work(rig.Ack)
+	waitQueue(q, active, "")
+	worker := openStream(t, b, "q")
+	top := maps.Create("top")
+	q.Quiesce(maps)
+
+	createOwned(widgets, "grandchild", gadgets.Kind, "middle")
+	createOwned(widgets, "child", rig.ConfigMap, "parent")
+	q.WaitEnd(maps.Key("parent"), 1)
+	equal(t, "state of the watch", watchNamed(q.WaitEmpty(), "widget").GetState(), watchActive)
+	equal(t, "runs without the via kind", q.Runs().Keys(), []string{top, maps.Key("parent")})
+
+	gadgets.install()
+	createOwned(gadgets.Objects, "middle", rig.ConfigMap, "top")
+	q.WaitEnd(top, 2)
+	// That run may have come from the resync, before the broker saw the middle's owner.
+	rig.Eventually(t, func(context.Context) error {
+		widgets.Touch("grandchild")
+		if len(q.Runs().Of(top).Where(func(r history.Run) bool { return r.Cause.Object == widgets.Key("grandchild") })) == 0 {
+			return fmt.Errorf("no change of the grandchild has run %s", top)
+		}
+		return nil
+	})
+
+	gadgets.remove()
+	for i := range 3 {
+		widgets.Touch("child")
+		q.WaitEnd(maps.Key("parent"), i+2)
 	}
 	equal(t, "what the worker was told", worker.statuses(), []string{"Active"})
 }

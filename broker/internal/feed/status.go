@@ -35,6 +35,15 @@ type obstacle struct {
 
 var stillListing = &obstacle{reasonStarting, "the first list is under way"}
 
+// definite says whether the cluster has said no, as opposed to not answering.
+func (o *obstacle) definite() bool {
+	switch o.reason {
+	case reasonStarting, source.ReasonUnreachable, source.ReasonSilent, source.ReasonUnauthorized, source.ReasonThrottled, source.ReasonServerError:
+		return false
+	}
+	return true
+}
+
 func (k *kind) obstacle() *obstacle {
 	switch {
 	case k.bound:
@@ -58,11 +67,17 @@ func sourceObstacle(status source.Status, listed bool) *obstacle {
 	return nil
 }
 
+// obstacle ignores a via kind that is not served, whether discovery or a source says so.
 func (in *input) obstacle() *obstacle {
+	o := in.firstObstacle()
+	if o != nil && in.Via && o.reason == source.ReasonNotServed {
+		return nil
+	}
+	return o
+}
+
+func (in *input) firstObstacle() *obstacle {
 	if o := in.kind.obstacle(); o != nil {
-		if in.Via && o.reason == source.ReasonNotServed {
-			return nil
-		}
 		return o
 	}
 	for _, s := range in.streams {
@@ -106,7 +121,7 @@ func (w *watch) fail(err error) {
 // obstacle prefers a definite answer to the lack of one.
 func (w *watch) obstacle() (found *obstacle) {
 	for _, in := range w.inputs {
-		if o := in.obstacle(); o != nil && (found == nil || found == stillListing) {
+		if o := in.obstacle(); o != nil && (found == nil || found == stillListing || (o.definite() && !found.definite())) {
 			found = o
 		}
 	}
@@ -157,9 +172,14 @@ func (w *watch) describe(o *obstacle) *pb.Watch {
 // assess works out the state of the queue and its watches, and publishes it.
 func (f *Feed) assess() {
 	status := active
-	hold := func(reason, format string, args ...any) {
-		if status == active || (status.GetReason() == reasonStarting && reason != reasonStarting) {
-			status = pending(reason, format, args...)
+	current, _ := f.Describe()
+	hold := func(o *obstacle, format string, args ...any) {
+		// An active queue does not stop for the first list of a via kind that has appeared.
+		if current == active && !o.definite() {
+			return
+		}
+		if status == active || (status.GetReason() == reasonStarting && o.reason != reasonStarting) {
+			status = pending(o.reason, format, args...)
 		}
 	}
 	descriptions := make([]*pb.Watch, len(f.watches))
@@ -167,12 +187,12 @@ func (f *Feed) assess() {
 		o := w.obstacle()
 		descriptions[i] = w.describe(o)
 		if o != nil && (!w.inputs[0].Optional || (f.awaits(w, o) && !f.wasActive)) {
-			hold(o.reason, "watch %q: %s", w.inputs[0].Watch, o.message)
+			hold(o, "watch %q: %s", w.inputs[0].Watch, o.message)
 		}
 	}
 	for _, r := range f.requirements {
 		if o := r.obstacle(); o != nil {
-			hold(o.reason, "%s", o.message)
+			hold(o, "%s", o.message)
 		}
 	}
 	f.wasActive = f.wasActive || status == active
