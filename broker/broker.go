@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -83,6 +84,8 @@ type Broker struct {
 	// name tells this broker from others, also on the same host.
 	name  string
 	store queue.Store
+	// wasReady says that Ready has returned nil.
+	wasReady atomic.Bool
 
 	clusterMu sync.Mutex
 	cluster   *source.Cluster
@@ -183,7 +186,8 @@ func (b *Broker) Drain() {
 }
 
 // Ready says why the broker should not be sent work: it is starting or stopping,
-// or cannot reach its store. A pending queue is no such reason. It does no I/O.
+// or cannot reach its store. A pending queue is no such reason, nor is one that
+// starts after the broker was ready. It does no I/O.
 func (b *Broker) Ready() error {
 	b.mu.RLock()
 	started, draining := b.queues != nil, b.draining
@@ -195,10 +199,16 @@ func (b *Broker) Ready() error {
 		return errStarting
 	}
 	for _, q := range b.served() {
-		if err := q.Ready(); err != nil {
+		if err := q.Reachable(); err != nil {
+			return err
+		}
+		// An edit or a new CRD starts a queue on all brokers at once, and the other
+		// queues must stay in service.
+		if err := q.Started(); err != nil && !b.wasReady.Load() {
 			return err
 		}
 	}
+	b.wasReady.Store(true)
 	return nil
 }
 

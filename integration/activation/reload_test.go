@@ -3,6 +3,7 @@ package activation
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -135,6 +136,26 @@ func TestAQueueIsAddedAndChanged(t *testing.T) {
 	q.WaitCounts(rig.Counts{Waiting: 1})
 	equal(t, "runs", slices.Sorted(slices.Values(q.Runs().Keys())), append([]string{created}, keys...))
 	undisturbed()
+}
+
+// All brokers load an edit at about the same time, so their Service would lose them all.
+func TestAQueueThatIsSlowToStartAfterAnEditLeavesItsBrokerReady(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	proxy := r.Proxy(r.Cluster.Addr)
+	kubeconfig, err := r.Cluster.WriteKubeconfig(r.Cluster.ConfigVia(proxy.Addr))
+	rig.Must(t, err)
+	b := r.StartBroker(rig.Manifest("old"), "--kubeconfig", kubeconfig)
+	q := r.Queue("q", b)
+
+	proxy.BlackHole()
+	edit(t, b, rig.Manifest("old")+rig.Manifest("q", "for: "+r.Objects(rig.ConfigMap).Source()))
+	waitQueue(q, pending, "Starting")
+	if code, body := b.Get("/readyz"); code != http.StatusOK {
+		t.Errorf("/readyz answers %d: %s", code, body)
+	}
+	proxy.Heal()
+	waitQueue(q, active, "")
 }
 
 // The objects are deleted at once, so that no resync can make up for a lost event.

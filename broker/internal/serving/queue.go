@@ -161,12 +161,22 @@ func (q *Queue) Usable() error {
 	return nil
 }
 
-// Ready says why the queue keeps its broker from being ready.
-func (q *Queue) Ready() error {
+// Reachable says why the last call to the store did not reach it.
+func (q *Queue) Reachable() error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	// One queue in a newer format must not take the others out of service.
+	if q.troubleLogged && errors.Is(q.trouble, refusal.ErrUnavailable) {
+		return q.trouble
+	}
+	return nil
+}
+
+// Started says which first answer the queue still waits for.
+func (q *Queue) Started() error {
 	q.mu.Lock()
 	trouble := q.trouble
 	q.mu.Unlock()
-	// One queue in a newer format must not take the others out of service.
 	if errors.Is(trouble, refusal.ErrUnavailable) {
 		return trouble
 	}
