@@ -23,31 +23,33 @@ func (f *Feed) commit(ctx context.Context, s *stream) (moved bool, err error) {
 	}
 
 	if answer.Verdict != queue.Lagging {
-		w.laggingSince = time.Time{}
+		w.laggingSince, m.lookups = time.Time{}, nil
 	}
 	switch answer.Verdict {
 	case queue.Accepted:
 		if b.Pass.More && (b.Source == "" || queue.CompareVersions(answer.Checkpoint, b.To) < 0) {
-			m.after = b.Events[len(b.Events)-1].Key
+			w.after = b.Events[len(b.Events)-1].Key
 			return true, nil
 		}
 		f.advance(s, w, answer.Checkpoint)
 		return true, nil
 	case queue.Elsewhere:
-		m.after = answer.After
+		w.after = answer.After
 		return true, nil
 	case queue.Diverged:
-		if !w.gap {
-			f.log.Warn("the store has lost writes; resuming from its checkpoint", "source", s.id, "checkpoint", answer.Checkpoint, "had", s.position)
+		if queue.CompareVersions(answer.Checkpoint, s.position) < 0 {
+			f.resume(s, answer.Checkpoint)
+		} else {
+			// Another broker has closed the gap, or a part of it.
+			f.subscribe(s, answer.Checkpoint)
 		}
-		f.subscribe(s, answer.Checkpoint)
 		return true, nil
 	case queue.Lagging:
 		w.next = nil
-		if !w.gap {
+		if !w.gap && s.position != answer.Checkpoint {
 			// What another broker has applied meanwhile needs no mapping.
 			s.position = answer.Checkpoint
-			w.changes = s.unapplied(w.changes)
+			w.changes, w.after = s.unapplied(w.changes), ""
 		}
 		return false, f.lag(ctx, s, w)
 	default:
@@ -55,13 +57,12 @@ func (f *Feed) commit(ctx context.Context, s *stream) (moved bool, err error) {
 	}
 }
 
-// mapWork maps the first part of some work, unless an index that it needs is still
-// being listed.
+// mapWork maps the first part of some work, unless it has to wait for an index.
 func (f *Feed) mapWork(s *stream, w *work) bool {
 	var lookups []queue.Position
 	if len(w.changes) > 0 {
 		for _, in := range f.lookupsOf(s) {
-			if in.listing() {
+			if f.awaitsIndex(in) {
 				return false
 			}
 			lookups = append(lookups, in.positions()...)
@@ -73,14 +74,31 @@ func (f *Feed) mapWork(s *stream, w *work) bool {
 		w.next = mapChanges(s, w)
 	}
 	w.next.lookups = lookups
-	w.next.prepare()
+	if len(w.next.events) > queue.BatchSize {
+		w.next.makePass()
+	} else {
+		w.after = ""
+	}
 	return true
 }
 
+// awaitsIndex says whether mapping waits for an input to be listed. The queue is
+// pending meanwhile, unless the input is optional. Then the other watches of a stream
+// go on without it before long, and its first list makes up for that with a resync.
+func (f *Feed) awaitsIndex(in *input) bool {
+	if in.Optional {
+		return in.listing() && time.Since(f.started) < optionalPatience
+	}
+	if !in.kind.bound {
+		return !in.kind.notServed()
+	}
+	return slices.ContainsFunc(in.streams, func(s *stream) bool { return !s.listed })
+}
+
 func (f *Feed) batch(s *stream, w *work, m *mapped) queue.Batch {
-	b := queue.Batch{Revision: f.revision.Load(), Gap: w.gap, Lookups: m.lookups, Pass: queue.Pass{After: m.after}}
-	b.Events, b.Pass.More = m.chunk()
-	if w.gap && f.hasFor() {
+	b := queue.Batch{Revision: f.revision.Load(), Gap: w.gap, Lookups: m.lookups, Pass: queue.Pass{After: w.after}}
+	b.Events, b.Pass.More = m.chunk(w.after)
+	if w.gap {
 		b.Resync = queue.ResyncNow
 	} else if m.resync {
 		b.Resync = queue.ResyncSoon
@@ -114,7 +132,7 @@ func (f *Feed) advance(s *stream, w *work, checkpoint string) {
 		r.in.watch.fail(r.err)
 	}
 	s.position = checkpoint
-	w.changes, w.next = s.unapplied(w.changes[w.next.changes:]), nil
+	w.changes, w.next, w.after = s.unapplied(w.changes[w.next.changes:]), nil, ""
 	if len(w.changes) == 0 {
 		s.work = nil
 	}

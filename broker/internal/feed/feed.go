@@ -73,6 +73,8 @@ type Feed struct {
 	wasActive    bool
 	// resync is the one under way, as far as this feed knows and may continue it.
 	resync queue.Resync
+	// listing stands in for the `for` objects during a resync of a queue that has none.
+	listing *listing
 
 	mu           sync.Mutex
 	status       *pb.QueueStatus
@@ -145,6 +147,7 @@ func (f *Feed) run(ctx context.Context) {
 		for _, k := range f.kinds {
 			k.unbind()
 		}
+		f.listing.close()
 	}()
 	timer := time.NewTimer(0)
 	defer timer.Stop()

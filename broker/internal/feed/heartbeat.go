@@ -2,6 +2,7 @@ package feed
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/reconq/reconq/broker/internal/queue"
@@ -11,8 +12,12 @@ import (
 const (
 	// probeInterval spaces the checks for a restored etcd, which cost a list each.
 	probeInterval = 30 * time.Second
-	// lagPatience is how long another broker has to map what this one cannot.
-	lagPatience = 5 * time.Second
+	// giveUpAfter is how long a checkpoint is left to other brokers, and to a kind
+	// that has only just appeared, before a feed that cannot use it drops it.
+	giveUpAfter = time.Second
+	// markerSuffix names the checkpoint of a source whose versions have no order. It
+	// never moves, and is there so that its loss can be noticed.
+	markerSuffix = "#listed"
 )
 
 // heartbeat compares each stream with its checkpoint, and learns of a resync.
@@ -23,16 +28,13 @@ func (f *Feed) heartbeat(ctx context.Context) error {
 	}
 	f.resync = at.Resync
 	for s := range f.streams() {
-		checkpoint := at.Checkpoints[s.id]
-		switch {
-		case s.sub == nil:
-			f.subscribe(s, checkpoint)
-		case queue.CompareVersions(checkpoint, s.position) < 0:
-			f.log.Warn("the store has lost writes; resuming from its checkpoint", "source", s.id, "checkpoint", checkpoint, "had", s.position)
-			f.subscribe(s, checkpoint)
-		case queue.Ordered(s.indexed) && queue.CompareVersions(s.indexed, checkpoint) < 0 && time.Now().After(s.probeAt):
-			s.probeAt = time.Now().Add(probeInterval)
-			f.running.Go(func() { f.probe(ctx, s, checkpoint) })
+		if err := f.check(ctx, s, at.Checkpoints); err != nil {
+			return err
+		}
+	}
+	for _, k := range f.kinds {
+		if err := f.retire(ctx, k, at.Checkpoints); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -43,91 +45,129 @@ func (f *Feed) positions(ctx context.Context) (queue.Positions, error) {
 	for _, in := range f.inputs {
 		ids = append(ids, in.sourceIDs()...)
 	}
+	for s := range f.streams() {
+		if s.unordered() {
+			ids = append(ids, s.id+markerSuffix)
+		}
+	}
 	return f.store.Positions(ctx, ids)
+}
+
+func (s *stream) unordered() bool { return s.listed && !queue.Ordered(s.indexed) }
+
+func (f *Feed) check(ctx context.Context, s *stream, checkpoints map[string]string) error {
+	checkpoint := checkpoints[s.id]
+	switch {
+	case s.sub == nil:
+		f.subscribe(s, checkpoint)
+	case s.wentBack:
+		if err := f.forgetRestored(ctx, s, checkpoint); err != nil {
+			return err
+		}
+		f.subscribe(s, "")
+	case queue.CompareVersions(checkpoint, s.position) < 0:
+		f.resume(s, checkpoint)
+	case s.unordered() && checkpoints[s.id+markerSuffix] == "":
+		_, err := f.store.Apply(ctx, queue.Batch{Revision: f.revision.Load(), Source: s.id + markerSuffix, To: "1", Gap: true, Resync: queue.ResyncNow})
+		return err
+	case queue.Ordered(s.indexed) && queue.CompareVersions(s.indexed, checkpoint) < 0 && (s.probeFailed.Swap(false) || time.Now().After(s.probeAt)):
+		s.probeAt = time.Now().Add(probeInterval)
+		f.running.Go(func() { s.probeFailed.Store(f.probe(ctx, s, checkpoint) != nil) })
+	}
+	return nil
+}
+
+// resume takes a stream back to a checkpoint that is behind it.
+func (f *Feed) resume(s *stream, checkpoint string) {
+	f.log.Warn("the store's checkpoint went back, as after a loss of writes; resuming from it", "source", s.id, "checkpoint", checkpoint, "had", s.position)
+	f.subscribe(s, checkpoint)
 }
 
 // probe drops a checkpoint that is ahead of the cluster, as after a restore of etcd;
 // until the cluster passed it, every event would count as applied. A stream that is
 // behind proves nothing. A consistent list, begun after the checkpoint was read, does.
-func (f *Feed) probe(ctx context.Context, s *stream, checkpoint string) {
+func (f *Feed) probe(ctx context.Context, s *stream, checkpoint string) error {
 	current, err := f.cluster.CurrentVersion(ctx, s.scope)
 	if err != nil || !queue.Ordered(current) || queue.CompareVersions(current, checkpoint) >= 0 {
-		return
+		return err
 	}
-	f.log.Warn("the cluster is behind the checkpoint, as after a restore of etcd; resyncing", "source", s.id, "checkpoint", checkpoint, "cluster", current)
-	// Should this fail, the next probe finds the same.
-	_ = f.store.Forget(ctx, queue.Position{Source: s.id, Version: checkpoint}, s.scope.Resource.GroupResource())
-	f.Refresh()
+	defer f.Refresh()
+	return f.forgetRestored(ctx, s, checkpoint)
+}
+
+func (f *Feed) forgetRestored(ctx context.Context, s *stream, checkpoint string) error {
+	f.log.Warn("the cluster went back in time, as after a restore of etcd; resyncing", "source", s.id, "checkpoint", checkpoint)
+	return f.store.Forget(ctx, queue.Position{Source: s.id, Version: checkpoint}, s.scope.Resource.GroupResource())
+}
+
+// retire drops the checkpoints of a kind that is no longer served. Its objects went
+// with it, and unless the feed saw them go, that is a gap.
+func (f *Feed) retire(ctx context.Context, k *kind, checkpoints map[string]string) error {
+	var ids []string
+	for _, in := range k.inputs {
+		ids = append(ids, in.sourceIDs()...)
+	}
+	if !k.notServed() || !slices.ContainsFunc(ids, func(id string) bool { return checkpoints[id] != "" }) {
+		k.orphanedSince = time.Time{}
+		return nil
+	}
+	if !overdue(&k.orphanedSince) {
+		return nil
+	}
+	// Without the `for` kind there is nothing to resync, and its return is a gap too.
+	if !k.emptied && !k.inputs[0].For {
+		if err := f.store.StartResync(ctx); err != nil {
+			return err
+		}
+	}
+	return f.forget(ctx, ids, checkpoints)
 }
 
 // lag handles work that the store refused because an index is behind. That mends
-// itself while the index is being watched, or while any other broker can do the
-// work. Failing both, as when a kind was removed for good, the index's checkpoint is
-// given up. That lets the work through, and makes a gap of the kind's return.
+// itself, or else the queue is pending, unless the index is an optional watch's and
+// cannot be had. If no other broker does the work either, that index's checkpoint is
+// given up, which lets the work through and makes a gap of the index's return.
 func (f *Feed) lag(ctx context.Context, s *stream, w *work) error {
-	if w.laggingSince.IsZero() {
-		w.laggingSince = time.Now()
-	}
-	if time.Since(w.laggingSince) < lagPatience {
+	if !overdue(&w.laggingSince) {
 		return nil
 	}
-	w.laggingSince = time.Now()
 	var stuck []string
 	for _, in := range f.lookupsOf(s) {
-		if !in.watching() {
-			stuck = append(stuck, in.sourceIDs()...)
+		for i, id := range in.sourceIDs() {
+			if in.Optional && !in.kind.notServed() && (!in.kind.bound || in.streams[i].unavailable()) {
+				stuck = append(stuck, id)
+			}
 		}
+	}
+	if len(stuck) == 0 {
+		return nil
 	}
 	at, err := f.positions(ctx)
 	if err != nil {
 		return err
 	}
-	for _, id := range stuck {
-		if checkpoint := at.Checkpoints[id]; checkpoint != "" {
-			f.log.Warn("giving up the checkpoint of a source that cannot be watched; its return will resync", "source", id)
-			if err := f.store.Forget(ctx, queue.Position{Source: id, Version: checkpoint}, ""); err != nil {
-				return err
-			}
+	return f.forget(ctx, stuck, at.Checkpoints)
+}
+
+func (s *stream) unavailable() bool { return !s.listed || s.sub.Status().State == source.Refused }
+
+func (f *Feed) forget(ctx context.Context, ids []string, checkpoints map[string]string) error {
+	for _, id := range ids {
+		if checkpoints[id] == "" {
+			continue
+		}
+		f.log.Info("dropping the checkpoint of a source that cannot be watched; its return will resync", "source", id)
+		if err := f.store.Forget(ctx, queue.Position{Source: id, Version: checkpoints[id]}, ""); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// continueResync applies the next chunk of the resync under way, and reports whether
-// it did. It waits for every gap to be in the store, as each would start it anew.
-func (f *Feed) continueResync(ctx context.Context) (moved bool, err error) {
-	if f.resync.ID == 0 || !f.settled() {
-		return false, nil
+// overdue says whether giveUpAfter has passed since a time, which it sets if need be.
+func overdue(since *time.Time) bool {
+	if since.IsZero() {
+		*since = time.Now()
 	}
-	chunk := queue.ResyncChunk{Revision: f.revision.Load(), From: f.resync, Keys: f.mapper.KeysAfter(f.resync.After, queue.BatchSize)}
-	chunk.More = len(chunk.Keys) == queue.BatchSize
-	if f.hasFor() {
-		chunk.Lookups = f.watches[0].inputs[0].positions()
-	}
-	at, verdict, err := f.store.ContinueResync(ctx, chunk)
-	if err != nil {
-		return false, err
-	}
-	if moved = verdict == queue.Accepted; !moved {
-		// Leave it to the broker that is ahead, until the next heartbeat.
-		at = queue.Resync{}
-	}
-	f.resync = at
-	return moved, nil
-}
-
-// settled says whether every watch has either caught up or cannot.
-func (f *Feed) settled() bool {
-	for _, w := range f.watches {
-		obstacle := w.obstacle()
-		if obstacle != nil && (w.inputs[0].For || f.awaits(w, obstacle)) {
-			return false
-		}
-	}
-	for s := range f.streams() {
-		if s.caughtUpOnce && !s.caughtUp && s.sub.Status().State == source.Watching {
-			return false
-		}
-	}
-	return true
+	return time.Since(*since) >= giveUpAfter
 }

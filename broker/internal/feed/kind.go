@@ -31,7 +31,13 @@ type kind struct {
 	// is the last answer.
 	answers chan resolution
 	err     error
+	// emptied says that the feed saw every object deleted before the kind went.
+	emptied bool
+	// orphanedSince is since when the kind has had a checkpoint and not been served.
+	orphanedSince time.Time
 }
+
+func (k *kind) notServed() bool { return !k.bound && errors.Is(k.err, source.ErrNotServed) }
 
 type resolution struct {
 	resource source.Resource
@@ -93,7 +99,8 @@ func (f *Feed) streams() iter.Seq[*stream] {
 // bindKinds follows the kinds as they come and go, and reports whether one came.
 func (f *Feed) bindKinds(ctx context.Context) (bound bool) {
 	for _, k := range f.kinds {
-		if k.bound && k.removed() {
+		if k.bound && k.removed() && !slices.ContainsFunc(k.streams, f.undrained) {
+			k.emptied = !slices.ContainsFunc(k.streams, func(s *stream) bool { return !s.caughtUp || s.sub.Status().Objects > 0 })
 			// It may come back with another scope or subresources.
 			k.unbind()
 			k.err = source.ErrNotServed
@@ -147,10 +154,13 @@ func (k *kind) removed() bool {
 		slices.ContainsFunc(k.requirements, func(r *requirement) bool { return gone(r.sub) })
 }
 
+// undrained says whether a stream still has changes for the store.
+func (f *Feed) undrained(s *stream) bool { return f.read(s) || s.work != nil }
+
 // bind gives the kind one stream for each scope that its inputs read. The next
 // heartbeat subscribes them.
 func (f *Feed) bind(k *kind, resource source.Resource) {
-	k.bound, k.answers = true, nil
+	k.bound, k.answers, k.emptied = true, nil, false
 	for _, in := range k.inputs {
 		in.Bind(resource)
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/reconq/reconq/broker/internal/manifest"
 	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/rule"
-	"github.com/reconq/reconq/broker/internal/source"
 )
 
 // mapped is the events of the first changes of some work. It is one batch or, if
@@ -17,10 +16,11 @@ type mapped struct {
 	changes int
 	to      string
 	events  []queue.Event
+	// lookups are the versions of the indexes that mapped them. Once the store has
+	// found those fresh enough, a change that they lack is applied later than these
+	// changes happened and so covers them, and they need no further check.
 	lookups []queue.Position
 	resync  bool
-	// after is the last key of the pass that the store has.
-	after string
 	// results wait to be counted until the store has accepted the events.
 	results []result
 }
@@ -67,13 +67,6 @@ func mapChanges(s *stream, w *work) *mapped {
 func mapGap(s *stream, w *work) *mapped {
 	m := &mapped{changes: len(w.changes), to: w.version}
 	for _, in := range s.inputs {
-		for _, o := range w.unchanged {
-			r := in.MapListed(source.Change{New: o, Version: w.version})
-			for i, e := range r.Events {
-				r.Events[i] = queue.ResyncEvent(e.Key)
-			}
-			m.add(in, r)
-		}
 		for _, c := range w.changes {
 			m.add(in, in.MapListed(c))
 		}
@@ -89,11 +82,8 @@ func mapGap(s *stream, w *work) *mapped {
 	return m
 }
 
-// prepare puts the events of a pass in order of key, and leaves out repeats.
-func (m *mapped) prepare() {
-	if len(m.events) <= queue.BatchSize {
-		return
-	}
+// makePass puts the events in order of key, and leaves out repeats.
+func (m *mapped) makePass() {
 	slices.SortStableFunc(m.events, func(a, b queue.Event) int { return strings.Compare(a.Key, b.Key) })
 	// What is left of a key's events is bounded by the queue's triggers, so it fits
 	// a batch even if thousands of objects changed.
@@ -106,12 +96,12 @@ func (m *mapped) prepare() {
 	})
 }
 
-// chunk returns the next batch of events, and whether more follow. It does not
+// chunk returns the batch of events that follows a key, and whether more follow. It does not
 // part the events of one key, since the pass continues after that key.
-func (m *mapped) chunk() (events []queue.Event, more bool) {
+func (m *mapped) chunk(after string) (events []queue.Event, more bool) {
 	events = m.events
-	if m.after != "" {
-		first, _ := slices.BinarySearchFunc(events, m.after+"\x00", func(e queue.Event, key string) int { return strings.Compare(e.Key, key) })
+	if after != "" {
+		first, _ := slices.BinarySearchFunc(events, after+"\x00", func(e queue.Event, key string) int { return strings.Compare(e.Key, key) })
 		events = events[first:]
 	}
 	if len(events) <= queue.BatchSize {

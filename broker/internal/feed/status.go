@@ -96,12 +96,6 @@ func (in *input) listing() bool {
 	return in.obstacle() == stillListing && (!in.kind.bound || slices.ContainsFunc(in.streams, func(s *stream) bool { return !s.listed }))
 }
 
-func (in *input) watching() bool {
-	return in.kind.bound && !slices.ContainsFunc(in.streams, func(s *stream) bool {
-		return s.sub != nil && (s.sub.Status().State == source.Retrying || s.sub.Status().State == source.Refused)
-	})
-}
-
 // watch is the `for` kind or an entry of spec.watches. Its first input is its own
 // kind, and the others are its via kinds.
 type watch struct {
@@ -162,7 +156,8 @@ func (w *watch) describe(o *obstacle) *pb.Watch {
 	if o != nil {
 		d.State, d.Reason = pb.WatchState_WATCH_STATE_PENDING, o.reason
 		if o != stillListing {
-			w.lastError = o.message
+			d.LastError = queue.CleanError(o.message)
+			return d
 		}
 	}
 	d.LastError = queue.CleanError(w.lastError)

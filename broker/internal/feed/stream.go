@@ -2,6 +2,7 @@ package feed
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/reconq/reconq/broker/internal/queue"
@@ -27,8 +28,20 @@ type stream struct {
 	lastError              string
 	// work is what was read and is not in the store yet.
 	work *work
-	// probeAt is the soonest time to ask again whether the cluster went back in time.
-	probeAt time.Time
+	// deletes were known to work that was given up. They go into the next gap, should
+	// the history that has them be gone.
+	deletes deletes
+	// probeAt is the soonest time to ask again whether the cluster went back in time,
+	// and wentBack says that it did.
+	probeAt     time.Time
+	probeFailed atomic.Bool
+	wentBack    bool
+}
+
+// deletes are objects that have gone. Of some `for` objects only the key is known.
+type deletes struct {
+	changes  []source.Change
+	vanished []string
 }
 
 // work is the rest of one update.
@@ -39,13 +52,12 @@ type work struct {
 	// version of any object in it.
 	gap    bool
 	newest string
-	// vanished has the keys of `for` objects that went in a gap, when their last
-	// state is not known.
+	// vanished is as in deletes.
 	vanished []string
-	// unchanged is the rest of that list, for a queue that has no `for` kind to resync.
-	unchanged []*source.Object
 	// next is the first of the changes, mapped.
 	next *mapped
+	// after is the last key that the store has, if next is a pass.
+	after string
 	// laggingSince is since when the store has refused the work for its lookups.
 	laggingSince time.Time
 }
@@ -57,7 +69,10 @@ func (f *Feed) subscribe(s *stream, checkpoint string) {
 		defer old.Close()
 	}
 	s.sub = f.cluster.Subscribe(s.scope, source.SubscribeOptions{Full: s.full, From: checkpoint, Wake: f.wake})
-	s.position, s.work, s.caughtUp = checkpoint, nil, false
+	if w := s.work; w != nil {
+		s.deletes = deletes{slices.DeleteFunc(w.changes, func(c source.Change) bool { return c.New != nil }), w.vanished}
+	}
+	s.position, s.work, s.caughtUp, s.wentBack = checkpoint, nil, false, false
 }
 
 // applied says whether the store is known to have the changes up to a version.
@@ -73,12 +88,16 @@ func (s *stream) unapplied(changes []source.Change) []source.Change {
 // read indexes the stream's next update and makes it the stream's work, unless it
 // still has some. It reports whether there was one.
 func (f *Feed) read(s *stream) bool {
-	if s.sub == nil || s.work != nil {
+	if s.sub == nil || s.work != nil || s.wentBack {
 		return false
 	}
 	u, ok := s.sub.Next(queue.BatchSize)
 	if !ok {
 		return false
+	}
+	if u.Listed && s.caughtUp && queue.Ordered(u.Version) && queue.CompareVersions(u.Version, s.indexed) < 0 {
+		s.wentBack, f.heartbeatAt = true, time.Time{}
+		return true
 	}
 	s.indexed = u.Version
 	if u.Listed {
@@ -106,7 +125,8 @@ func (f *Feed) readList(s *stream, u *source.Update) {
 		in.watch.fail(err)
 		vanished = append(vanished, gone...)
 	}
-	s.listed, s.probeAt = true, time.Time{}
+	carried := s.deletes
+	s.listed, s.probeAt, s.deletes = true, time.Time{}, deletes{}
 	if s.caughtUp = s.applied(u.Version); s.caughtUp {
 		// The changes that follow lead up to the checkpoint, and on from it.
 		s.caughtUpOnce = true
@@ -116,23 +136,20 @@ func (f *Feed) readList(s *stream, u *source.Update) {
 		f.log.Warn("the history since the checkpoint is gone; resyncing", "source", s.id, "checkpoint", s.position, "listed", u.Version)
 	}
 
-	w := &work{version: u.Version, gap: true}
+	w := &work{version: u.Version, gap: true, changes: carried.changes, vanished: carried.vanished}
 	s.work = w
-	changed := func(o *source.Object) bool { return s.position != "" && !s.applied(o.Version) }
 	for _, o := range u.Objects {
 		if queue.Ordered(o.Version) && queue.CompareVersions(o.Version, w.newest) > 0 {
 			w.newest = o.Version
 		}
-		if !u.Diffed && changed(o) {
+		if !u.Diffed && s.position != "" && !s.applied(o.Version) {
 			w.changes = append(w.changes, source.Change{New: o, Version: u.Version})
-		} else if !f.hasFor() {
-			w.unchanged = append(w.unchanged, o)
 		}
 	}
 	if u.Diffed {
-		w.changes = slices.DeleteFunc(u.Changes, func(c source.Change) bool { return c.New != nil && s.applied(c.New.Version) })
+		w.changes = append(w.changes, slices.DeleteFunc(u.Changes, func(c source.Change) bool { return c.New != nil && s.applied(c.New.Version) })...)
 	} else {
-		w.vanished = vanished
+		w.vanished = append(w.vanished, vanished...)
 	}
 }
 

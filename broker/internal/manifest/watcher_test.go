@@ -38,9 +38,9 @@ func TestAWatcherReportsEachSettledChangeOnce(t *testing.T) {
 			}
 		})
 		time.Sleep(pollInterval / 2)
-		step := func(what string, looks time.Duration, want ...string) {
+		step := func(what string, looks int, want ...string) {
 			t.Helper()
-			time.Sleep(looks * pollInterval)
+			time.Sleep(time.Duration(looks) * pollInterval)
 			var got []string
 			for len(reports) > 0 {
 				got = append(got, <-reports)

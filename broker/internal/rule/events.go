@@ -2,6 +2,7 @@ package rule
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/reconq/reconq/broker/internal/queue"
@@ -58,6 +59,11 @@ func (in *Input) mapFor(c change, listed bool, out *collector) {
 		out.fail(err)
 	}
 	e, matched := in.decide(c, listed, out)
+	// To a mapping that reads which objects exist, a new one is a new link. Any run
+	// of it covers that, so the triggers decide unless they drop it.
+	if c.before == nil && !matched {
+		relinked = relinked || slices.ContainsFunc(in.mapper.inputs, (*Input).matchesUnlinked)
+	}
 	if matched && (!relinked || e.Delay > 0) {
 		out.add(key, e)
 	}

@@ -74,6 +74,11 @@ func (in *Input) Lookups() []*Input {
 	return lookups
 }
 
+// matchesUnlinked reports whether the input can map to a for object just because it exists.
+func (in *Input) matchesUnlinked() bool {
+	return !in.For && in.mapping.links == nil && in.mapping.readsForIndex(in.resource.Namespaced)
+}
+
 // Replace makes a list the whole index for a namespace, or for all if that is
 // empty. It returns the for keys that vanished, in byte order. An error is one
 // to count and show: the rest of the list is indexed all the same.

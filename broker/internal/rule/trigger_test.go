@@ -35,7 +35,7 @@ func TestTriggers(t *testing.T) {
 		{"new UID, one timing", "{events: [Create], priority: 2}, {backoff: Reset}", "n/a", "n/a metadata: {uid: v}", "n/a at 2 Reset"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			_, in := newMapper(t, "for: {"+site+", triggers: ["+tc.triggers+"]}, watches: [{"+pod+", map: {all: Cluster}, triggers: ["+tc.triggers+"]}]")
+			_, in := newMapper(t, "for: {"+site+", triggers: ["+tc.triggers+"]}, watches: [{"+pod+", map: {keys: \"'n/a'\"}, triggers: ["+tc.triggers+"]}]")
 			index(t, in[0], "n/a")
 			expect(t, in[0].Map(changeOf(t, tc.before, tc.after)), tc.want)
 			expect(t, in[1].Map(changeOf(t, tc.before, tc.after)), tc.want)
@@ -99,6 +99,12 @@ func TestChangedLinksOverrideTriggers(t *testing.T) {
 			expect(t, in[0].Map(c), tc.want)
 		})
 	}
+}
+
+func TestANewObjectRunsIfAnEventMayHaveMissedIt(t *testing.T) {
+	_, in := newMapper(t, "for: {"+site+", triggers: [{changed: [a]}]}, watches: [{"+pod+", map: {all: Cluster}}]")
+	expect(t, in[0].Map(changeOf(t, "", "n/a")), "n/a")
+	expect(t, in[0].Map(changeOf(t, "n/a", "n/a b: 1")), "")
 }
 
 func TestCausesAndListedChanges(t *testing.T) {
