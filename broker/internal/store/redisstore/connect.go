@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"net/url"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
 )
 
 // Every script is short, so a slow answer means a lost server, and the caller
@@ -19,6 +18,9 @@ const (
 	dialTimeout = time.Second
 	callTimeout = 2 * time.Second
 	callRetries = 2
+	// slotMapAge bounds how long calls go to a Cluster primary that was replaced
+	// while frozen, and so redirects nobody.
+	slotMapAge = time.Second
 )
 
 // go-redis logs each failed dial to standard error, through a global. The calls
@@ -29,31 +31,98 @@ type discard struct{}
 
 func (discard) Printf(context.Context, string, ...any) {}
 
-// connect returns a client for a redis://, rediss:// or unix:// URL.
-func connect(o Options) (redis.UniversalClient, error) {
+// connect gives the store its client. Every connection is cut when life ends.
+func (s *Store) connect(life context.Context, o *Options) error {
 	quietLibrary()
-	if mayShowPassword(o.URL) {
-		return nil, errors.New("the Redis URL is malformed; write it as redis://[user:password@]host:port[/db], and percent-encode any / ? # or @ in the password")
-	}
-	opts, err := redis.ParseURL(o.URL)
+	t, err := parseURL(o.URL)
 	if err != nil {
-		return nil, fmt.Errorf("the Redis URL is invalid: %w", err)
+		return err
 	}
-	opts.ContextTimeoutEnabled = true
-	opts.DialTimeout = cmp.Or(opts.DialTimeout, dialTimeout)
-	opts.ReadTimeout = cmp.Or(opts.ReadTimeout, callTimeout)
-	opts.MaxRetries = cmp.Or(opts.MaxRetries, callRetries)
-	opts.DialerRetries = 1
-	return redis.NewClient(opts), nil
+	if t.mode != sentinel && o.SentinelPasswordFile != "" {
+		return errors.New("a Sentinel password file needs a redis+sentinel:// URL")
+	}
+	data := t.data
+	data.ContextTimeoutEnabled, data.DialerRetries = true, 1
+	data.DialTimeout = cmp.Or(data.DialTimeout, dialTimeout)
+	data.ReadTimeout = cmp.Or(data.ReadTimeout, callTimeout)
+	data.MaxRetries = cmp.Or(data.MaxRetries, callRetries)
+	data.Protocol = cmp.Or(data.Protocol, 3)
+	data.OnConnect = checkServer(t.mode, data.Protocol)
+	// These two would send commands that the least ACL refuses and logs.
+	data.DisableIdentity = true
+	data.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	if data.CredentialsProviderContext, err = newCredentials("Redis", data.Username, data.Password, o.PasswordFile); err != nil {
+		return err
+	}
+	d := dialer{timeout: data.DialTimeout}
+	if d.tls, err = newTLS(data.TLSConfig, o); err != nil {
+		return err
+	}
+	data.Dialer, s.patience = d.until(life), data.ReadTimeout
+
+	switch t.mode {
+	case cluster:
+		s.client = newClusterClient(t)
+	case sentinel:
+		login, err := newCredentials("Sentinel", t.sentinelUser, t.sentinelPassword, o.SentinelPasswordFile)
+		if err != nil {
+			return err
+		}
+		p := &primary{master: t.master, dialer: d, log: s.log, found: make(chan struct{})}
+		for _, addr := range t.addrs {
+			s.tasks.Go(func() {
+				p.follow(life, &redis.Options{
+					Addr: addr, Dialer: d.until(life), CredentialsProviderContext: login, Protocol: 2, DisableIdentity: true,
+					DialTimeout: d.timeout, ReadTimeout: s.patience, DialerRetries: 1, MaxRetries: -1,
+				})
+			})
+		}
+		data.Addr, data.Dialer = t.master, p.dial
+		s.client = redis.NewClient(data)
+	case standalone:
+		s.client = redis.NewClient(data)
+	}
+	return nil
 }
 
-// mayShowPassword says whether an error that quotes a part of the URL could quote
-// the password, because the URL does not parse or has it in the wrong part, which
-// can even be taken for the host.
-func mayShowPassword(rawURL string) bool {
-	u, err := url.Parse(rawURL)
-	if err == nil && u.Scheme == "unix" && u.Host == "" {
-		u.Path = ""
+func newClusterClient(t *target) *redis.ClusterClient {
+	data := t.data
+	return redis.NewClusterClient(&redis.ClusterOptions{
+		Addrs:     t.addrs,
+		TLSConfig: data.TLSConfig,
+		// Retries and redirects share this count, and ASK needs one.
+		MaxRedirects:               max(data.MaxRetries, 1),
+		ClusterStateReloadInterval: slotMapAge,
+		DisableRoutingPolicies:     true,
+
+		Dialer: data.Dialer, OnConnect: data.OnConnect, CredentialsProviderContext: data.CredentialsProviderContext,
+		Protocol: data.Protocol, ClientName: data.ClientName,
+		DisableIdentity: data.DisableIdentity, MaintNotificationsConfig: data.MaintNotificationsConfig,
+		DialTimeout: data.DialTimeout, ReadTimeout: data.ReadTimeout, WriteTimeout: data.WriteTimeout,
+		ContextTimeoutEnabled: data.ContextTimeoutEnabled, DialerRetries: data.DialerRetries,
+		MinRetryBackoff: data.MinRetryBackoff, MaxRetryBackoff: data.MaxRetryBackoff,
+		PoolSize: data.PoolSize, PoolTimeout: data.PoolTimeout,
+		ConnMaxIdleTime: data.ConnMaxIdleTime, ConnMaxLifetime: data.ConnMaxLifetime,
+	})
+}
+
+// slotIsMoving says that a Cluster did not run a script because its slot is on the way
+// to another shard. That lasts for the whole move: both shards refuse a script unless
+// they hold all its keys, and a queue has no key for what is empty.
+func slotIsMoving(err error) bool {
+	if _, ok := errors.AsType[redis.Error](err); !ok {
+		return false
 	}
-	return err != nil || strings.Contains(u.Opaque+u.Path+u.RawQuery+u.Fragment, "@")
+	code, _, _ := strings.Cut(err.Error(), " ")
+	return code == "TRYAGAIN" || code == "ASK" || code == "MOVED"
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
 }

@@ -7,11 +7,15 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/reconq/reconq/broker/internal/queue"
 )
+
+// movingSlotRetry is the pause between tries while a queue moves to another shard.
+const movingSlotRetry = 20 * time.Millisecond
 
 // handle implements queue.Queue.
 type handle struct {
@@ -55,8 +59,12 @@ func (q *handle) returnLane(l *lane) {
 
 // send calls a script under the lane's current number. On an error the reader is empty.
 func (q *handle) send(ctx context.Context, l *lane, script *redis.Script, args writer) (*reader, error) {
-	result, err := script.Run(ctx, q.store.client, l.keys, l.serial, q.store.hintChannel(), q.hint, []byte(args)).Text()
-	return &reader{rest: result}, explain(err)
+	for start := time.Now(); ; {
+		result, err := script.Run(ctx, q.store.client, l.keys, l.serial, q.store.hintChannel(), q.hint, []byte(args)).Text()
+		if !slotIsMoving(err) || time.Since(start) > q.store.patience || !sleep(ctx, movingSlotRetry) {
+			return &reader{rest: result}, explain(err)
+		}
+	}
 }
 
 func (q *handle) runOnce(ctx context.Context, script *redis.Script, args writer) (*reader, error) {

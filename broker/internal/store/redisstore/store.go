@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -27,8 +28,11 @@ const DefaultPrefix = "reconq"
 
 // Options says where the queues are.
 type Options struct {
-	// URL is the server's address; see connect.
+	// URL is the server's address; see docs/redis.md.
 	URL string
+	// These files are read for each new connection. All are optional.
+	PasswordFile, SentinelPasswordFile string
+	CAFile, CertFile, KeyFile          string
 	// Prefix defaults to DefaultPrefix.
 	Prefix string
 	// Logger defaults to slog.Default.
@@ -41,13 +45,15 @@ type Store struct {
 	scripts *scripts
 	prefix  string
 	log     *slog.Logger
+	// patience is how long the server may take to answer.
+	patience time.Duration
 	// id tells this process's lanes and hints from those of others.
 	id    string
 	lanes atomic.Int64
 	hints hints.Hub
 
-	stop      context.CancelFunc
-	listening sync.WaitGroup
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
 }
 
 // Open checks the options and returns a store. The server need not be up.
@@ -61,29 +67,18 @@ func Open(o Options) (*Store, error) {
 	if strings.ContainsAny(o.Prefix, "{}") {
 		return nil, fmt.Errorf("redis prefix %q must not contain braces, which would put every queue on one shard", o.Prefix)
 	}
-	client, err := connect(o)
-	if err != nil {
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Store{scripts: loadScripts(part("clock")), prefix: o.Prefix, log: o.Logger, id: rand.Text()[:12], stop: stop}
+	if err := s.connect(ctx, &o); err != nil {
+		stop()
 		return nil, err
 	}
-	ctx, stop := context.WithCancel(context.Background())
-	s := &Store{client: client, scripts: loadScripts(part("clock")), prefix: o.Prefix, log: o.Logger, id: rand.Text()[:12], stop: stop}
-	s.listening.Go(func() { s.listen(ctx) })
+	s.tasks.Go(func() { s.listen(ctx) })
+	s.tasks.Go(func() { s.watchEviction(ctx) })
 	return s, nil
 }
 
-func (s *Store) namesKey() string    { return s.prefix + ":queues" }
-func (s *Store) hintChannel() string { return s.prefix + ":hints" }
-
-// listen passes on the hints of other brokers. This one's own take a shorter way.
-func (s *Store) listen(ctx context.Context) {
-	sub := s.client.Subscribe(ctx, s.hintChannel())
-	defer context.AfterFunc(ctx, func() { _ = sub.Close() })()
-	for msg := range sub.Channel() {
-		if sender, name, _ := strings.Cut(msg.Payload, " "); sender != s.id {
-			s.hints.Send(name)
-		}
-	}
-}
+func (s *Store) namesKey() string { return s.prefix + ":queues" }
 
 // Queue implements queue.Store.
 func (s *Store) Queue(name string) queue.Queue {
@@ -112,19 +107,15 @@ func (s *Store) register(ctx context.Context, name string) error {
 	return nil
 }
 
-// Subscribe implements queue.Store.
-func (s *Store) Subscribe(name string, wake chan<- struct{}) func() {
-	return s.hints.Subscribe(name, wake)
-}
-
 // Ping implements queue.Store.
 func (s *Store) Ping(ctx context.Context) error { return explain(s.client.Ping(ctx).Err()) }
 
 // Close implements queue.Store.
 func (s *Store) Close() error {
 	s.stop()
-	s.listening.Wait()
-	return s.client.Close()
+	_ = s.client.Close() // It can only complain of the connections that stop has cut.
+	s.tasks.Wait()
+	return nil
 }
 
 // explain turns the errors of Redis and of the scripts into those of package queue.

@@ -1,0 +1,63 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	resubscribeDelay = 250 * time.Millisecond
+	forbiddenDelay   = time.Minute
+)
+
+func (s *Store) hintChannel() string { return s.prefix + ":hints" }
+
+// Subscribe implements queue.Store.
+func (s *Store) Subscribe(name string, wake chan<- struct{}) func() {
+	return s.hints.Subscribe(name, wake)
+}
+
+// listen passes on the hints of other brokers. This one's own take a shorter way.
+func (s *Store) listen(ctx context.Context) {
+	for warned := false; ; {
+		delay := resubscribeDelay
+		if err := s.receiveHints(ctx); redis.HasErrorPrefix(err, "NOPERM") {
+			if !warned {
+				s.log.Warn("Redis forbids the hint channel, so work from other brokers waits for a poll", "channel", s.hintChannel(), "error", err)
+			}
+			warned, delay = true, forbiddenDelay
+		}
+		if !sleep(ctx, delay) {
+			return
+		}
+	}
+}
+
+// receiveHints returns when its connection fails, or stays silent after a ping. The
+// health check of go-redis only writes, and so would stay with a frozen server.
+func (s *Store) receiveHints(ctx context.Context) error {
+	sub := s.client.Subscribe(ctx)
+	defer sub.Close()
+	if err := sub.Subscribe(ctx, s.hintChannel()); err != nil {
+		return err
+	}
+	for pinged := false; ; {
+		received, err := sub.ReceiveTimeout(ctx, s.patience)
+		if pinged = !pinged && errors.Is(err, os.ErrDeadlineExceeded); pinged {
+			err = sub.Ping(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		if msg, ok := received.(*redis.Message); ok {
+			if sender, name, _ := strings.Cut(msg.Payload, " "); sender != s.id {
+				s.hints.Send(name)
+			}
+		}
+	}
+}

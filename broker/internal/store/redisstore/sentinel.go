@@ -1,0 +1,126 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+const (
+	sentinelPoll = 200 * time.Millisecond
+	// epochMemory is how long the newest epoch outranks older ones once no Sentinel
+	// repeats it. Sentinels that were set up afresh count from zero again.
+	epochMemory = 10 * time.Second
+)
+
+// primary follows the server that the Sentinels name.
+//
+// The failover client of go-redis listens to one Sentinel, which may be frozen or
+// behind, and leaves subscribers on the old primary. This asks every Sentinel, believes
+// the newest epoch, and cuts every connection to a server that has been replaced.
+type primary struct {
+	master string
+	dialer dialer
+	log    *slog.Logger
+	// found is closed once there is an address.
+	found chan struct{}
+
+	mu        sync.Mutex
+	addr      string
+	epoch     int64
+	confirmed time.Time
+	// term ends when addr changes.
+	term    context.Context
+	endTerm context.CancelFunc
+	// failure is the latest error of a Sentinel.
+	failure error
+}
+
+// follow asks one Sentinel until ctx ends.
+func (p *primary) follow(ctx context.Context, opts *redis.Options) {
+	client := redis.NewSentinelClient(opts)
+	defer client.Close()
+	for failing := false; ; {
+		addr, epoch, err := p.ask(ctx, client)
+		if err == nil {
+			p.learn(ctx, addr, epoch, time.Now())
+		} else if ctx.Err() == nil {
+			p.mu.Lock()
+			p.failure = fmt.Errorf("%s: %w", opts.Addr, err)
+			p.mu.Unlock()
+			if !failing {
+				p.log.Warn("a Sentinel does not name the Redis primary", "sentinel", opts.Addr, "master", p.master, "error", err)
+			}
+		}
+		if failing = err != nil; !sleep(ctx, sentinelPoll) {
+			return
+		}
+	}
+}
+
+// ask reads the epoch first, so that an old address never comes with a new epoch. The
+// address beside the epoch will not do: it stays the old one until a failover is over.
+func (p *primary) ask(ctx context.Context, client *redis.SentinelClient) (addr string, epoch int64, err error) {
+	state, err := client.Master(ctx, p.master).Result()
+	if err != nil {
+		return "", 0, err
+	}
+	hostPort, err := client.GetMasterAddrByName(ctx, p.master).Result()
+	if err != nil {
+		return "", 0, err
+	}
+	if epoch, err = strconv.ParseInt(state["config-epoch"], 10, 64); err != nil || len(hostPort) != 2 {
+		return "", 0, errors.New("its answer lacks the epoch or the address")
+	}
+	return net.JoinHostPort(hostPort[0], hostPort[1]), epoch, nil
+}
+
+// learn takes a Sentinel's answer. Connections to the primary end with life at the latest.
+func (p *primary) learn(life context.Context, addr string, epoch int64, now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	current := epoch > p.epoch || epoch == p.epoch && addr == p.addr
+	if !current && now.Sub(p.confirmed) < epochMemory {
+		return
+	}
+	p.epoch, p.confirmed = epoch, now
+	switch p.addr {
+	case addr:
+		return
+	case "":
+		close(p.found)
+	default:
+		p.log.Warn("Sentinel has named a new Redis primary", "old", p.addr, "new", addr)
+		p.endTerm()
+	}
+	p.addr = addr
+	p.term, p.endTerm = context.WithCancel(life)
+}
+
+// dial connects to the last known primary, so it works while every Sentinel is away.
+func (p *primary) dial(ctx context.Context, network, _ string) (net.Conn, error) {
+	// Half the time is left for the dial, or for the caller to hear the cause.
+	select {
+	case <-p.found:
+	case <-ctx.Done():
+	case <-time.After(p.dialer.timeout / 2):
+	}
+	p.mu.Lock()
+	addr, term, failure := p.addr, p.term, p.failure
+	p.mu.Unlock()
+	switch {
+	case addr != "":
+		return p.dialer.until(term)(ctx, network, addr)
+	case failure != nil:
+		return nil, fmt.Errorf("no Sentinel has named the primary of %q: %s", p.master, failure.Error())
+	default:
+		return nil, &net.OpError{Op: "dial", Net: network, Err: fmt.Errorf("no Sentinel has answered about %q", p.master)}
+	}
+}
