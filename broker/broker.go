@@ -75,6 +75,22 @@ type RedisConfig struct {
 	URL string
 	// Prefix starts the name of every Redis key. The default is "reconq".
 	Prefix string
+	// PasswordFile holds the password of the servers, and SentinelPasswordFile that of
+	// the Sentinels, in place of one in the URL. A trailing newline is not part of it.
+	// Like the files below, they are read for each new connection.
+	PasswordFile, SentinelPasswordFile string
+	// CAFile holds the PEM certificates that a rediss URL trusts. The default is the system's.
+	CAFile string
+	// CertFile and KeyFile hold a PEM client certificate and its key.
+	CertFile, KeyFile string
+}
+
+func (c RedisConfig) options(log *slog.Logger) redisstore.Options {
+	return redisstore.Options{
+		URL: c.URL, Prefix: c.Prefix, Logger: log,
+		PasswordFile: c.PasswordFile, SentinelPasswordFile: c.SentinelPasswordFile,
+		CAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile,
+	}
 }
 
 // Broker serves queues. It is safe for concurrent use.
@@ -129,7 +145,7 @@ func New(c Config) (*Broker, error) {
 	if c.Redis.URL == "" {
 		b.log.Warn("using the memory store: keys are not shared with other brokers, and are lost when this one stops")
 		b.store = memstore.New(time.Now)
-	} else if b.store, err = redisstore.Open(redisstore.Options{URL: c.Redis.URL, Prefix: c.Redis.Prefix, Logger: b.log}); err != nil {
+	} else if b.store, err = redisstore.Open(c.Redis.options(b.log)); err != nil {
 		return nil, err
 	}
 	return b, nil
