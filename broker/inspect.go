@@ -80,6 +80,7 @@ func (q stored) describe(ctx context.Context) (*pb.Queue, error) {
 	out.Workers, out.Status = uint32(len(workers)), stoppedStatus
 	if q.served != nil {
 		out.Status, out.Watches = q.served.Describe()
+		out.LimitedBy = convert.Limits(new(q.served.Spec().Policy()), &stats)
 	}
 	out.Status = convert.Status(out.GetStatus(), stats.Paused)
 	return out, nil
@@ -169,7 +170,7 @@ func (b *Broker) GetKey(ctx context.Context, req *pb.GetKeyRequest) (*pb.GetKeyR
 		record, now, err := q.Get(ctx, req.GetKey())
 		return &pb.GetKeyResponse{
 			Key: convert.KeyInfo(req.GetKey(), &record), ReadTime: convert.Timestamp(now),
-			QueueStatus: whole.GetStatus(), QueueWorkers: whole.GetWorkers(),
+			QueueStatus: whole.GetStatus(), QueueWorkers: whole.GetWorkers(), LimitedBy: convert.LimitsOf(&record, whole.GetLimitedBy()),
 		}, err
 	})
 }

@@ -73,10 +73,11 @@ func (b *Broker) ResyncQueue(ctx context.Context, req *pb.ResyncQueueRequest, se
 	if err != nil {
 		return err
 	}
-	if !served.HasFor() && !req.GetIncludeParked() {
+	hasFor := served.Spec().For != nil
+	if !hasFor && !req.GetIncludeParked() {
 		return refusal.New(ErrPrecondition, "queue %q has no `for` kind, so there are no objects to resync; it can only wake its parked keys", served.Name)
 	}
-	if served.HasFor() {
+	if hasFor {
 		if err := served.Resync(ctx); err != nil {
 			return refusal.FromStore(served.Name, err)
 		}

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -104,6 +105,32 @@ func Queue(name string, s *queue.Stats) *pb.Queue {
 		q.OldestReadyAge = durationpb.New(max(0, s.Now.Sub(s.OldestReady)))
 	}
 	return q
+}
+
+// refillSlack is how recently a rate's bucket may have refilled and still count as
+// what holds keys back. It takes a moment for the new lease to be granted.
+const refillSlack = 20 * time.Millisecond
+
+// Limits returns the limits that hold back some ready key.
+func Limits(p *queue.Policy, s *queue.Stats) (limits []pb.Limit) {
+	add := func(limit pb.Limit, holds bool) {
+		if holds {
+			limits = append(limits, limit)
+		}
+	}
+	lately := s.Now.Add(-refillSlack)
+	add(pb.Limit_LIMIT_RATE, s.Ready > 0 && s.Bucket.Allows(p.RateLimit, lately) == 0)
+	add(pb.Limit_LIMIT_IN_FLIGHT, s.Ready > 0 && p.MaxInFlight > 0 && s.Leased >= p.MaxInFlight)
+	add(pb.Limit_LIMIT_RETRY_RATE, s.RetryReady && s.RetryBucket.Allows(p.RetryRateLimit, lately) == 0)
+	add(pb.Limit_LIMIT_RETRY_IN_FLIGHT, s.RetryReady && p.RetryMaxInFlight > 0 && s.Retrying >= p.RetryMaxInFlight)
+	return limits
+}
+
+// LimitsOf returns those of a queue's limits that hold back one key.
+func LimitsOf(r *queue.Record, limits []pb.Limit) []pb.Limit {
+	return slices.DeleteFunc(limits, func(l pb.Limit) bool {
+		return !r.Ready || (!r.IsRetry() && (l == pb.Limit_LIMIT_RETRY_RATE || l == pb.Limit_LIMIT_RETRY_IN_FLIGHT))
+	})
 }
 
 var pausedStatus = &pb.QueueStatus{State: pb.QueueState_QUEUE_STATE_PAUSED, Reason: "Paused", Message: "an operator paused the queue"}

@@ -159,10 +159,12 @@ type Stats struct {
 	Records int
 	// OldestReady is since when the first key of any band has been ready.
 	OldestReady Time
-	Totals      Totals
-	Paused      bool
-	Resyncing   bool
-	Now         Time
+	// RetryReady says that some ready key is a retry.
+	RetryReady bool
+	Totals     Totals
+	Paused     bool
+	Resyncing  bool
+	Now        Time
 }
 
 // Totals count what has happened to a queue.

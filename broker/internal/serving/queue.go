@@ -194,11 +194,11 @@ func (q *Queue) Describe() (*pb.QueueStatus, []*pb.Watch) {
 	return feed.Starting, nil
 }
 
-// HasFor says whether the queue has a `for` kind.
-func (q *Queue) HasFor() bool {
+// Spec returns the spec in force, which must not be changed.
+func (q *Queue) Spec() manifest.Spec {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.spec.For != nil
+	return q.spec
 }
 
 // Resync starts a resync.

@@ -34,12 +34,13 @@ type explanation struct {
 	queue   string
 	status  *reconqv1.QueueStatus
 	workers uint32
+	limits  []reconqv1.Limit
 	key     *reconqv1.KeyInfo
 	now     time.Time // on the store's clock, as the key's times are
 }
 
 func explain(queue string, resp *reconqv1.GetKeyResponse) explanation {
-	return explanation{queue, resp.GetQueueStatus(), resp.GetQueueWorkers(), resp.GetKey(), resp.GetReadTime().AsTime()}
+	return explanation{queue, resp.GetQueueStatus(), resp.GetQueueWorkers(), resp.GetLimitedBy(), resp.GetKey(), resp.GetReadTime().AsTime()}
 }
 
 func (e explanation) write(w io.Writer) error {
@@ -117,7 +118,7 @@ func (e explanation) waitingFor() string {
 	return "is waiting"
 }
 
-// obstacle says what keeps all keys of the queue from running, if anything
+// obstacle says what about the queue keeps the key from running, if anything
 // does, and what to do about it.
 func (e explanation) obstacle() (what, remedy string) {
 	queue := shellWord(e.queue)
@@ -131,6 +132,9 @@ func (e explanation) obstacle() (what, remedy string) {
 	}
 	if e.workers == 0 {
 		return "the queue has no workers", "start a worker, such as: reconq work " + queue + " -- COMMAND"
+	}
+	if len(e.limits) > 0 {
+		return "the queue is at its " + limitNames(e.limits), "to see the queue's limits: reconq describe " + queue
 	}
 	return "", ""
 }

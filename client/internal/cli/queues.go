@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -51,9 +52,25 @@ func writeQueues(w io.Writer, queues []*reconqv1.Queue) error {
 	for _, q := range queues {
 		keys := q.GetKeys()
 		t.add(q.GetName(), word(q.GetStatus().GetState()), keys.GetReady(), keys.GetLeased(), keys.GetWaiting(),
-			keys.GetParked(), oldestReady(q), q.GetWorkers(), q.GetStatus().GetReason())
+			keys.GetParked(), oldestReady(q), q.GetWorkers(), cmp.Or(q.GetStatus().GetReason(), limitNames(q.GetLimitedBy())))
 	}
 	return t.flush(w)
+}
+
+var limitFields = map[reconqv1.Limit]string{
+	reconqv1.Limit_LIMIT_RATE:            "rateLimit",
+	reconqv1.Limit_LIMIT_IN_FLIGHT:       "maxInFlight",
+	reconqv1.Limit_LIMIT_RETRY_RATE:      "retry.rateLimit",
+	reconqv1.Limit_LIMIT_RETRY_IN_FLIGHT: "retry.maxInFlight",
+}
+
+// limitNames names limits as a manifest does.
+func limitNames(limits []reconqv1.Limit) string {
+	names := make([]string, len(limits))
+	for i, limit := range limits {
+		names[i] = cmp.Or(limitFields[limit], "limit")
+	}
+	return strings.Join(names, " and ")
 }
 
 func oldestReady(q *reconqv1.Queue) string {
@@ -91,6 +108,7 @@ func writeDescription(w io.Writer, q *reconqv1.Queue) error {
 	field(&b, "Keys", fmt.Sprintf("%d ready, %d leased, %d waiting, %d parked",
 		keys.GetReady(), keys.GetLeased(), keys.GetWaiting(), keys.GetParked()))
 	field(&b, "Oldest ready", oldestReady(q))
+	field(&b, "Held back by", limitNames(q.GetLimitedBy()))
 	field(&b, "Events", fmt.Sprintf("%d accepted, %d merged", totals.GetEvents(), totals.GetMerged()))
 	field(&b, "Leases", fmt.Sprintf("%d granted, %d acked, %d nacked, %d released, %d expired",
 		totals.GetLeases(), totals.GetAcks(), totals.GetNacks(), totals.GetReleases(), totals.GetExpiries()))

@@ -27,6 +27,68 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Limit names a field of the queue's spec that can hold ready keys back. A key
+// that waits for minInterval is not ready: see WAIT_REASON_INTERVAL.
+type Limit int32
+
+const (
+	// Never sent.
+	Limit_LIMIT_UNSPECIFIED Limit = 0
+	// rateLimit.
+	Limit_LIMIT_RATE Limit = 1
+	// maxInFlight.
+	Limit_LIMIT_IN_FLIGHT Limit = 2
+	// retry.rateLimit.
+	Limit_LIMIT_RETRY_RATE Limit = 3
+	// retry.maxInFlight.
+	Limit_LIMIT_RETRY_IN_FLIGHT Limit = 4
+)
+
+// Enum value maps for Limit.
+var (
+	Limit_name = map[int32]string{
+		0: "LIMIT_UNSPECIFIED",
+		1: "LIMIT_RATE",
+		2: "LIMIT_IN_FLIGHT",
+		3: "LIMIT_RETRY_RATE",
+		4: "LIMIT_RETRY_IN_FLIGHT",
+	}
+	Limit_value = map[string]int32{
+		"LIMIT_UNSPECIFIED":     0,
+		"LIMIT_RATE":            1,
+		"LIMIT_IN_FLIGHT":       2,
+		"LIMIT_RETRY_RATE":      3,
+		"LIMIT_RETRY_IN_FLIGHT": 4,
+	}
+)
+
+func (x Limit) Enum() *Limit {
+	p := new(Limit)
+	*p = x
+	return p
+}
+
+func (x Limit) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Limit) Descriptor() protoreflect.EnumDescriptor {
+	return file_reconq_v1_operator_proto_enumTypes[0].Descriptor()
+}
+
+func (Limit) Type() protoreflect.EnumType {
+	return &file_reconq_v1_operator_proto_enumTypes[0]
+}
+
+func (x Limit) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Limit.Descriptor instead.
+func (Limit) EnumDescriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{0}
+}
+
 // WatchState says whether a watch sees events.
 type WatchState int32
 
@@ -69,11 +131,11 @@ func (x WatchState) String() string {
 }
 
 func (WatchState) Descriptor() protoreflect.EnumDescriptor {
-	return file_reconq_v1_operator_proto_enumTypes[0].Descriptor()
+	return file_reconq_v1_operator_proto_enumTypes[1].Descriptor()
 }
 
 func (WatchState) Type() protoreflect.EnumType {
-	return &file_reconq_v1_operator_proto_enumTypes[0]
+	return &file_reconq_v1_operator_proto_enumTypes[1]
 }
 
 func (x WatchState) Number() protoreflect.EnumNumber {
@@ -82,7 +144,7 @@ func (x WatchState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WatchState.Descriptor instead.
 func (WatchState) EnumDescriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{0}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{1}
 }
 
 // KeyState is where a key is in its life.
@@ -134,11 +196,11 @@ func (x KeyState) String() string {
 }
 
 func (KeyState) Descriptor() protoreflect.EnumDescriptor {
-	return file_reconq_v1_operator_proto_enumTypes[1].Descriptor()
+	return file_reconq_v1_operator_proto_enumTypes[2].Descriptor()
 }
 
 func (KeyState) Type() protoreflect.EnumType {
-	return &file_reconq_v1_operator_proto_enumTypes[1]
+	return &file_reconq_v1_operator_proto_enumTypes[2]
 }
 
 func (x KeyState) Number() protoreflect.EnumNumber {
@@ -147,7 +209,7 @@ func (x KeyState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use KeyState.Descriptor instead.
 func (KeyState) EnumDescriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{1}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{2}
 }
 
 // WaitReason says what a waiting key waits for.
@@ -207,11 +269,11 @@ func (x WaitReason) String() string {
 }
 
 func (WaitReason) Descriptor() protoreflect.EnumDescriptor {
-	return file_reconq_v1_operator_proto_enumTypes[2].Descriptor()
+	return file_reconq_v1_operator_proto_enumTypes[3].Descriptor()
 }
 
 func (WaitReason) Type() protoreflect.EnumType {
-	return &file_reconq_v1_operator_proto_enumTypes[2]
+	return &file_reconq_v1_operator_proto_enumTypes[3]
 }
 
 func (x WaitReason) Number() protoreflect.EnumNumber {
@@ -220,7 +282,7 @@ func (x WaitReason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WaitReason.Descriptor instead.
 func (WaitReason) EnumDescriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{2}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{3}
 }
 
 // Queue describes one queue.
@@ -243,7 +305,9 @@ type Queue struct {
 	// The manifest's spec that is in force, as JSON. Set by GetQueue only.
 	Spec *structpb.Struct `protobuf:"bytes,8,opt,name=spec,proto3" json:"spec,omitempty"`
 	// A resync was asked for and has not reached its last key.
-	Resyncing     bool `protobuf:"varint,9,opt,name=resyncing,proto3" json:"resyncing,omitempty"`
+	Resyncing bool `protobuf:"varint,9,opt,name=resyncing,proto3" json:"resyncing,omitempty"`
+	// The limits that keep ready keys from being leased now.
+	LimitedBy     []Limit `protobuf:"varint,10,rep,packed,name=limited_by,json=limitedBy,proto3,enum=reconq.v1.Limit" json:"limited_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -339,6 +403,13 @@ func (x *Queue) GetResyncing() bool {
 		return x.Resyncing
 	}
 	return false
+}
+
+func (x *Queue) GetLimitedBy() []Limit {
+	if x != nil {
+		return x.LimitedBy
+	}
+	return nil
 }
 
 // KeyCounts counts a queue's keys by state.
@@ -1378,7 +1449,9 @@ type GetKeyResponse struct {
 	// How many Work streams its queue has, across all brokers.
 	QueueWorkers uint32 `protobuf:"varint,3,opt,name=queue_workers,json=queueWorkers,proto3" json:"queue_workers,omitempty"`
 	// The store's clock, to compare the key's times with.
-	ReadTime      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=read_time,json=readTime,proto3" json:"read_time,omitempty"`
+	ReadTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=read_time,json=readTime,proto3" json:"read_time,omitempty"`
+	// The limits that keep the key from being leased now, if it is ready.
+	LimitedBy     []Limit `protobuf:"varint,5,rep,packed,name=limited_by,json=limitedBy,proto3,enum=reconq.v1.Limit" json:"limited_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1437,6 +1510,13 @@ func (x *GetKeyResponse) GetQueueWorkers() uint32 {
 func (x *GetKeyResponse) GetReadTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.ReadTime
+	}
+	return nil
+}
+
+func (x *GetKeyResponse) GetLimitedBy() []Limit {
+	if x != nil {
+		return x.LimitedBy
 	}
 	return nil
 }
@@ -2107,7 +2187,7 @@ var File_reconq_v1_operator_proto protoreflect.FileDescriptor
 
 const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\n" +
-	"\x18reconq/v1/operator.proto\x12\treconq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15reconq/v1/queue.proto\"\xf6\x02\n" +
+	"\x18reconq/v1/operator.proto\x12\treconq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15reconq/v1/queue.proto\"\xa7\x03\n" +
 	"\x05Queue\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x06status\x18\x02 \x01(\v2\x16.reconq.v1.QueueStatusR\x06status\x12(\n" +
@@ -2117,7 +2197,10 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\aworkers\x18\x06 \x01(\rR\aworkers\x12*\n" +
 	"\awatches\x18\a \x03(\v2\x10.reconq.v1.WatchR\awatches\x12+\n" +
 	"\x04spec\x18\b \x01(\v2\x17.google.protobuf.StructR\x04spec\x12\x1c\n" +
-	"\tresyncing\x18\t \x01(\bR\tresyncing\"k\n" +
+	"\tresyncing\x18\t \x01(\bR\tresyncing\x12/\n" +
+	"\n" +
+	"limited_by\x18\n" +
+	" \x03(\x0e2\x10.reconq.v1.LimitR\tlimitedBy\"k\n" +
 	"\tKeyCounts\x12\x18\n" +
 	"\awaiting\x18\x01 \x01(\x04R\awaiting\x12\x14\n" +
 	"\x05ready\x18\x02 \x01(\x04R\x05ready\x12\x16\n" +
@@ -2204,12 +2287,14 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\tread_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\breadTime\"7\n" +
 	"\rGetKeyRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\tR\x03key\"\xcf\x01\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\"\x80\x02\n" +
 	"\x0eGetKeyResponse\x12$\n" +
 	"\x03key\x18\x01 \x01(\v2\x12.reconq.v1.KeyInfoR\x03key\x129\n" +
 	"\fqueue_status\x18\x02 \x01(\v2\x16.reconq.v1.QueueStatusR\vqueueStatus\x12#\n" +
 	"\rqueue_workers\x18\x03 \x01(\rR\fqueueWorkers\x127\n" +
-	"\tread_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\breadTime\"*\n" +
+	"\tread_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\breadTime\x12/\n" +
+	"\n" +
+	"limited_by\x18\x05 \x03(\x0e2\x10.reconq.v1.LimitR\tlimitedBy\"*\n" +
 	"\x12ListWorkersRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\"B\n" +
 	"\x13ListWorkersResponse\x12+\n" +
@@ -2240,6 +2325,13 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\x12PurgeQueueResponse\x12\x18\n" +
 	"\adropped\x18\x01 \x01(\x04R\adropped\x12\x16\n" +
 	"\x06leased\x18\x02 \x01(\x04R\x06leased*t\n" +
+	"\x05Limit\x12\x15\n" +
+	"\x11LIMIT_UNSPECIFIED\x10\x00\x12\x0e\n" +
+	"\n" +
+	"LIMIT_RATE\x10\x01\x12\x13\n" +
+	"\x0fLIMIT_IN_FLIGHT\x10\x02\x12\x14\n" +
+	"\x10LIMIT_RETRY_RATE\x10\x03\x12\x19\n" +
+	"\x15LIMIT_RETRY_IN_FLIGHT\x10\x04*t\n" +
 	"\n" +
 	"WatchState\x12\x1b\n" +
 	"\x17WATCH_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
@@ -2291,103 +2383,106 @@ func file_reconq_v1_operator_proto_rawDescGZIP() []byte {
 	return file_reconq_v1_operator_proto_rawDescData
 }
 
-var file_reconq_v1_operator_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_reconq_v1_operator_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
 var file_reconq_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_reconq_v1_operator_proto_goTypes = []any{
-	(WatchState)(0),               // 0: reconq.v1.WatchState
-	(KeyState)(0),                 // 1: reconq.v1.KeyState
-	(WaitReason)(0),               // 2: reconq.v1.WaitReason
-	(*Queue)(nil),                 // 3: reconq.v1.Queue
-	(*KeyCounts)(nil),             // 4: reconq.v1.KeyCounts
-	(*Totals)(nil),                // 5: reconq.v1.Totals
-	(*Watch)(nil),                 // 6: reconq.v1.Watch
-	(*KeyInfo)(nil),               // 7: reconq.v1.KeyInfo
-	(*Lease)(nil),                 // 8: reconq.v1.Lease
-	(*Worker)(nil),                // 9: reconq.v1.Worker
-	(*ListQueuesRequest)(nil),     // 10: reconq.v1.ListQueuesRequest
-	(*ListQueuesResponse)(nil),    // 11: reconq.v1.ListQueuesResponse
-	(*GetQueueRequest)(nil),       // 12: reconq.v1.GetQueueRequest
-	(*GetQueueResponse)(nil),      // 13: reconq.v1.GetQueueResponse
-	(*ListKeysRequest)(nil),       // 14: reconq.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),      // 15: reconq.v1.ListKeysResponse
-	(*GetKeyRequest)(nil),         // 16: reconq.v1.GetKeyRequest
-	(*GetKeyResponse)(nil),        // 17: reconq.v1.GetKeyResponse
-	(*ListWorkersRequest)(nil),    // 18: reconq.v1.ListWorkersRequest
-	(*ListWorkersResponse)(nil),   // 19: reconq.v1.ListWorkersResponse
-	(*PauseQueueRequest)(nil),     // 20: reconq.v1.PauseQueueRequest
-	(*PauseQueueResponse)(nil),    // 21: reconq.v1.PauseQueueResponse
-	(*ResumeQueueRequest)(nil),    // 22: reconq.v1.ResumeQueueRequest
-	(*ResumeQueueResponse)(nil),   // 23: reconq.v1.ResumeQueueResponse
-	(*RetryKeysRequest)(nil),      // 24: reconq.v1.RetryKeysRequest
-	(*RetryKeysResponse)(nil),     // 25: reconq.v1.RetryKeysResponse
-	(*DropKeysRequest)(nil),       // 26: reconq.v1.DropKeysRequest
-	(*DropKeysResponse)(nil),      // 27: reconq.v1.DropKeysResponse
-	(*ResyncQueueRequest)(nil),    // 28: reconq.v1.ResyncQueueRequest
-	(*ResyncQueueResponse)(nil),   // 29: reconq.v1.ResyncQueueResponse
-	(*PurgeQueueRequest)(nil),     // 30: reconq.v1.PurgeQueueRequest
-	(*PurgeQueueResponse)(nil),    // 31: reconq.v1.PurgeQueueResponse
-	(*QueueStatus)(nil),           // 32: reconq.v1.QueueStatus
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(*structpb.Struct)(nil),       // 34: google.protobuf.Struct
-	(*Cause)(nil),                 // 35: reconq.v1.Cause
-	(*timestamppb.Timestamp)(nil), // 36: google.protobuf.Timestamp
+	(Limit)(0),                    // 0: reconq.v1.Limit
+	(WatchState)(0),               // 1: reconq.v1.WatchState
+	(KeyState)(0),                 // 2: reconq.v1.KeyState
+	(WaitReason)(0),               // 3: reconq.v1.WaitReason
+	(*Queue)(nil),                 // 4: reconq.v1.Queue
+	(*KeyCounts)(nil),             // 5: reconq.v1.KeyCounts
+	(*Totals)(nil),                // 6: reconq.v1.Totals
+	(*Watch)(nil),                 // 7: reconq.v1.Watch
+	(*KeyInfo)(nil),               // 8: reconq.v1.KeyInfo
+	(*Lease)(nil),                 // 9: reconq.v1.Lease
+	(*Worker)(nil),                // 10: reconq.v1.Worker
+	(*ListQueuesRequest)(nil),     // 11: reconq.v1.ListQueuesRequest
+	(*ListQueuesResponse)(nil),    // 12: reconq.v1.ListQueuesResponse
+	(*GetQueueRequest)(nil),       // 13: reconq.v1.GetQueueRequest
+	(*GetQueueResponse)(nil),      // 14: reconq.v1.GetQueueResponse
+	(*ListKeysRequest)(nil),       // 15: reconq.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),      // 16: reconq.v1.ListKeysResponse
+	(*GetKeyRequest)(nil),         // 17: reconq.v1.GetKeyRequest
+	(*GetKeyResponse)(nil),        // 18: reconq.v1.GetKeyResponse
+	(*ListWorkersRequest)(nil),    // 19: reconq.v1.ListWorkersRequest
+	(*ListWorkersResponse)(nil),   // 20: reconq.v1.ListWorkersResponse
+	(*PauseQueueRequest)(nil),     // 21: reconq.v1.PauseQueueRequest
+	(*PauseQueueResponse)(nil),    // 22: reconq.v1.PauseQueueResponse
+	(*ResumeQueueRequest)(nil),    // 23: reconq.v1.ResumeQueueRequest
+	(*ResumeQueueResponse)(nil),   // 24: reconq.v1.ResumeQueueResponse
+	(*RetryKeysRequest)(nil),      // 25: reconq.v1.RetryKeysRequest
+	(*RetryKeysResponse)(nil),     // 26: reconq.v1.RetryKeysResponse
+	(*DropKeysRequest)(nil),       // 27: reconq.v1.DropKeysRequest
+	(*DropKeysResponse)(nil),      // 28: reconq.v1.DropKeysResponse
+	(*ResyncQueueRequest)(nil),    // 29: reconq.v1.ResyncQueueRequest
+	(*ResyncQueueResponse)(nil),   // 30: reconq.v1.ResyncQueueResponse
+	(*PurgeQueueRequest)(nil),     // 31: reconq.v1.PurgeQueueRequest
+	(*PurgeQueueResponse)(nil),    // 32: reconq.v1.PurgeQueueResponse
+	(*QueueStatus)(nil),           // 33: reconq.v1.QueueStatus
+	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
+	(*structpb.Struct)(nil),       // 35: google.protobuf.Struct
+	(*Cause)(nil),                 // 36: reconq.v1.Cause
+	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
 }
 var file_reconq_v1_operator_proto_depIdxs = []int32{
-	32, // 0: reconq.v1.Queue.status:type_name -> reconq.v1.QueueStatus
-	4,  // 1: reconq.v1.Queue.keys:type_name -> reconq.v1.KeyCounts
-	33, // 2: reconq.v1.Queue.oldest_ready_age:type_name -> google.protobuf.Duration
-	5,  // 3: reconq.v1.Queue.totals:type_name -> reconq.v1.Totals
-	6,  // 4: reconq.v1.Queue.watches:type_name -> reconq.v1.Watch
-	34, // 5: reconq.v1.Queue.spec:type_name -> google.protobuf.Struct
-	0,  // 6: reconq.v1.Watch.state:type_name -> reconq.v1.WatchState
-	1,  // 7: reconq.v1.KeyInfo.state:type_name -> reconq.v1.KeyState
-	2,  // 8: reconq.v1.KeyInfo.wait_reason:type_name -> reconq.v1.WaitReason
-	35, // 9: reconq.v1.KeyInfo.cause:type_name -> reconq.v1.Cause
-	36, // 10: reconq.v1.KeyInfo.due_time:type_name -> google.protobuf.Timestamp
-	36, // 11: reconq.v1.KeyInfo.timer_time:type_name -> google.protobuf.Timestamp
-	36, // 12: reconq.v1.KeyInfo.forget_time:type_name -> google.protobuf.Timestamp
-	8,  // 13: reconq.v1.KeyInfo.lease:type_name -> reconq.v1.Lease
-	36, // 14: reconq.v1.Lease.start_time:type_name -> google.protobuf.Timestamp
-	36, // 15: reconq.v1.Lease.expire_time:type_name -> google.protobuf.Timestamp
-	36, // 16: reconq.v1.Worker.connect_time:type_name -> google.protobuf.Timestamp
-	3,  // 17: reconq.v1.ListQueuesResponse.queues:type_name -> reconq.v1.Queue
-	3,  // 18: reconq.v1.GetQueueResponse.queue:type_name -> reconq.v1.Queue
-	1,  // 19: reconq.v1.ListKeysRequest.state:type_name -> reconq.v1.KeyState
-	7,  // 20: reconq.v1.ListKeysResponse.keys:type_name -> reconq.v1.KeyInfo
-	36, // 21: reconq.v1.ListKeysResponse.read_time:type_name -> google.protobuf.Timestamp
-	7,  // 22: reconq.v1.GetKeyResponse.key:type_name -> reconq.v1.KeyInfo
-	32, // 23: reconq.v1.GetKeyResponse.queue_status:type_name -> reconq.v1.QueueStatus
-	36, // 24: reconq.v1.GetKeyResponse.read_time:type_name -> google.protobuf.Timestamp
-	9,  // 25: reconq.v1.ListWorkersResponse.workers:type_name -> reconq.v1.Worker
-	1,  // 26: reconq.v1.RetryKeysResponse.previous_states:type_name -> reconq.v1.KeyState
-	1,  // 27: reconq.v1.DropKeysResponse.previous_states:type_name -> reconq.v1.KeyState
-	10, // 28: reconq.v1.OperatorService.ListQueues:input_type -> reconq.v1.ListQueuesRequest
-	12, // 29: reconq.v1.OperatorService.GetQueue:input_type -> reconq.v1.GetQueueRequest
-	14, // 30: reconq.v1.OperatorService.ListKeys:input_type -> reconq.v1.ListKeysRequest
-	16, // 31: reconq.v1.OperatorService.GetKey:input_type -> reconq.v1.GetKeyRequest
-	18, // 32: reconq.v1.OperatorService.ListWorkers:input_type -> reconq.v1.ListWorkersRequest
-	20, // 33: reconq.v1.OperatorService.PauseQueue:input_type -> reconq.v1.PauseQueueRequest
-	22, // 34: reconq.v1.OperatorService.ResumeQueue:input_type -> reconq.v1.ResumeQueueRequest
-	24, // 35: reconq.v1.OperatorService.RetryKeys:input_type -> reconq.v1.RetryKeysRequest
-	26, // 36: reconq.v1.OperatorService.DropKeys:input_type -> reconq.v1.DropKeysRequest
-	28, // 37: reconq.v1.OperatorService.ResyncQueue:input_type -> reconq.v1.ResyncQueueRequest
-	30, // 38: reconq.v1.OperatorService.PurgeQueue:input_type -> reconq.v1.PurgeQueueRequest
-	11, // 39: reconq.v1.OperatorService.ListQueues:output_type -> reconq.v1.ListQueuesResponse
-	13, // 40: reconq.v1.OperatorService.GetQueue:output_type -> reconq.v1.GetQueueResponse
-	15, // 41: reconq.v1.OperatorService.ListKeys:output_type -> reconq.v1.ListKeysResponse
-	17, // 42: reconq.v1.OperatorService.GetKey:output_type -> reconq.v1.GetKeyResponse
-	19, // 43: reconq.v1.OperatorService.ListWorkers:output_type -> reconq.v1.ListWorkersResponse
-	21, // 44: reconq.v1.OperatorService.PauseQueue:output_type -> reconq.v1.PauseQueueResponse
-	23, // 45: reconq.v1.OperatorService.ResumeQueue:output_type -> reconq.v1.ResumeQueueResponse
-	25, // 46: reconq.v1.OperatorService.RetryKeys:output_type -> reconq.v1.RetryKeysResponse
-	27, // 47: reconq.v1.OperatorService.DropKeys:output_type -> reconq.v1.DropKeysResponse
-	29, // 48: reconq.v1.OperatorService.ResyncQueue:output_type -> reconq.v1.ResyncQueueResponse
-	31, // 49: reconq.v1.OperatorService.PurgeQueue:output_type -> reconq.v1.PurgeQueueResponse
-	39, // [39:50] is the sub-list for method output_type
-	28, // [28:39] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	33, // 0: reconq.v1.Queue.status:type_name -> reconq.v1.QueueStatus
+	5,  // 1: reconq.v1.Queue.keys:type_name -> reconq.v1.KeyCounts
+	34, // 2: reconq.v1.Queue.oldest_ready_age:type_name -> google.protobuf.Duration
+	6,  // 3: reconq.v1.Queue.totals:type_name -> reconq.v1.Totals
+	7,  // 4: reconq.v1.Queue.watches:type_name -> reconq.v1.Watch
+	35, // 5: reconq.v1.Queue.spec:type_name -> google.protobuf.Struct
+	0,  // 6: reconq.v1.Queue.limited_by:type_name -> reconq.v1.Limit
+	1,  // 7: reconq.v1.Watch.state:type_name -> reconq.v1.WatchState
+	2,  // 8: reconq.v1.KeyInfo.state:type_name -> reconq.v1.KeyState
+	3,  // 9: reconq.v1.KeyInfo.wait_reason:type_name -> reconq.v1.WaitReason
+	36, // 10: reconq.v1.KeyInfo.cause:type_name -> reconq.v1.Cause
+	37, // 11: reconq.v1.KeyInfo.due_time:type_name -> google.protobuf.Timestamp
+	37, // 12: reconq.v1.KeyInfo.timer_time:type_name -> google.protobuf.Timestamp
+	37, // 13: reconq.v1.KeyInfo.forget_time:type_name -> google.protobuf.Timestamp
+	9,  // 14: reconq.v1.KeyInfo.lease:type_name -> reconq.v1.Lease
+	37, // 15: reconq.v1.Lease.start_time:type_name -> google.protobuf.Timestamp
+	37, // 16: reconq.v1.Lease.expire_time:type_name -> google.protobuf.Timestamp
+	37, // 17: reconq.v1.Worker.connect_time:type_name -> google.protobuf.Timestamp
+	4,  // 18: reconq.v1.ListQueuesResponse.queues:type_name -> reconq.v1.Queue
+	4,  // 19: reconq.v1.GetQueueResponse.queue:type_name -> reconq.v1.Queue
+	2,  // 20: reconq.v1.ListKeysRequest.state:type_name -> reconq.v1.KeyState
+	8,  // 21: reconq.v1.ListKeysResponse.keys:type_name -> reconq.v1.KeyInfo
+	37, // 22: reconq.v1.ListKeysResponse.read_time:type_name -> google.protobuf.Timestamp
+	8,  // 23: reconq.v1.GetKeyResponse.key:type_name -> reconq.v1.KeyInfo
+	33, // 24: reconq.v1.GetKeyResponse.queue_status:type_name -> reconq.v1.QueueStatus
+	37, // 25: reconq.v1.GetKeyResponse.read_time:type_name -> google.protobuf.Timestamp
+	0,  // 26: reconq.v1.GetKeyResponse.limited_by:type_name -> reconq.v1.Limit
+	10, // 27: reconq.v1.ListWorkersResponse.workers:type_name -> reconq.v1.Worker
+	2,  // 28: reconq.v1.RetryKeysResponse.previous_states:type_name -> reconq.v1.KeyState
+	2,  // 29: reconq.v1.DropKeysResponse.previous_states:type_name -> reconq.v1.KeyState
+	11, // 30: reconq.v1.OperatorService.ListQueues:input_type -> reconq.v1.ListQueuesRequest
+	13, // 31: reconq.v1.OperatorService.GetQueue:input_type -> reconq.v1.GetQueueRequest
+	15, // 32: reconq.v1.OperatorService.ListKeys:input_type -> reconq.v1.ListKeysRequest
+	17, // 33: reconq.v1.OperatorService.GetKey:input_type -> reconq.v1.GetKeyRequest
+	19, // 34: reconq.v1.OperatorService.ListWorkers:input_type -> reconq.v1.ListWorkersRequest
+	21, // 35: reconq.v1.OperatorService.PauseQueue:input_type -> reconq.v1.PauseQueueRequest
+	23, // 36: reconq.v1.OperatorService.ResumeQueue:input_type -> reconq.v1.ResumeQueueRequest
+	25, // 37: reconq.v1.OperatorService.RetryKeys:input_type -> reconq.v1.RetryKeysRequest
+	27, // 38: reconq.v1.OperatorService.DropKeys:input_type -> reconq.v1.DropKeysRequest
+	29, // 39: reconq.v1.OperatorService.ResyncQueue:input_type -> reconq.v1.ResyncQueueRequest
+	31, // 40: reconq.v1.OperatorService.PurgeQueue:input_type -> reconq.v1.PurgeQueueRequest
+	12, // 41: reconq.v1.OperatorService.ListQueues:output_type -> reconq.v1.ListQueuesResponse
+	14, // 42: reconq.v1.OperatorService.GetQueue:output_type -> reconq.v1.GetQueueResponse
+	16, // 43: reconq.v1.OperatorService.ListKeys:output_type -> reconq.v1.ListKeysResponse
+	18, // 44: reconq.v1.OperatorService.GetKey:output_type -> reconq.v1.GetKeyResponse
+	20, // 45: reconq.v1.OperatorService.ListWorkers:output_type -> reconq.v1.ListWorkersResponse
+	22, // 46: reconq.v1.OperatorService.PauseQueue:output_type -> reconq.v1.PauseQueueResponse
+	24, // 47: reconq.v1.OperatorService.ResumeQueue:output_type -> reconq.v1.ResumeQueueResponse
+	26, // 48: reconq.v1.OperatorService.RetryKeys:output_type -> reconq.v1.RetryKeysResponse
+	28, // 49: reconq.v1.OperatorService.DropKeys:output_type -> reconq.v1.DropKeysResponse
+	30, // 50: reconq.v1.OperatorService.ResyncQueue:output_type -> reconq.v1.ResyncQueueResponse
+	32, // 51: reconq.v1.OperatorService.PurgeQueue:output_type -> reconq.v1.PurgeQueueResponse
+	41, // [41:52] is the sub-list for method output_type
+	30, // [30:41] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_reconq_v1_operator_proto_init() }
@@ -2401,7 +2496,7 @@ func file_reconq_v1_operator_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reconq_v1_operator_proto_rawDesc), len(file_reconq_v1_operator_proto_rawDesc)),
-			NumEnums:      3,
+			NumEnums:      4,
 			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,

@@ -82,6 +82,7 @@ func (h *handle) Stats(context.Context) (queue.Stats, error) {
 		}
 		for _, head := range q.heads() {
 			stats.OldestReady = queue.Earliest(stats.OldestReady, q.records[head.Key].Owed.Due)
+			stats.RetryReady = stats.RetryReady || q.records[head.Key].IsRetry()
 		}
 		return stats, nil
 	})

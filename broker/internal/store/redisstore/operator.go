@@ -71,7 +71,7 @@ func (q *handle) Stats(ctx context.Context) (queue.Stats, error) {
 	var s queue.Stats
 	s.Now = queue.Time(r.number())
 	s.Waiting, s.Ready, s.Leased, s.Parked, s.Records = r.count(), r.count(), r.count(), r.count(), r.count()
-	s.OldestReady = queue.Time(r.number())
+	s.OldestReady, s.RetryReady = queue.Time(r.number()), r.bool()
 	s.Retrying, s.Bucket, s.RetryBucket = r.count(), queue.Bucket(r.number()), queue.Bucket(r.number())
 	s.Paused, s.Resyncing = r.bool(), r.bool()
 	s.Totals = queue.Totals{
