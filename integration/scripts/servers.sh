@@ -4,7 +4,12 @@
 #
 # Usage: servers.sh [--redis-optional]
 #
+# It also links a server of each flavor that the conformance suite runs on.
+# With --redis-optional it leaves those out, and can do without any Redis.
+#
 #   REDIS_SERVER        the Redis or Valkey server to use
+#   REDIS_FLAVORS       some of redis-7.0, redis-8, valkey and default, which is
+#                       the server above (default: the first three)
 #   KUBEBUILDER_ASSETS  a folder that holds the kube-apiserver to use
 set -euo pipefail
 
@@ -51,6 +56,14 @@ use_redis() {
     return 1
   fi
   link redis-server "$1"
+}
+
+# use_flavor FLAVOR PATH links a server that runs and is of that flavor.
+use_flavor() {
+  case "$1 $("$2" --version 2>/dev/null)" in
+    "redis-7.0 Redis server v=7.0."* | "redis-8 Redis server v=8."* | "valkey Valkey server v="*) link "server-$1" "$2" ;;
+    *) return 1 ;;
+  esac
 }
 
 # use_apiserver PATH links an API server that runs, and the kubectl beside it.
@@ -115,6 +128,18 @@ find_redis() {
   from_brew && use_redis "$(brew --prefix redis)/bin/redis-server"
 }
 
+# find_flavor FLAVOR PACKAGE VERSION gives a fetched flavor a folder of its own,
+# because the packages hold files of the same names.
+find_flavor() {
+  local path
+  for path in "$tools/bin/server-$1" "$(command -v "$2")" "$tools/redis/bin/$2" "$tools/$1/bin/$2" "$tools/apt/$2"; do
+    use_flavor "$1" "$path" && return
+  done
+  from_conda "$1" "$2$3" && use_flavor "$1" "$tools/$1/bin/$2" && return
+  # Debian 12 and Ubuntu 24.04 have Redis 7.0.
+  [ "$1" = redis-7.0 ] && [ ! -x "$tools/apt/$2" ] && from_apt && use_flavor "$1" "$tools/apt/$2"
+}
+
 find_apiserver() {
   local path
   for path in "${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS/kube-apiserver}" "$(command -v kube-apiserver)" \
@@ -140,3 +165,21 @@ elif ! find_redis; then
     "Install redis-server with your package manager, set REDIS_SERVER to one, or install micromamba."
   say "No Redis 7.0 or later was found: going on without it."
 fi
+
+if $redis_optional; then exit; fi
+flavors=${REDIS_FLAVORS:-redis-7.0,redis-8,valkey}
+found=default missing=
+for flavor in ${flavors//,/ }; do
+  case $flavor in
+    default) continue ;;
+    redis-7.0) package=(redis-server '=7.0') ;;
+    redis-8) package=(redis-server '=8') ;;
+    valkey) package=(valkey-server '') ;;
+    *) give_up "REDIS_FLAVORS has $flavor; it takes redis-7.0, redis-8, valkey and default, with commas between." ;;
+  esac
+  if find_flavor "$flavor" "${package[@]}"; then found=$found,$flavor; else missing="$missing $flavor"; fi
+done
+[ -z "$missing" ] || give_up \
+  "The conformance suite needs servers that were not found and could not be fetched:$missing." \
+  "Install micromamba, or link each one as .tools/bin/server-FLAVOR." \
+  "To test on fewer, say so: make test REDIS_FLAVORS=${found#default,}"

@@ -1,8 +1,9 @@
-// Package redistest runs a real redis-server for a test.
+// Package redistest runs real Redis servers for a test: alone, under Sentinel, or as a Cluster.
 package redistest
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,8 +14,11 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 const startTimeout = time.Minute
@@ -25,6 +29,8 @@ type Server struct {
 	Addr string
 	// URL is Addr as a redis:// URL.
 	URL string
+	// Port is that of Addr.
+	Port string
 
 	tb      testing.TB
 	program string
@@ -32,6 +38,7 @@ type Server struct {
 	dir     string
 	cmd     *exec.Cmd
 	exited  chan struct{}
+	client  *redis.Client
 }
 
 // Start runs a server until the test ends, and returns once it answers. The
@@ -39,17 +46,72 @@ type Server struct {
 // say so: "--appendonly", "yes", "--appendfsync", "always".
 func Start(tb testing.TB, extraArgs ...string) *Server {
 	tb.Helper()
-	program, err := findServer()
+	return Default.Start(tb, extraArgs...)
+}
+
+// Start is the package's Start for a server of this flavor.
+func (f Flavor) Start(tb testing.TB, extraArgs ...string) *Server {
+	tb.Helper()
+	return f.launch(tb, "", extraArgs)
+}
+
+// launch starts a server from a configuration file, which Sentinel needs.
+func (f Flavor) launch(tb testing.TB, config string, extraArgs []string) *Server {
+	tb.Helper()
+	program, err := f.program()
 	if err != nil {
 		tb.Fatal(err)
 	}
-	port := strconv.Itoa(reservePort(tb))
-	s := &Server{Addr: net.JoinHostPort("127.0.0.1", port), tb: tb, program: program, dir: tb.TempDir()}
+	s := &Server{Port: strconv.Itoa(reservePort(tb)), tb: tb, program: program, dir: tb.TempDir()}
+	s.Addr = net.JoinHostPort("127.0.0.1", s.Port)
 	s.URL = "redis://" + s.Addr
-	s.args = append([]string{"--bind", "127.0.0.1", "--port", port, "--dir", s.dir, "--save", ""}, extraArgs...)
-	tb.Cleanup(s.Stop)
+	configPath := filepath.Join(s.dir, "redis.conf")
+	if err := os.WriteFile(configPath, []byte(config), 0o600); err != nil {
+		tb.Fatal(err)
+	}
+	s.args = append([]string{configPath, "--bind", "127.0.0.1", "--port", s.Port, "--dir", s.dir, "--save", ""}, extraArgs...)
+	s.client = redis.NewClient(&redis.Options{Addr: s.Addr, Protocol: 2, ReadTimeout: startTimeout})
+	tb.Cleanup(func() {
+		_ = s.client.Close()
+		s.Stop()
+	})
 	s.Restart()
 	return s
+}
+
+// Client returns a client of this one server, without a password, until the test ends.
+func (s *Server) Client() *redis.Client { return s.client }
+
+// Do runs a command that must succeed, and returns the answer as text.
+func (s *Server) Do(args ...any) string {
+	s.tb.Helper()
+	answer, err := s.Client().Do(context.Background(), args...).Result()
+	if err != nil {
+		s.tb.Fatalf("%v on %s: %v", args, s.Addr, err)
+	}
+	return fmt.Sprint(answer)
+}
+
+// Await repeats a command until its answer contains want.
+func (s *Server) Await(want string, args ...any) {
+	s.tb.Helper()
+	for start := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		answer := s.Do(args...)
+		if strings.Contains(answer, want) {
+			return
+		}
+		if time.Since(start) > startTimeout {
+			s.tb.Fatalf("%v on %s: still no %q in %s", args, s.Addr, want, answer)
+		}
+	}
+}
+
+// Freeze stops the process for good. Its connections stay open, and new ones are accepted.
+func (s *Server) Freeze() {
+	s.tb.Helper()
+	if err := s.cmd.Process.Signal(syscall.SIGSTOP); err != nil {
+		s.tb.Fatal(err)
+	}
 }
 
 // Stop kills the server, as a crash would, and waits for it. It can be repeated.
@@ -131,21 +193,4 @@ func answers(addr string) bool {
 	}
 	reply, err := bufio.NewReader(conn).ReadString('\n')
 	return err == nil && !strings.HasPrefix(reply, "-LOADING")
-}
-
-// findServer looks in .tools/bin, in the working directory or one above it, and then on PATH.
-func findServer() (string, error) {
-	dir, err := os.Getwd()
-	if err != nil {
-		return "", err
-	}
-	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if path, err := exec.LookPath(filepath.Join(dir, ".tools", "bin", "redis-server")); err == nil {
-			return path, nil
-		}
-	}
-	if path, err := exec.LookPath("redis-server"); err == nil {
-		return path, nil
-	}
-	return "", errors.New("redis-server is not in .tools/bin or on PATH: run `make servers`")
 }

@@ -68,7 +68,7 @@ func (s *Store) connect(life context.Context, o *Options) error {
 		if err != nil {
 			return err
 		}
-		p := &primary{master: t.master, dialer: d, log: s.log, found: make(chan struct{})}
+		p := &primary{life: life, master: t.master, dialer: d, log: s.log, found: make(chan struct{})}
 		for _, addr := range t.addrs {
 			s.tasks.Go(func() {
 				p.follow(life, &redis.Options{

@@ -3,8 +3,12 @@ package redisstore
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/reconq/reconq/broker/internal/redistest"
 )
@@ -58,6 +62,22 @@ func TestOpenRefusesBadOptions(t *testing.T) {
 		{"redis://" + addr + "?" + password + "@" + addr, "", "Redis URL"},
 		{"redis://" + addr + "#" + password + "@" + addr, "", "percent-encode"},
 		{password + ":x@" + addr, "", "Redis URL"},
+		{"redis://user:" + password + ",x/y@" + addr, "", "malformed"},
+		{"redis://user:" + password, "", "malformed"},
+		{"redis://" + addr + "?password=" + password, "", "sentinel_password"},
+		{"redis://" + addr + "?sentinel_password=" + password, "", "redis+sentinel"},
+		{"redis+sentinel://" + addr + "/m?sentinel_password=x&" + password, "", "percent-encoded"},
+		{"redis+sentinel://" + addr + "/m?sentinel_password=x#" + password, "", "malformed"},
+		{"redis+sentinel://" + addr + "/m?sentinel_password=%" + password, "", "malformed"},
+		{"redis+sentinel://:" + password + "@" + addr, "", "mymaster"},
+		{"redis+sentinel://" + addr + ",/m", "", "malformed"},
+		{"redis+cluster://", "", "malformed"},
+		{"redis+cluster://" + addr + "/1", "", "only database 0"},
+		{"redis+ring://" + addr, "", "scheme"},
+		{"unix+cluster:///socket", "", "scheme"},
+		{"redis://" + addr + "," + addr, "", "several hosts"},
+		{"redis://" + addr + "?read_timeout=-1", "", "above zero"},
+		{"redis://" + addr + "?tls_server_name=x", "", "tls_server_name"},
 	} {
 		s, err := Open(Options{URL: c.url, Prefix: c.prefix})
 		if err == nil {
@@ -65,6 +85,90 @@ func TestOpenRefusesBadOptions(t *testing.T) {
 		}
 		if text := fmt.Sprint(err); !strings.Contains(text, c.want) || strings.Contains(text, password) {
 			t.Errorf("%s: got error %v; want %q, without the password", c.url, err, c.want)
+		}
+	}
+}
+
+func TestURLLists(t *testing.T) {
+	t.Parallel()
+	got, err := parseURL("rediss+sentinel://user:p%2Cw@a:1,[::1]:2,c/main/3?sentinel_username=su&sentinel_password=s%26p")
+	check(t, err)
+	if want := []string{"a:1", "[::1]:2", "c:26379"}; !slices.Equal(got.addrs, want) {
+		t.Errorf("the Sentinels are %v, want %v", got.addrs, want)
+	}
+	fields := fmt.Sprintln(got.master, got.data.DB, got.data.Username, got.data.Password, got.sentinelUser, got.sentinelPassword, got.data.TLSConfig != nil)
+	if want := "main 3 user p,w su s&p true\n"; fields != want {
+		t.Errorf("got %q, want %q", fields, want)
+	}
+}
+
+func TestUnixSocket(t *testing.T) {
+	t.Parallel()
+	// A socket's path must be short, which that of t.TempDir may not be.
+	dir, err := os.MkdirTemp("", "redis")
+	check(t, err)
+	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
+	socket := filepath.Join(dir, "s")
+	redistest.Start(t, "--unixsocket", socket, "--requirepass", password)
+	exercise(t, open(t, "unix://:"+password+"@"+socket+"?db=1", ""))
+}
+
+func TestPrefixKeepsInstallationsApart(t *testing.T) {
+	t.Parallel()
+	ctx, server := t.Context(), redistest.Start(t)
+	one, other := open(t, server.URL, "one"), open(t, server.URL, "other")
+	q := configured(t, one)
+	add(t, q, "mine")
+	if names, err := other.Names(ctx); err != nil || len(names) > 0 {
+		t.Errorf("the other installation sees %v, %v", names, err)
+	}
+	exercise(t, other)
+	if gone, err := other.Queue("q").Remove(ctx, true); err != nil || !gone {
+		t.Errorf("removing the other's queue got %v, %v", gone, err)
+	}
+	take(t, q, "mine")
+	server.Await("[one:hints 1 other:hints 1]", "pubsub", "numsub", "one:hints", "other:hints")
+}
+
+// The timeouts are an hour, so only Close can end the waits.
+func TestCloseDoesNotWaitForFrozenServers(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	watcher := redistest.StartSentinel(t, server)
+	const query = "?read_timeout=1h&dial_timeout=1h"
+	stores := []*Store{open(t, server.URL+query, ""), open(t, sentinelURL(watcher)+query, "")}
+	for _, s := range stores {
+		exercise(t, s)
+	}
+	server.Freeze()
+	watcher.Freeze()
+	for _, url := range []string{server.URL, "rediss://" + server.Addr, sentinelURL(watcher), "redis+cluster://" + server.Addr} {
+		stores = append(stores, open(t, url+query, ""))
+	}
+	for _, s := range stores {
+		failed := make(chan error)
+		go func() { failed <- s.Ping(context.Background()) }()
+		// A call that has to give up shows that the first has had time to block.
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		if s.Ping(ctx) == nil {
+			t.Error("a frozen server answered")
+		}
+		cancel()
+		check(t, s.Close())
+		if <-failed == nil {
+			t.Error("a frozen server answered")
+		}
+	}
+}
+
+func TestCallsGiveUpOnFrozenServers(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	server.Freeze()
+	for _, url := range []string{server.URL, "rediss://" + server.Addr, sentinelURL(server), "redis+cluster://" + server.Addr} {
+		s := open(t, url+"?read_timeout=50ms&dial_timeout=50ms", "")
+		if _, err := s.Queue("q").Stats(context.Background()); err == nil {
+			t.Errorf("%s: a frozen server answered", url)
 		}
 	}
 }

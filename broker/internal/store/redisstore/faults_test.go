@@ -201,7 +201,13 @@ func ignoreSuperseded(err error) error {
 
 func TestFullServerRefusesEventsAndDrains(t *testing.T) {
 	t.Parallel()
-	ctx, s := t.Context(), open(t, redistest.Start(t).URL, "")
+	for _, flavor := range redistest.Flavors() {
+		t.Run(string(flavor), func(t *testing.T) { testFullServer(t, flavor.Start(t).URL) })
+	}
+}
+
+func testFullServer(t *testing.T, url string) {
+	ctx, s := t.Context(), open(t, url, "")
 	q := configured(t, s)
 	add(t, q, "a")
 	check(t, s.client.ConfigSet(ctx, "maxmemory", "1").Err())
@@ -209,8 +215,21 @@ func TestFullServerRefusesEventsAndDrains(t *testing.T) {
 	if err := q.Enqueue(ctx, []queue.Event{{Key: "b"}}, nil); !errors.Is(err, queue.ErrOutOfMemory) {
 		t.Errorf("Enqueue got error %v", err)
 	}
-	_, err := q.Report(ctx, "broker", nil)
+	// A broker that starts now finds no script loaded.
+	check(t, s.client.ScriptFlush(ctx).Err())
+	s = open(t, url, "")
+	check(t, s.Ping(ctx))
+	configuredAs(t, s, "new")
+	q = configured(t, s)
+	revision, err := q.Report(ctx, "broker", nil)
 	check(t, err)
+	_, err = q.Positions(ctx, []string{"pods"})
+	check(t, err)
+	_, err = q.Apply(ctx, queue.Batch{Revision: revision, Source: "pods", To: "5", Gap: true})
+	check(t, err)
+	_, err = q.Apply(ctx, queue.Batch{Revision: revision, Source: "pods", From: "5", To: "6", Events: []queue.Event{{Key: "b"}}})
+	expectError(t, err, "maxmemory")
+
 	_, err = q.Exchange(ctx, queue.Exchange{Outcomes: []queue.Outcome{{Key: "a", Token: take(t, q, "a").Token}}})
 	check(t, err)
 	if stats, err := q.Stats(ctx); err != nil || stats.Records != 0 {

@@ -32,22 +32,26 @@ func checkServer(m mode, protocol int) func(context.Context, *redis.Conn) error 
 		case err != nil:
 			return err
 		}
-		version := fmt.Sprint(hello["version"])
-		major, _, _ := strings.Cut(version, ".")
-		switch n, err := strconv.Atoi(major); {
-		case err == nil && n < oldestMajorVersion:
-			return fmt.Errorf("the server has version %q; reconq needs Redis 7.0 or later, or Valkey", version)
-		case hello["mode"] == "sentinel":
-			return errors.New("the server is a Sentinel; write the URL as redis+sentinel://host:port/MASTER")
-		case m == cluster:
-			return nil // Any node will do to ask for the slots.
-		case hello["mode"] == "cluster":
-			return errors.New("the server is a Cluster node; write the URL as redis+cluster://host:port")
-		case hello["role"] == "replica":
-			return errors.New("the server is a read-only replica; reconq needs the primary")
-		}
-		return nil
+		return checkHello(m, hello)
 	}
+}
+
+func checkHello(m mode, hello map[string]any) error {
+	version := fmt.Sprint(hello["version"])
+	major, _, _ := strings.Cut(version, ".")
+	switch n, err := strconv.Atoi(major); {
+	case err == nil && n < oldestMajorVersion:
+		return fmt.Errorf("the server has version %q; reconq needs Redis 7.0 or later, or Valkey", version)
+	case hello["mode"] == "sentinel":
+		return errors.New("the server is a Sentinel; write the URL as redis+sentinel://host:port/MASTER")
+	case m == cluster:
+		return nil // Any node will do to ask for the slots.
+	case hello["mode"] == "cluster":
+		return errors.New("the server is a Cluster node; write the URL as redis+cluster://host:port")
+	case hello["role"] == "replica":
+		return errors.New("the server is a read-only replica; reconq needs the primary")
+	}
+	return nil
 }
 
 // watchEviction warns once of each primary whose policy could evict our keys.

@@ -26,11 +26,11 @@ func (q *handle) Apply(ctx context.Context, b queue.Batch) (queue.Applied, error
 	}
 	w.events(b.Events)
 
-	run := q.change
+	run, script := q.change, q.store.scripts.apply
 	if len(b.Events) == 0 {
-		run = q.run
+		run, script = q.run, q.store.scripts.advance
 	}
-	r, err := run(ctx, q.store.scripts.apply, w)
+	r, err := run(ctx, script, w)
 	return queue.Applied{Verdict: queue.Verdict(r.number()), Checkpoint: r.text(), After: r.text()}, cmp.Or(err, r.err)
 }
 

@@ -19,12 +19,14 @@ const (
 	reads  = "#!lua flags=no-writes\n"
 )
 
-// scripts has one script for each file in lua/ops.
+// scripts has a script for each file in lua/ops.
 type scripts struct {
 	configure, report, remove, pause, command, purge      *redis.Script
 	enqueue, exchange, fence                              *redis.Script
 	apply, positions, forget, startResync, continueResync *redis.Script
-	spec, listReports, missing, get, list, stats          *redis.Script
+	// advance is apply for a batch without events, which a full server must take.
+	advance                                      *redis.Script
+	spec, listReports, missing, get, list, stats *redis.Script
 }
 
 // loadScripts joins each operation to the parts that it builds on. clock is the
@@ -60,6 +62,7 @@ func loadScripts(clock string) *scripts {
 		exchange: build(writes, "exchange", exists, lane, records, versions, []string{"pick", "limits"}),
 
 		apply:          build(grows, "apply", exists, lane, records, events, progress),
+		advance:        build(writes, "apply", exists, lane, records, events, progress),
 		positions:      build(writes, "positions", exists, lane, progress),
 		forget:         build(writes, "forget", exists, lane, progress),
 		startResync:    build(writes, "start_resync", exists, lane, progress),

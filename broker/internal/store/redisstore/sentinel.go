@@ -26,6 +26,8 @@ const (
 // behind, and leaves subscribers on the old primary. This asks every Sentinel, believes
 // the newest epoch, and cuts every connection to a server that has been replaced.
 type primary struct {
+	// life ends with the store.
+	life   context.Context
 	master string
 	dialer dialer
 	log    *slog.Logger
@@ -50,7 +52,7 @@ func (p *primary) follow(ctx context.Context, opts *redis.Options) {
 	for failing := false; ; {
 		addr, epoch, err := p.ask(ctx, client)
 		if err == nil {
-			p.learn(ctx, addr, epoch, time.Now())
+			p.learn(addr, epoch, time.Now())
 		} else if ctx.Err() == nil {
 			p.mu.Lock()
 			p.failure = fmt.Errorf("%s: %w", opts.Addr, err)
@@ -82,8 +84,8 @@ func (p *primary) ask(ctx context.Context, client *redis.SentinelClient) (addr s
 	return net.JoinHostPort(hostPort[0], hostPort[1]), epoch, nil
 }
 
-// learn takes a Sentinel's answer. Connections to the primary end with life at the latest.
-func (p *primary) learn(life context.Context, addr string, epoch int64, now time.Time) {
+// learn takes a Sentinel's answer.
+func (p *primary) learn(addr string, epoch int64, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	current := epoch > p.epoch || epoch == p.epoch && addr == p.addr
@@ -101,7 +103,7 @@ func (p *primary) learn(life context.Context, addr string, epoch int64, now time
 		p.endTerm()
 	}
 	p.addr = addr
-	p.term, p.endTerm = context.WithCancel(life)
+	p.term, p.endTerm = context.WithCancel(p.life)
 }
 
 // dial connects to the last known primary, so it works while every Sentinel is away.
@@ -110,6 +112,7 @@ func (p *primary) dial(ctx context.Context, network, _ string) (net.Conn, error)
 	select {
 	case <-p.found:
 	case <-ctx.Done():
+	case <-p.life.Done():
 	case <-time.After(p.dialer.timeout / 2):
 	}
 	p.mu.Lock()
@@ -119,7 +122,7 @@ func (p *primary) dial(ctx context.Context, network, _ string) (net.Conn, error)
 	case addr != "":
 		return p.dialer.until(term)(ctx, network, addr)
 	case failure != nil:
-		return nil, fmt.Errorf("no Sentinel has named the primary of %q: %s", p.master, failure.Error())
+		return nil, fmt.Errorf("no Sentinel has named the primary of %q: %w", p.master, failure)
 	default:
 		return nil, &net.OpError{Op: "dial", Net: network, Err: fmt.Errorf("no Sentinel has answered about %q", p.master)}
 	}

@@ -3,7 +3,10 @@ package redisstore
 import (
 	"context"
 	"crypto/rand"
+	"io"
 	"log/slog"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,9 +19,23 @@ import (
 	"github.com/reconq/reconq/broker/internal/store/storetest"
 )
 
+// The suite runs under the least ACL, and so shows that it covers every script.
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	storetest.Run(t, subjects(redistest.Start(t).URL))
+	// The virtual clock is a key, and each case has a prefix of its own.
+	forSuite := []string{"+get", "&reconq:*:hints"}
+	for _, flavor := range redistest.Flavors() {
+		t.Run(string(flavor), func(t *testing.T) {
+			t.Parallel()
+			server := flavor.Start(t)
+			storetest.Run(t, subjects(restrict(t, server.URL, forSuite, server)))
+		})
+	}
+	t.Run("cluster", func(t *testing.T) {
+		t.Parallel()
+		c := redistest.Default.StartCluster(t)
+		storetest.Run(t, subjects(restrict(t, c.URL, append(documented(t, clusterACL), forSuite...), c.Nodes...)))
+	})
 }
 
 // go-redis sends a call again when it has lost the answer. Every third script is
@@ -64,7 +81,7 @@ var virtualClockScripts = loadScripts(`local now = tonumber(redis.call('GET', KE
 // subjects makes stores on a virtual clock, each under its own prefix on one server.
 func subjects(url string) storetest.Factory {
 	return func(t *testing.T) storetest.Subject {
-		s := open(t, url, rand.Text())
+		s := open(t, url, DefaultPrefix+":"+rand.Text())
 		s.scripts = virtualClockScripts
 		return storetest.Subject{Store: s, SetTime: func(name string, now time.Time) {
 			check(t, s.client.Set(t.Context(), s.Queue(name).(*handle).keys[0]+":clock", now.UnixMicro(), 0).Err())
@@ -75,18 +92,92 @@ func subjects(url string) storetest.Factory {
 // open returns a store on Redis's own clock.
 func open(tb testing.TB, url, prefix string) *Store {
 	tb.Helper()
-	s, err := Open(Options{URL: url, Prefix: prefix, Logger: slog.New(slog.NewTextHandler(tb.Output(), nil))})
-	check(tb, err)
-	tb.Cleanup(func() { check(tb, s.Close()) })
+	s, _ := openWith(tb, Options{URL: url, Prefix: prefix})
 	return s
+}
+
+// openWith also returns the store's log, which must never show the password.
+func openWith(tb testing.TB, o Options) (*Store, *logBuffer) {
+	tb.Helper()
+	log := &logBuffer{}
+	o.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(log, tb.Output()), nil))
+	s, err := Open(o)
+	check(tb, err)
+	tb.Cleanup(func() {
+		check(tb, s.Close())
+		if log.count(password) > 0 {
+			tb.Error("the log shows the password")
+		}
+	})
+	return s, log
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logBuffer) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *logBuffer) count(text string) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Count(l.text.String(), text)
+}
+
+func eventually(tb testing.TB, what string, done func() bool) {
+	tb.Helper()
+	for start := time.Now(); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Since(start) > time.Minute {
+			tb.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// expectError wants an error that says a text, and not the password.
+func expectError(tb testing.TB, err error, want string) {
+	tb.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), password) {
+		tb.Errorf("got error %v; want %q, without the password", err, want)
+	}
+}
+
+// exercise takes a key through its life.
+func exercise(tb testing.TB, s *Store) {
+	tb.Helper()
+	q := configured(tb, s)
+	add(tb, q, "a")
+	_, err := q.Exchange(tb.Context(), queue.Exchange{Outcomes: []queue.Outcome{{Key: "a", Token: take(tb, q, "a").Token}}})
+	check(tb, err)
+}
+
+// awaitHint returns once a change made through from has woken a subscriber of to.
+func awaitHint(tb testing.TB, from *handle, to *Store) {
+	tb.Helper()
+	wake := make(chan struct{}, 1)
+	defer to.Subscribe(from.name, wake)()
+	eventually(tb, "a hint", func() bool {
+		check(tb, from.SetPaused(tb.Context(), true))
+		check(tb, from.SetPaused(tb.Context(), false))
+		return len(wake) > 0
+	})
 }
 
 // configured returns a queue whose leases outlast any test.
 func configured(tb testing.TB, s queue.Store) *handle {
 	tb.Helper()
+	return configuredAs(tb, s, "q")
+}
+
+func configuredAs(tb testing.TB, s queue.Store, name string) *handle {
+	tb.Helper()
 	spec := queue.Spec{InForce: queue.InForce{Manifest: []byte("manifest")}, Policy: queue.DefaultPolicy()}
 	spec.Policy.LeaseTTL = time.Hour
-	q := s.Queue("q")
+	q := s.Queue(name)
 	_, err := q.Configure(tb.Context(), spec)
 	check(tb, err)
 	return q.(*handle)
