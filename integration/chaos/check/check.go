@@ -1,0 +1,97 @@
+package check
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Rule is something that must hold.
+type Rule string
+
+// The rules.
+const (
+	// ChangeRuns is that at each quiet point, every key's last change has been
+	// followed by a run that started later and succeeded.
+	ChangeRuns Rule = "lost change"
+	// OneHolder is that no two runs of a key overlap.
+	OneHolder Rule = "overlap"
+	// TokensGrow is that no token is used twice, and that later runs have higher ones.
+	TokensGrow Rule = "token order"
+	// StoreEmpties is that the store holds no key at a quiet point.
+	StoreEmpties Rule = "store not empty"
+	// ResyncHasCause is that only a gap resyncs the queue. Any other resync would hide lost changes.
+	ResyncHasCause Rule = "needless resync"
+	// Recovers is that no process crashes, and that all are at work at a quiet point.
+	Recovers Rule = "no recovery"
+)
+
+// Excuse is a documented limit that lets a breach of a rule pass.
+type Excuse string
+
+// The excuses.
+const (
+	DeleteInGap       Excuse = "delete in a gap"
+	DeleteInFlush     Excuse = "delete lost in a flush"
+	OverlapFrozen     Excuse = "overlap with a frozen worker"
+	OverlapDataLoss   Excuse = "overlap after data loss"
+	LateStartFrozen   Excuse = "late start by a frozen worker"
+	LateStartDataLoss Excuse = "late start after data loss"
+)
+
+// Excuses lists every excuse.
+var Excuses = []Excuse{DeleteInGap, DeleteInFlush, OverlapFrozen, OverlapDataLoss, LateStartFrozen, LateStartDataLoss}
+
+// Violation is one breach of a rule.
+type Violation struct {
+	Rule   Rule
+	Detail string
+}
+
+func (v Violation) String() string { return fmt.Sprintf("%s: %s", v.Rule, v.Detail) }
+
+// Verdict is what Check found.
+type Verdict struct {
+	Violations []Violation
+	Excused    map[Excuse]int
+	// Owed counts the last changes that were checked, and Unaided those whose run
+	// came before any resync could have stood in for a lost event.
+	Owed, Unaided int
+}
+
+func (v *Verdict) add(rule Rule, format string, args ...any) {
+	v.Violations = append(v.Violations, Violation{rule, fmt.Sprintf(format, args...)})
+}
+
+// Check applies every rule to a history.
+func Check(h *History) Verdict {
+	v := Verdict{Excused: map[Excuse]int{}}
+	if len(h.Quiets) == 0 || len(h.Changes) > 0 && h.Changes[len(h.Changes)-1].Sent.After(h.Quiets[len(h.Quiets)-1].At) {
+		v.add(Recovers, "the history does not end at a quiet point")
+	}
+	for _, q := range h.Quiets {
+		h.checkChanges(&v, q.At)
+		if len(q.Stored) > 0 {
+			v.add(StoreEmpties, "at %s it held %s", stamp(q.At), strings.Join(q.Stored, ", "))
+		}
+		if len(q.Unwell) > 0 {
+			v.add(Recovers, "at %s: %s", stamp(q.At), strings.Join(q.Unwell, "; "))
+		}
+	}
+	for _, crash := range h.Crashes {
+		v.add(Recovers, "%s", crash)
+	}
+	h.checkResyncs(&v)
+	h.checkOverlap(&v)
+	h.checkTokens(&v)
+	return v
+}
+
+// Settled reports whether a quiet point at the given time would find no run owed.
+func Settled(h *History, at time.Time) bool {
+	v := Verdict{Excused: map[Excuse]int{}}
+	h.checkChanges(&v, at)
+	return len(v.Violations) == 0
+}
+
+func stamp(t time.Time) string { return t.Format(time.StampMilli) }

@@ -1,0 +1,180 @@
+package check
+
+import (
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/reconq/reconq/client"
+	"github.com/reconq/reconq/integration/chaos/schedule"
+	"github.com/reconq/reconq/integration/internal/rig/history"
+)
+
+// story builds a history, with times in seconds. A lease lasts 4s, and the quiet
+// points are at 0, 100 and 200.
+type story struct{ History }
+
+func at(seconds float64) time.Time {
+	return time.Unix(1e9, 0).Add(time.Duration(seconds * float64(time.Second)))
+}
+
+func (s *story) change(op Op, key string, sent float64, version uint64) {
+	s.Changes = append(s.Changes, Change{Op: op, Object: key, Keys: []string{key}, Sent: at(sent), Version: version})
+}
+
+// run adds a successful run whose lease was granted as it started.
+func (s *story) run(key string, worker int, start, end float64) *history.Run {
+	s.Runs = append(s.Runs, history.Run{
+		Delivery: client.Delivery{Key: key, Token: token(start)},
+		Worker:   schedule.WorkerName(worker), Start: at(start), End: at(end),
+	})
+	return &s.Runs[len(s.Runs)-1]
+}
+
+func token(granted float64) uint64 { return uint64(at(granted).UnixMicro()) }
+
+func (s *story) fault(kind schedule.Kind, begin, end float64, targets ...int) *Fault {
+	s.Faults = append(s.Faults, Fault{Fault: schedule.Fault{Kind: kind, Targets: targets}, Begin: at(begin), End: at(end)})
+	return &s.Faults[len(s.Faults)-1]
+}
+
+func (s *story) flush(when float64, checkpoint, relisted uint64, keys ...string) {
+	f := s.fault(schedule.FlushRedis, when, when+0.01)
+	f.Checkpoint, f.Relisted, f.Flushed = checkpoint, relisted, keys
+}
+
+func (s *story) gap(when float64, from, to uint64) { s.Gaps = append(s.Gaps, Gap{at(when), from, to}) }
+
+// unserved adds a change of "a" at 11s and version 51 that gets no run.
+func (s *story) unserved(op Op) {
+	s.change(Edit, "b", 10, 50)
+	s.change(op, "a", 11, 0)
+	s.change(Edit, "b", 12, 52)
+	s.run("b", 0, 13, 14)
+}
+
+// overlap adds a run of "a" from 10s to end, and another worker's from 15s to 16s.
+func (s *story) overlap(end float64) {
+	s.run("a", 0, 10, end)
+	s.run("a", 1, 15, 16)
+}
+
+// late adds a run of "a" at 15s, and then one whose lease is from 10s.
+func (s *story) late(start float64) {
+	s.run("a", 1, 15, 15.1)
+	s.run("a", 0, start, start+0.1).Token = token(10)
+}
+
+func TestCheck(t *testing.T) {
+	tests := []struct {
+		name   string
+		tell   func(*story)
+		broken Rule
+		excuse Excuse
+	}{
+		{"one run serves several changes", func(s *story) {
+			s.change(Create, "a", 1, 1)
+			s.change(Edit, "a", 2, 2)
+			s.run("a", 0, 3, 4)
+			s.run("a", 1, 4, 5)
+		}, "", ""},
+		{"no run", func(s *story) { s.unserved(Edit) }, ChangeRuns, ""},
+		{"no run of one referrer", func(s *story) {
+			s.Changes = []Change{{Op: EditReferenced, Keys: []string{"a", "b"}, Sent: at(1)}}
+			s.run("a", 0, 2, 3)
+		}, ChangeRuns, ""},
+		{"the run started before the change", func(s *story) { s.change(Edit, "a", 2, 1); s.run("a", 0, 1, 3) }, ChangeRuns, ""},
+		{"the run failed and was not retried", func(s *story) { s.change(Edit, "a", 1, 1); s.run("a", 0, 2, 3).Error = "no" }, ChangeRuns, ""},
+		{"the run never ended", func(s *story) { s.change(Edit, "a", 1, 1); s.run("a", 0, 2, 3).End = time.Time{} }, ChangeRuns, ""},
+		{"only the next round's resync ran it", func(s *story) {
+			s.change(Edit, "a", 1, 1)
+			s.flush(110, 1, 1)
+			s.run("a", 0, 111, 112).Cause.Event = "Resync"
+		}, ChangeRuns, ""},
+
+		{"a delete with no run", func(s *story) { s.unserved(Delete) }, ChangeRuns, ""},
+		{"a delete whose key was flushed", func(s *story) { s.unserved(Delete); s.flush(20, 60, 70, "a") }, "", DeleteInFlush},
+		{"a delete between a flush and the next list", func(s *story) { s.unserved(Delete); s.flush(10.5, 50, 51) }, "", DeleteInFlush},
+		{"a delete that was gone before a flush", func(s *story) { s.unserved(Delete); s.flush(20, 51, 70, "b") }, ChangeRuns, ""},
+		{"a delete after the list that followed a flush", func(s *story) { s.unserved(Delete); s.flush(5, 40, 50, "a") }, ChangeRuns, ""},
+		{"a delete flushed in a later round", func(s *story) { s.unserved(Delete); s.flush(120, 40, 70, "a") }, ChangeRuns, ""},
+		{"an edit whose key was flushed", func(s *story) { s.unserved(Edit); s.flush(20, 40, 70, "a") }, ChangeRuns, ""},
+		{"a delete during a failover", func(s *story) { s.unserved(Delete); s.fault(schedule.FailOverRedis, 10, 12) }, ChangeRuns, ""},
+		{"a delete in a gap", func(s *story) { s.unserved(Delete); s.fault(schedule.CompactEtcd, 15, 15); s.gap(20, 50, 51) }, "", DeleteInGap},
+		{"a delete before a gap", func(s *story) { s.unserved(Delete); s.fault(schedule.CompactEtcd, 15, 15); s.gap(20, 51, 60) }, ChangeRuns, ""},
+		{"a delete after a gap", func(s *story) { s.unserved(Delete); s.fault(schedule.CompactEtcd, 5, 5); s.gap(9, 40, 50) }, ChangeRuns, ""},
+		{"a delete in a gap that no fault made", func(s *story) { s.unserved(Delete); s.fault(schedule.KillAllBrokers, 5, 15); s.gap(20, 40, 60) }, ChangeRuns, ""},
+		{"an edit in a gap", func(s *story) { s.unserved(Edit); s.fault(schedule.CompactEtcd, 15, 15); s.gap(20, 40, 60) }, ChangeRuns, ""},
+
+		{"an overlap", func(s *story) { s.overlap(17) }, OneHolder, ""},
+		{"an overlap with a run that never ended", func(s *story) { s.overlap(17); s.Runs[0].End = time.Time{} }, OneHolder, ""},
+		{"an overlap with a frozen worker", func(s *story) { s.overlap(17.1); s.fault(schedule.FreezeWorker, 10.5, 17, 0) }, "", OverlapFrozen},
+		{"an overlap while another worker is frozen", func(s *story) { s.overlap(17.1); s.fault(schedule.FreezeWorker, 10.5, 17, 1) }, OneHolder, ""},
+		{"an overlap while a broker is frozen", func(s *story) { s.overlap(17.1); s.fault(schedule.FreezeBroker, 10.5, 17, 0) }, OneHolder, ""},
+		{"an overlap that began before the freeze", func(s *story) { s.overlap(17.1); s.fault(schedule.FreezeWorker, 15.5, 17, 0) }, OneHolder, ""},
+		{"a run that goes on after the thaw", func(s *story) { s.overlap(19); s.fault(schedule.FreezeWorker, 10.5, 17, 0) }, OneHolder, ""},
+		{"a frozen worker's lease was taken early", func(s *story) {
+			s.run("a", 0, 12, 17.1)
+			s.run("a", 1, 15, 16)
+			s.fault(schedule.FreezeWorker, 12.5, 17, 0)
+		}, OneHolder, ""},
+		{"an overlap after a flush", func(s *story) { s.overlap(17); s.flush(14, 1, 1, "a") }, "", OverlapDataLoss},
+		{"an overlap after a failover", func(s *story) { s.overlap(17); s.fault(schedule.FailOverRedis, 13, 14) }, "", OverlapDataLoss},
+		{"an overlap after a restart that lost nothing", func(s *story) { s.overlap(17); s.fault(schedule.RestartRedis, 13, 14) }, OneHolder, ""},
+		{"an overlap that outlasts the lost lease", func(s *story) { s.overlap(20); s.flush(14, 1, 1, "a") }, OneHolder, ""},
+		{"an overlap of two leases from before a flush", func(s *story) { s.overlap(17); s.flush(15.5, 1, 1, "a") }, OneHolder, ""},
+		{"an overlap of two leases from after a failover", func(s *story) {
+			s.fault(schedule.FailOverRedis, 9, 9.5)
+			s.run("a", 0, 10, 12)
+			s.run("a", 1, 11, 12)
+		}, OneHolder, ""},
+
+		{"a key's token falls", func(s *story) { s.late(16) }, TokensGrow, ""},
+		{"a token is used twice", func(s *story) { s.run("a", 0, 1, 2); s.run("b", 1, 1, 2) }, TokensGrow, ""},
+		{"the queue's token falls", func(s *story) { s.run("a", 0, 10, 11); s.run("b", 1, 20, 21).Token = token(5) }, TokensGrow, ""},
+		{"two keys start out of turn", func(s *story) { s.run("a", 0, 10, 11); s.run("b", 1, 11, 12).Token = token(9) }, "", ""},
+		{"a start as a worker thaws", func(s *story) { s.late(17.1); s.fault(schedule.FreezeWorker, 10, 17, 0) }, "", LateStartFrozen},
+		{"a start long after the thaw", func(s *story) { s.late(19); s.fault(schedule.FreezeWorker, 10, 17, 0) }, TokensGrow, ""},
+		{"a slow delivery of a flushed lease", func(s *story) { s.late(16); s.flush(14, 1, 1, "a") }, "", LateStartDataLoss},
+
+		{"a key is left in the store", func(s *story) { s.Quiets[2].Stored = []string{"a"} }, StoreEmpties, ""},
+		{"a broker stays unwell", func(s *story) { s.Quiets[1].Unwell = []string{"broker-0"} }, Recovers, ""},
+		{"a crash", func(s *story) { s.Crashes = []string{"broker-0"} }, Recovers, ""},
+		{"no quiet point", func(s *story) { s.Quiets = nil }, Recovers, ""},
+		{"a change after the last quiet point", func(s *story) { s.change(Edit, "a", 201, 1) }, Recovers, ""},
+		{"a resync after a flush", func(s *story) { s.flush(10, 1, 1); s.run("a", 0, 11, 12).Cause.Event = "Resync" }, "", ""},
+		{"a resync after a failover", func(s *story) { s.fault(schedule.FailOverRedis, 9, 10); s.run("a", 0, 11, 12).Cause.Event = "Resync" }, ResyncHasCause, ""},
+		{"a resync a round after a flush", func(s *story) { s.flush(10, 1, 1); s.run("a", 0, 111, 112).Cause.Event = "List" }, ResyncHasCause, ""},
+	}
+	for _, tt := range tests {
+		t.Run(tt.name, func(t *testing.T) {
+			s := story{History{LeaseTTL: 4 * time.Second, Quiets: []Quiet{{At: at(0)}, {At: at(100)}, {At: at(200)}}}}
+			tt.tell(&s)
+			v := Check(&s.History)
+
+			var got, want []Rule
+			for _, violation := range v.Violations {
+				got = append(got, violation.Rule)
+			}
+			if tt.broken != "" {
+				want = []Rule{tt.broken}
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("violations are %v, want %v", v.Violations, want)
+			}
+			excused := map[Excuse]int{}
+			if tt.excuse != "" {
+				excused[tt.excuse] = 1
+			}
+			if !maps.Equal(v.Excused, excused) {
+				t.Errorf("excused %v, want %v", v.Excused, excused)
+			}
+			if len(s.Quiets) > 0 {
+				if got, want := Settled(&s.History, at(100)), tt.broken != ChangeRuns; got != want {
+					t.Errorf("Settled is %t, want %t", got, want)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,98 @@
+// Package check judges the recorded history of a chaos run. It reads no clock and
+// does no I/O.
+package check
+
+import (
+	"time"
+
+	"github.com/reconq/reconq/integration/chaos/schedule"
+	"github.com/reconq/reconq/integration/internal/rig/history"
+)
+
+// History is what happened in one run. Its times are all from one machine's clock.
+type History struct {
+	LeaseTTL time.Duration
+	// Changes were made one at a time, in this order.
+	Changes []Change
+	// Runs are in the order of their start. A kill ends its worker's runs with an error.
+	Runs   history.Runs
+	Faults []Fault
+	Gaps   []Gap
+	// Quiets are in order, and the last one ends the run.
+	Quiets []Quiet
+	// Crashes describe the processes that ended unasked.
+	Crashes []string
+}
+
+// Op is what a change did.
+type Op string
+
+// The ops. EditReferenced changes an object of the watched kind, and the others one of the `for` kind.
+const (
+	Create         Op = "create"
+	Edit           Op = "edit"
+	Delete         Op = "delete"
+	EditReferenced Op = "edit-referenced"
+)
+
+// Change is one write that the API server made.
+type Change struct {
+	Op     Op
+	Object string
+	// Keys are those that the change owes a run.
+	Keys []string
+	// Sent is when it was first asked for.
+	Sent time.Time
+	// Version is its resourceVersion, or 0 if the API server did not say, as for a delete.
+	Version uint64
+}
+
+// Fault is a planned fault as it happened.
+type Fault struct {
+	schedule.Fault
+	// Begin and End enclose it. A failover begins when the primary is killed, and ends
+	// when the replica has taken over.
+	Begin, End time.Time
+	// Flushed are the keys that a flush took. Checkpoint is the `for` kind's at that
+	// instant, and Relisted the first that was seen afterwards.
+	Flushed              []string `json:",omitempty"`
+	Checkpoint, Relisted uint64   `json:",omitempty"`
+}
+
+// Gap is a broker's report that it could not watch the `for` kind from one version,
+// and listed it at another.
+type Gap struct {
+	At       time.Time
+	From, To uint64
+}
+
+// Quiet is a point at which writes had stopped, every fault was healed, and the
+// system had either settled or used up the time that it is given.
+type Quiet struct {
+	At time.Time
+	// Stored is what the store still held.
+	Stored []string
+	// Unwell are the brokers and workers that were not back at work.
+	Unwell []string
+}
+
+// roundStart returns the time of the last quiet point before t, or else zero.
+func (h *History) roundStart(t time.Time) (start time.Time) {
+	for _, q := range h.Quiets {
+		if q.At.Before(t) {
+			start = q.At
+		}
+	}
+	return start
+}
+
+// faultInRound reports whether a matching fault began in t's round, and before t.
+func (h *History) faultInRound(t time.Time, matches func(schedule.Kind) bool) bool {
+	start := h.roundStart(t)
+	for _, f := range h.Faults {
+		if matches(f.Kind) && f.Begin.After(start) && f.Begin.Before(t) {
+			return true
+		}
+	}
+	return false
+}

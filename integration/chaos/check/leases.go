@@ -1,0 +1,93 @@
+package check
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reconq/reconq/integration/chaos/schedule"
+	"github.com/reconq/reconq/integration/internal/rig/history"
+)
+
+// reaction is how long a worker on a busy machine may take to act on what it knows.
+const reaction = time.Second
+
+func (h *History) checkOverlap(v *Verdict) {
+	open := map[string]history.Runs{}
+	for _, r := range h.Runs {
+		open[r.Key] = open[r.Key].Where(func(o history.Run) bool { return !o.Ended() || o.End.After(r.Start) })
+		for _, o := range open[r.Key] {
+			// The run with the older lease is the one that should have stopped.
+			older, newer := o, r
+			if older.Token > newer.Token {
+				older, newer = newer, older
+			}
+			switch {
+			case older.Ended() && h.frozenThrough(older, newer, older.End):
+				v.Excused[OverlapFrozen]++
+			case older.Ended() && h.lostBetween(older, newer, older.End):
+				v.Excused[OverlapDataLoss]++
+			default:
+				v.add(OneHolder, "\n\t%v\n\t%v", o, r)
+			}
+		}
+		open[r.Key] = append(open[r.Key], r)
+	}
+}
+
+// checkTokens compares each run with the earlier ones of its key, and with those of
+// any key that started more than a lease before it: no delivery may wait that long.
+func (h *History) checkTokens(v *Verdict) {
+	used, highest := map[uint64]history.Run{}, map[string]history.Run{}
+	var longAgo history.Run
+	next := 0
+	for _, r := range h.Runs {
+		for ; r.Start.Sub(h.Runs[next].Start) > h.LeaseTTL+reaction; next++ {
+			if h.Runs[next].Token > longAgo.Token {
+				longAgo = h.Runs[next]
+			}
+		}
+		above := highest[r.Key]
+		if r.Token > above.Token {
+			highest[r.Key], above = r, longAgo
+		}
+		twin, twice := used[r.Token]
+		used[r.Token] = r
+		switch {
+		case twice:
+			v.add(TokensGrow, "two runs have one token:\n\t%v\n\t%v", twin, r)
+		case r.Token > above.Token:
+		case h.frozenThrough(r, above, r.Start):
+			v.Excused[LateStartFrozen]++
+		case above.Key == r.Key && h.lostBetween(r, above, r.Start):
+			v.Excused[LateStartDataLoss]++
+		default:
+			v.add(TokensGrow, "the later run has the lower token:\n\t%v\n\t%v", above, r)
+		}
+	}
+}
+
+// granted returns when a run's lease was granted: a token is the store's clock in microseconds.
+func granted(r history.Run) time.Time { return time.UnixMicro(int64(r.Token)) }
+
+// frozenThrough reports whether older's worker was frozen while it held its lease,
+// lost that lease to time, and acted at the given time, as soon as it was thawed.
+func (h *History) frozenThrough(older, newer history.Run, acted time.Time) bool {
+	if older.Key == newer.Key && granted(newer).Sub(granted(older)) < h.LeaseTTL && !h.lostBetween(older, newer, granted(older)) {
+		return false
+	}
+	return slices.ContainsFunc(h.Faults, func(f Fault) bool {
+		return f.Kind == schedule.FreezeWorker &&
+			slices.ContainsFunc(f.Targets, func(n int) bool { return schedule.WorkerName(n) == older.Worker }) &&
+			granted(older).Before(f.Begin.Add(reaction)) && f.Begin.Before(newer.Start) &&
+			acted.After(f.Begin) && acted.Before(f.End.Add(reaction))
+	})
+}
+
+// lostBetween reports whether Redis lost writes between the two leases, and older's
+// worker acted at the given time, within the term that it had been promised.
+func (h *History) lostBetween(older, newer history.Run, acted time.Time) bool {
+	return slices.ContainsFunc(h.Faults, func(f Fault) bool {
+		lost := f.Kind == schedule.FailOverRedis || f.Kind == schedule.FlushRedis && slices.Contains(f.Flushed, older.Key)
+		return lost && granted(older).Before(f.End) && granted(newer).After(f.Begin) && acted.Before(f.Begin.Add(h.LeaseTTL+reaction))
+	})
+}

@@ -1,0 +1,88 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/reconq/reconq/integration/chaos/check"
+	"github.com/reconq/reconq/integration/internal/testenv"
+)
+
+// This file reads Redis itself, in the format of docs/redis.md, and takes no broker's word.
+const storePrefix = "reconq:{" + queueName + "}:"
+
+func (s *stage) dialStore() *redis.Client {
+	return redis.NewClient(&redis.Options{Addr: s.redis.Primary.Addr, ReadTimeout: patience, MaxRetries: -1})
+}
+
+// flush empties Redis, and records exactly what went with it.
+func (s *stage) flush(ctx context.Context, f *check.Fault) error {
+	store := s.dialStore()
+	defer store.Close()
+	tx := store.TxPipeline()
+	keys, checkpoints := tx.HKeys(ctx, storePrefix+"records"), tx.HGetAll(ctx, storePrefix+"checkpoints")
+	tx.FlushAll(ctx)
+	if _, err := tx.Exec(ctx); err != nil {
+		return err
+	}
+	f.End, f.Flushed, f.Checkpoint = time.Now(), keys.Val(), forCheckpoint(checkpoints.Val())
+	if f.Checkpoint == 0 {
+		return errors.New("the store had no checkpoint of the `for` kind")
+	}
+	limited, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	err := testenv.Eventually(limited, func(ctx context.Context) error {
+		checkpoints, err := store.HGetAll(ctx, storePrefix+"checkpoints").Result()
+		if f.Relisted = forCheckpoint(checkpoints); f.Relisted == 0 {
+			return errors.Join(errors.New("no broker has listed the `for` kind again"), err)
+		}
+		return nil
+	})
+	if err != nil {
+		f.Relisted = math.MaxUint64
+	}
+	return err
+}
+
+// forCheckpoint returns the version in the `for` kind's checkpoint, or 0 if it has none.
+func forCheckpoint(checkpoints map[string]string) uint64 {
+	for source, packed := range checkpoints {
+		if isForSource(source) && packed != "" && len(packed) > int(packed[0]) {
+			version, _ := strconv.ParseUint(packed[1:1+int(packed[0])], 10, 64) // It is empty during a first list.
+			return version
+		}
+	}
+	return 0
+}
+
+func isForSource(id string) bool { return strings.Contains(strings.ToLower(id), "widget") }
+
+// stored describes the keys that the store holds.
+func stored(ctx context.Context, store *redis.Client) ([]string, error) {
+	tx := store.TxPipeline()
+	parts := []*redis.StringSliceCmd{tx.HKeys(ctx, storePrefix+"records")}
+	for _, index := range []string{"ready", "waiting", "leased", "parked", "timers"} {
+		parts = append(parts, tx.ZRange(ctx, storePrefix+index, 0, -1))
+	}
+	meta := tx.Exists(ctx, storePrefix+"meta")
+	if _, err := tx.Exec(ctx); err != nil {
+		return nil, err
+	}
+	var held []string
+	if meta.Val() == 0 {
+		held = append(held, "no queue at all under "+storePrefix)
+	}
+	for _, part := range parts {
+		if keys := part.Val(); len(keys) > 0 {
+			held = append(held, fmt.Sprintf("%d in %s, such as %q", len(keys), part.Args()[1], keys[0]))
+		}
+	}
+	return held, nil
+}
