@@ -1,0 +1,148 @@
+package feed
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+
+	"github.com/reconq/reconq/broker/internal/manifest"
+	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/rule"
+	"github.com/reconq/reconq/broker/internal/source"
+	pb "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+// broker is a feed with its own links to the API server and to the store.
+type broker struct {
+	*link
+	scene *scene
+	name  string
+	store queue.Queue
+	calls tap[call]
+	feed  *Feed
+	// hideLookups keeps from the store what a batch was mapped with.
+	hideLookups bool
+}
+
+// call is a call to the store. Its answer is set once it has finished.
+type call struct {
+	method string
+	batch  queue.Batch
+	answer queue.Applied
+	err    error
+}
+
+func isHeartbeat(c call) bool { return c.method == "Positions" }
+func isForget(c call) bool    { return c.method == "Forget" }
+func isResync(c call) bool    { return c.method == "ContinueResync" }
+func isBatch(c call) bool     { return c.method == "Apply" }
+func isGap(c call) bool       { return c.batch.Gap }
+
+func isSecretBatch(c call) bool { return strings.HasPrefix(c.batch.Source, "v1/Secret/") }
+
+func answered(v queue.Verdict) func(call) bool {
+	return func(c call) bool { return (isBatch(c) || isResync(c)) && c.err == nil && c.answer.Verdict == v }
+}
+
+func (s *scene) broker(name string) *broker {
+	s.t.Helper()
+	return s.brokerOn(name, newLink(s.t, source.Options{}))
+}
+
+func (s *scene) brokerOn(name string, l *link) *broker {
+	b := &broker{link: l, scene: s, name: name, store: s.open().Queue(s.name), calls: tap[call]{t: s.t}}
+	s.brokers = append(s.brokers, b)
+	return b
+}
+
+// start puts a spec in force and feeds it. In the spec, $NS is the scene's namespace.
+func (b *broker) start(text string) *broker {
+	t := b.scene.t
+	t.Helper()
+	text = strings.ReplaceAll(text, "$NS", b.scene.namespace)
+	parsed, err := manifest.Parse("q.yaml", []byte("apiVersion: reconq.dev/v1\nkind: ReconcileQueue\nmetadata: {name: q}\nspec: {"+text+"}"))
+	must(t, err)
+	spec := parsed[0].Spec
+	inForce, err := b.store.Configure(t.Context(), queue.Spec{InForce: queue.InForce{Manifest: []byte(text)}, Rules: rule.Digest(spec), Policy: spec.Policy()})
+	must(t, err)
+	b.feed = Start(Options{
+		Spec: spec, Revision: inForce.Revision, Store: b, OnStatus: func(*pb.QueueStatus) {},
+		Cluster: func() (*source.Cluster, error) { return b.cluster, nil },
+		Logger:  slog.New(slog.NewTextHandler(t.Output(), nil)).With("broker", b.name),
+	})
+	t.Cleanup(b.feed.Stop)
+	return b
+}
+
+// stop is a death: a call that is held never reaches the store.
+func (b *broker) stop() {
+	b.feed.Stop()
+	b.cluster.Close()
+	b.feed = nil
+}
+
+// idle waits until the queue is active, and a whole round has found nothing to store.
+func (b *broker) idle() {
+	b.scene.t.Helper()
+	await(b.scene.t, b.name+" to be active", func() bool {
+		status, _ := b.feed.Describe()
+		return status == active
+	})
+	all := func(call) bool { return true }
+	// The first call may have been under way already.
+	start := b.calls.count(all) + 1
+	await(b.scene.t, b.name+" to be idle", func() bool {
+		b.feed.Refresh()
+		calls := b.calls.seen(all)
+		n := len(calls)
+		return n >= start+2 && isHeartbeat(calls[n-1]) && isHeartbeat(calls[n-2])
+	})
+}
+
+// applied waits until the store has told the broker that it has a change.
+func (b *broker) applied(version string) {
+	b.scene.t.Helper()
+	b.calls.await(b.name+" to apply version "+version, func(c call) bool {
+		return answered(queue.Accepted)(c) && c.batch.Newest == version
+	})
+}
+
+func (b *broker) send(ctx context.Context, c *call, do func()) {
+	if c.err = b.calls.pass(ctx, *c); c.err == nil {
+		do()
+	}
+	b.calls.record(*c)
+}
+
+func (b *broker) Apply(ctx context.Context, batch queue.Batch) (queue.Applied, error) {
+	if b.hideLookups {
+		batch.Lookups = nil
+	}
+	c := call{method: "Apply", batch: batch}
+	b.send(ctx, &c, func() { c.answer, c.err = b.store.Apply(ctx, batch) })
+	return c.answer, c.err
+}
+
+func (b *broker) Positions(ctx context.Context, sources []string) (at queue.Positions, _ error) {
+	c := call{method: "Positions"}
+	b.send(ctx, &c, func() { at, c.err = b.store.Positions(ctx, sources) })
+	return at, c.err
+}
+
+func (b *broker) Forget(ctx context.Context, checkpoint queue.Position, resource string) error {
+	c := call{method: "Forget"}
+	b.send(ctx, &c, func() { c.err = b.store.Forget(ctx, checkpoint, resource) })
+	return c.err
+}
+
+func (b *broker) StartResync(ctx context.Context) error {
+	c := call{method: "StartResync"}
+	b.send(ctx, &c, func() { c.err = b.store.StartResync(ctx) })
+	return c.err
+}
+
+func (b *broker) ContinueResync(ctx context.Context, chunk queue.ResyncChunk) (at queue.Resync, _ queue.Verdict, _ error) {
+	c := call{method: "ContinueResync"}
+	b.send(ctx, &c, func() { at, c.answer.Verdict, c.err = b.store.ContinueResync(ctx, chunk) })
+	return at, c.answer.Verdict, c.err
+}

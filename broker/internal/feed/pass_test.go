@@ -1,0 +1,191 @@
+package feed
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+const (
+	// crowdSize is enough for a pass of three chunks.
+	crowdSize   = 2*queue.BatchSize + 8
+	crowdSource = "v1/ConfigMap/crowd"
+	forCrowd    = "for: {apiVersion: v1, kind: ConfigMap, namespaces: [crowd]}"
+	// fanOut maps each of the scene's Secrets to the whole crowd.
+	fanOut = "for: {apiVersion: v1, kind: ConfigMap, namespaces: [crowd, $NS]}, watches: [{apiVersion: v1, kind: Secret, namespaces: [$NS], map: {all: Cluster}}]"
+)
+
+// crowd is a namespace of ConfigMaps that tests share and never change.
+var crowd struct {
+	once sync.Once
+	// before is a version from before the first of them.
+	before string
+	err    error
+}
+
+func crowdedScene(t *testing.T) *scene {
+	t.Helper()
+	s := newScene(t)
+	crowd.once.Do(func() {
+		if crowd.before, crowd.err = write(t, namespaces, "", "crowd", ""); crowd.err != nil {
+			return
+		}
+		var writers errgroup.Group
+		writers.SetLimit(16)
+		for i := range crowdSize {
+			writers.Go(func() error {
+				_, err := write(t, configMaps, "crowd", fmt.Sprintf("c%03d", i), "")
+				return err
+			})
+		}
+		crowd.err = writers.Wait()
+	})
+	must(t, crowd.err)
+	return s
+}
+
+// wholeCrowd describes each key of the crowd alike.
+func wholeCrowd(description string) []string {
+	described := make([]string, crowdSize)
+	for i := range described {
+		described[i] = fmt.Sprintf("c%03d %s", i, description)
+	}
+	return described
+}
+
+func TestABrokerDiesInAFanOut(t *testing.T) {
+	s := crowdedScene(t)
+	a, b := s.running("A", fanOut), s.running("B", fanOut)
+	before := s.checkpoint(s.sourceOf(secrets))
+	chunksOfA, chunksOfB := a.calls.hold(isSecretBatch), b.calls.hold(isSecretBatch)
+	version := s.put(secrets, "s", "")
+	chunksOfA.reached()
+	second := chunksOfA.step()
+	a.stop()
+
+	chunksOfB.reached()
+	if got := chunksOfB.step().batch.Pass; got != second.batch.Pass {
+		t.Fatalf("B continues at %+v, want A's %+v", got, second.batch.Pass)
+	}
+	chunksOfB.step()
+	s.checkpointIs(s.sourceOf(secrets), before)
+	chunksOfB.open()
+	s.expect(wholeCrowd("Create@0")...)
+	s.checkpointIs(s.sourceOf(secrets), version)
+}
+
+func TestABrokerDiesInAResync(t *testing.T) {
+	s := crowdedScene(t)
+	a, b := s.running("A", forCrowd), s.running("B", forCrowd)
+	chunksOfA, chunksOfB := a.calls.hold(isResync), b.calls.hold(isResync)
+	must(t, s.queue.StartResync(t.Context()))
+	chunksOfA.reached()
+	chunksOfB.reached()
+	chunksOfA.step()
+	a.stop()
+
+	chunksOfB.open()
+	s.expect(wholeCrowd("Resync@-100")...)
+	b.calls.await("B's first chunk to be refused", answered(queue.Elsewhere))
+}
+
+func TestABrokerDiesInAList(t *testing.T) {
+	// die leaves the first chunk of a list in the store, and returns the list's version.
+	die := func(s *scene) (listed string) {
+		old := s.broker("old")
+		old.show(view{pinned: crowd.before})
+		old.events.hold(isWatch)
+		old.start(forCrowd)
+		s.expect()
+		old.stop()
+
+		a := s.broker("A")
+		a.show(view{compacted: s.put(secrets, "unwatched", "")})
+		chunks := a.calls.hold(isGap)
+		a.start(forCrowd)
+		chunks.reached()
+		listed = chunks.step().batch.To
+		a.stop()
+		return listed
+	}
+	takeOver := func(s *scene, version string, want []string) {
+		b := s.broker("B")
+		b.show(view{compacted: version, pinned: version})
+		last, resync := b.calls.hold(func(c call) bool { return isGap(c) && !c.batch.Pass.More }), b.calls.hold(isResync)
+		b.start(forCrowd)
+		last.reached()
+		s.checkpointIs(crowdSource, crowd.before)
+		last.open()
+		resync.reached()
+		s.checkpointIs(crowdSource, version)
+		s.expect(want...)
+		resync.open()
+		s.expect(wholeCrowd("Resync@-100")...)
+	}
+
+	t.Run("the same list continues", func(t *testing.T) {
+		s := crowdedScene(t)
+		takeOver(s, die(s), wholeCrowd("List@0"))
+	})
+	// It may hold changes to the keys that were done, so it cannot skip those.
+	t.Run("a later list starts over", func(t *testing.T) {
+		s := crowdedScene(t)
+		die(s)
+		want := wholeCrowd("List@0")
+		copy(want, wholeCrowd("List@0 x2")[:queue.BatchSize])
+		takeOver(s, s.put(secrets, "unwatched", ""), want)
+	})
+}
+
+func TestTheStoreLosesWritesInMidPass(t *testing.T) {
+	for name, tc := range map[string]struct {
+		isChunk func(call) bool
+		begin   func(*scene)
+		want    string
+	}{
+		"fan-out": {isSecretBatch, func(s *scene) { s.put(secrets, "s", "") }, "Create@0"},
+		"resync":  {isResync, func(s *scene) { must(s.t, s.queue.StartResync(s.t.Context())) }, "Resync@-100"},
+	} {
+		for kept := range 2 {
+			t.Run(fmt.Sprintf("%s keeps %d of 2 chunks", name, kept), func(t *testing.T) {
+				s := crowdedScene(t)
+				chunks := s.running("A", fanOut).calls.hold(tc.isChunk)
+				tc.begin(s)
+				chunks.reached()
+				var restore func()
+				for i := range 2 {
+					if i == kept {
+						restore = s.snapshot()
+					}
+					chunks.step()
+				}
+				restore()
+				chunks.open()
+				s.expect(wholeCrowd(tc.want)...)
+			})
+		}
+	}
+}
+
+func TestAFanOutFinishesWhileTheForKindKeepsChanging(t *testing.T) {
+	s := crowdedScene(t)
+	s.edit("busy")
+	a, b := s.running("A", fanOut), s.running("B", fanOut)
+	b.events.hold(of("secrets"))
+	chunks := a.calls.hold(isSecretBatch)
+	version := s.put(secrets, "s", "")
+	chunks.reached()
+	// Before each later chunk, B applies a change that A's mapping lacks.
+	for range 2 {
+		chunks.step()
+		b.applied(s.edit("busy"))
+	}
+	chunks.open()
+	a.applied(version)
+	a.calls.never("refused chunks", answered(queue.Lagging))
+	s.expect(append(wholeCrowd("Create@0"), "busy Create@0 x3")...)
+}
