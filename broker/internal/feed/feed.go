@@ -194,6 +194,12 @@ func (f *Feed) round(ctx context.Context) (busy bool, err error) {
 	}
 	for s := range f.streams() {
 		moved, err := f.commit(ctx, s)
+		if errors.Is(err, queue.ErrOutOfMemory) {
+			// Only draining makes room, so the queue cannot wait for its lists to be stored.
+			for s := range f.streams() {
+				s.caughtUpOnce = s.caughtUpOnce || s.listed
+			}
+		}
 		if err != nil {
 			return false, err
 		}

@@ -106,3 +106,21 @@ func TestAFeedHoldsOneUpdatePerSourceWhileTheStoreIsAway(t *testing.T) {
 		})
 	}
 }
+
+func TestAGapThatAFullStoreRefusesDoesNotKeepTheQueueFromDraining(t *testing.T) {
+	s := newScene(t, "edited")
+	s.running("A", byLabel).stop()
+	b := s.broker("B")
+	b.show(view{compacted: s.edit("edited")})
+	must(t, s.admin.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	b.start(byLabel)
+	await(t, "the queue to be active", func() bool {
+		status, _ := b.feed.Describe()
+		return status == active
+	})
+
+	resync := b.calls.hold(isResync)
+	must(t, s.admin.ConfigSet(t.Context(), "maxmemory", "0").Err())
+	resync.reached()
+	s.expect("edited List@0")
+}
