@@ -17,7 +17,7 @@ RACE      ?= -race
 TESTFLAGS ?= -count=1 -timeout=10m
 
 .DEFAULT_GOAL := help
-.PHONY: help build demo servers test generate lint lint-go lint-proto lint-mod clean
+.PHONY: help bench build demo servers test chaos generate lint lint-go lint-proto lint-mod clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-11s %s\n", $$1, $$2 }' Makefile
@@ -36,6 +36,18 @@ servers: ## Put the servers that tests need into .tools/bin
 test: servers ## Run every test, against real servers
 	go test $(RACE) $(TESTFLAGS) ./...
 	cd integration && go test $(RACE) $(TESTFLAGS) ./...
+
+bench: servers ## Measure reconq beside its peers; BENCHFLAGS='--only throughput' narrows it
+	@mkdir -p bin
+	cd integration && go run ./bench --json ../bin/bench.json $(BENCHFLAGS)
+
+SEEDS    ?= 1
+DURATION ?= 2m
+PARALLEL ?= 1
+
+chaos: ## Check real processes under faults: SEED=7 or SEEDS=1-20, DURATION=2m, PARALLEL=1
+	@bash integration/scripts/servers.sh
+	cd integration && go run ./chaos --seeds '$(or $(SEED),$(SEEDS))' --duration '$(DURATION)' --parallel '$(PARALLEL)'
 
 generate: $(BUF) $(GEN_GO) $(GEN_GO_GRPC) ## Generate Go from the proto files
 	$(TOOLS)/buf generate

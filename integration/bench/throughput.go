@@ -1,0 +1,165 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/reconq/reconq/client"
+	pb "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+const throughputKeys = 100_000
+
+// system is a work queue under test, with its handlers running.
+type system struct {
+	// add returns once the queue has confirmed a key.
+	add func(ctx context.Context, key string) error
+	// settled returns once the queue has confirmed the acks of all keys.
+	settled func(ctx context.Context, keys int) error
+}
+
+// startSystem starts a queue, and so many handlers, each of which only calls handled.
+type startSystem func(ctx context.Context, l *lab, concurrency int, handled func()) (system, error)
+
+var throughput = measure{
+	name: "throughput",
+	setup: func(_ context.Context, l *lab) (trial, error) {
+		return func(ctx context.Context) (figures, error) {
+			got := figures{}
+			for _, c := range []struct {
+				name        string
+				start       startSystem
+				concurrency int
+			}{
+				{"reconq", startReconq("{}"), 64}, {"nats", startNATS, 64},
+				{"reconq", startReconq("{}"), 512}, {"nats", startNATS, 512}, {"streams", startStreams, 512},
+				{"fair", startReconq("fairness: Namespace"), 512}, {"workqueue", startWorkqueue, 512},
+			} {
+				rate, err := pump(ctx, l.bench(), c.start, c.concurrency)
+				if err != nil {
+					return nil, fmt.Errorf("%s: %w", c.name, err)
+				}
+				got[fmt.Sprint(c.name, c.concurrency)] = rate
+			}
+			return got, nil
+		}, nil
+	},
+	rows: func(m figures) []row {
+		const at512 = "enqueue to ack, concurrency 512"
+		return []row{
+			compare("enqueue to ack, concurrency 64", m["reconq64"], "NATS JetStream", m["nats64"], "keys/s", atLeast(1.2)),
+			compare(at512, m["reconq512"], "NATS JetStream", m["nats512"], "keys/s", atLeast(2.5)),
+			compare(at512, m["reconq512"], "Redis Streams", m["streams512"], "keys/s", atLeast(0.6)),
+			compare(at512, m["reconq512"], "client-go workqueue", m["workqueue512"], "keys/s", nil),
+			compare("the same with namespace fairness", m["fair512"], "without", m["reconq512"], "keys/s", nil),
+		}
+	},
+}
+
+// keyOf returns a key of typical length, in one of 100 namespaces.
+func keyOf(i int) string { return fmt.Sprintf("team-%02d/app-%07d", i%100, i) }
+
+// pump returns the keys a second that pass through a system. There are as many
+// producers as handlers, and each waits for one key to be confirmed before it adds
+// the next.
+func pump(ctx context.Context, l *lab, start startSystem, concurrency int) (float64, error) {
+	defer l.close()
+	keys := make([]string, l.scaled(throughputKeys))
+	for i := range keys {
+		keys[i] = keyOf(i)
+	}
+	handled, all := countdown(len(keys))
+	s, err := start(ctx, l, concurrency, handled)
+	if err != nil {
+		return 0, err
+	}
+
+	runtime.GC()
+	began := time.Now()
+	var next atomic.Int64
+	producers, producing := errgroup.WithContext(ctx)
+	for range concurrency {
+		producers.Go(func() error {
+			for i := next.Add(1) - 1; i < int64(len(keys)); i = next.Add(1) - 1 {
+				if err := s.add(producing, keys[i]); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	if err := producers.Wait(); err != nil {
+		return 0, err
+	}
+	if err := await(ctx, "the keys to be handled", all); err != nil {
+		return 0, err
+	}
+	err = s.settled(ctx, len(keys))
+	return float64(len(keys)) / time.Since(began).Seconds(), err
+}
+
+// countdown returns a function whose nth call closes a channel.
+func countdown(n int) (count func(), done <-chan struct{}) {
+	var calls atomic.Int64
+	closed := make(chan struct{})
+	return func() {
+		if calls.Add(1) == int64(n) {
+			close(closed)
+		}
+	}, closed
+}
+
+// noOp returns a handler that only calls handled.
+func noOp(handled func()) client.Handler {
+	return func(context.Context, client.Delivery) (client.Result, error) {
+		handled()
+		return client.Result{}, nil
+	}
+}
+
+func startReconq(spec string) startSystem {
+	return func(ctx context.Context, l *lab, concurrency int, handled func()) (system, error) {
+		_, b, err := l.startQueue(ctx, spec)
+		if err != nil {
+			return system{}, err
+		}
+		l.work(ctx, b.Client, concurrency, noOp(handled))
+		return system{
+			add: func(ctx context.Context, key string) error { return b.Enqueue(ctx, queueName, client.Event{Key: key}) },
+			settled: func(ctx context.Context, keys int) error {
+				return b.waitFor(ctx, func(q *pb.Queue) bool { return q.GetTotals().GetAcks() == uint64(keys) })
+			},
+		}, b.waitFor(ctx, func(q *pb.Queue) bool { return q.GetWorkers() == 1 })
+	}
+}
+
+// startWorkqueue is the ceiling: a queue that never leaves the process.
+func startWorkqueue(_ context.Context, l *lab, concurrency int, handled func()) (system, error) {
+	q := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[string]())
+	var handlers sync.WaitGroup
+	for range concurrency {
+		handlers.Go(func() {
+			for key, over := q.Get(); !over; key, over = q.Get() {
+				handled()
+				q.Forget(key)
+				q.Done(key)
+			}
+		})
+	}
+	stop := func() {
+		q.ShutDown()
+		handlers.Wait()
+	}
+	l.onClose(stop)
+	return system{
+		add:     func(_ context.Context, key string) error { q.Add(key); return nil },
+		settled: func(context.Context, int) error { stop(); return nil },
+	}, nil
+}
