@@ -18,16 +18,17 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"github.com/reconq/reconq/integration/internal/rig"
+	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
 const (
 	mib = 1 << 20
 
 	outage = time.Minute
-	// A source's log holds 16 MiB, which is a sixth of this load.
-	bulkyObjects, bulkySize, bulkyEdits = 8, 128 << 10, 768
-	// allowedGrowth is the log, one batch taken from it, and buffers.
-	allowedGrowth = 48 * mib
+	// A source's log holds 16 MiB, which is a quarter of this load.
+	bulkyObjects, bulkySize, bulkyEdits = 8, 128 << 10, 512
+	// allowedGrowth is the log, one batch taken from it, and 8 MiB of buffers.
+	allowedGrowth = 40 * mib
 )
 
 // This file comes first, and the test turns parallel only once Redis is down, so
@@ -51,7 +52,7 @@ func TestRedisAwayForAMinute(t *testing.T) {
 	runs, before, eventsBefore := runsFromNow(q), readMemory(t, b), q.Info().GetTotals().GetEvents()
 
 	r.Redis.Kill()
-	back := time.After(outage)
+	killed := time.Now()
 	edited, created, deleted := change(objects, 0)
 	var load errgroup.Group
 	load.Go(func() error { return editBulky(t.Context(), r) })
@@ -65,11 +66,11 @@ func TestRedisAwayForAMinute(t *testing.T) {
 	rig.Must(t, load.Wait())
 	// The log has long been full, so the broker cannot have read these.
 	editedLate, createdLate, deletedLate := change(objects, 5)
-	<-back
+	time.Sleep(time.Until(killed.Add(outage)))
 
 	after := readMemory(t, b)
 	t.Logf("after %d MiB of events in %v, the heap's goal went from %.0f to %.0f MiB, and resident memory from %.0f to %.0f MiB",
-		bulkyEdits*bulkySize/mib, outage, before.goal/mib, after.goal/mib, before.resident/mib, after.resident/mib)
+		bulkyEdits*bulkySize/mib, time.Since(killed).Round(time.Second), before.goal/mib, after.goal/mib, before.resident/mib, after.resident/mib)
 	// The goal is twice what the last collection found alive.
 	if growth := (after.goal - before.goal) / 2; growth > allowedGrowth {
 		t.Errorf("the live heap grew by %.0f MiB, want at most %d", growth/mib, allowedGrowth/mib)
@@ -82,6 +83,13 @@ func TestRedisAwayForAMinute(t *testing.T) {
 	returned := time.Now()
 	rig.Must(t, r.Redis.Restart(rig.Context(t)))
 	b.WaitStatus("/readyz", http.StatusOK)
+	// On a busy machine the backlog can outlast one wait, so each wait asks only for progress.
+	caughtUp := func() bool { return len(runs().Of(createdLate)) > 0 }
+	for stored := eventsBefore; !caughtUp(); {
+		stored = q.WaitInfo("catching up", func(info *pb.Queue) bool {
+			return info.GetTotals().GetEvents() >= stored+bulkyEdits/8 || caughtUp()
+		}).GetTotals().GetEvents()
+	}
 	info := settle(q, objects)
 	t.Logf("%d events were caught up in %v", info.GetTotals().GetEvents()-eventsBefore, time.Since(returned).Round(time.Second))
 
