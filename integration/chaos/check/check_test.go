@@ -135,6 +135,7 @@ func TestCheck(t *testing.T) {
 		{"the queue's token falls", func(s *story) { s.run("a", 0, 10, 11); s.run("b", 1, 20, 21).Token = token(5) }, TokensGrow, ""},
 		{"two keys start out of turn", func(s *story) { s.run("a", 0, 10, 11); s.run("b", 1, 11, 12).Token = token(9) }, "", ""},
 		{"a start as a worker thaws", func(s *story) { s.late(17.1); s.fault(schedule.FreezeWorker, 10, 17, 0) }, "", LateStartFrozen},
+		{"an expired delivery from a frozen worker's socket", func(s *story) { s.late(17.1); s.fault(schedule.FreezeWorker, 9.5, 17, 0) }, TokensGrow, ""},
 		{"a start long after the thaw", func(s *story) { s.late(19); s.fault(schedule.FreezeWorker, 10, 17, 0) }, TokensGrow, ""},
 		{"a slow delivery of a flushed lease", func(s *story) { s.late(16); s.flush(14, 1, 1, "a") }, "", LateStartDataLoss},
 

@@ -50,8 +50,8 @@ type Change struct {
 // Fault is a planned fault as it happened.
 type Fault struct {
 	schedule.Fault
-	// Begin and End enclose it. A failover begins when the primary is killed, and ends
-	// when the replica has taken over.
+	// Begin and End enclose it. A freeze begins once its signals are sent. A failover
+	// begins when the primary is killed, and ends when the replica has taken over.
 	Begin, End time.Time
 	// Flushed are the keys that a flush took. Checkpoint is the `for` kind's at that
 	// instant, and Relisted the first that was seen afterwards.

@@ -8,8 +8,13 @@ import (
 	"github.com/reconq/reconq/integration/internal/rig/history"
 )
 
-// reaction is how long a worker on a busy machine may take to act on what it knows.
-const reaction = time.Second
+const (
+	// reaction is how long a worker on a busy machine may take to act on what it knows.
+	reaction = time.Second
+	// stopping is how long its threads may go on after SIGSTOP. A delivery that is made
+	// later sits in its socket, and has no excuse for starting past its lease.
+	stopping = 100 * time.Millisecond
+)
 
 func (h *History) checkOverlap(v *Verdict) {
 	open := map[string]history.Runs{}
@@ -22,10 +27,10 @@ func (h *History) checkOverlap(v *Verdict) {
 				older, newer = newer, older
 			}
 			switch {
-			case older.Ended() && h.frozenThrough(older, newer, older.End):
-				v.Excused[OverlapFrozen]++
 			case older.Ended() && h.lostBetween(older, newer, older.End):
 				v.Excused[OverlapDataLoss]++
+			case older.Ended() && h.frozenThrough(older, newer, older.End):
+				v.Excused[OverlapFrozen]++
 			default:
 				v.add(OneHolder, "\n\t%v\n\t%v", o, r)
 			}
@@ -56,10 +61,10 @@ func (h *History) checkTokens(v *Verdict) {
 		case twice:
 			v.add(TokensGrow, "two runs have one token:\n\t%v\n\t%v", twin, r)
 		case r.Token > above.Token:
-		case h.frozenThrough(r, above, r.Start):
-			v.Excused[LateStartFrozen]++
 		case above.Key == r.Key && h.lostBetween(r, above, r.Start):
 			v.Excused[LateStartDataLoss]++
+		case h.frozenThrough(r, above, r.Start):
+			v.Excused[LateStartFrozen]++
 		default:
 			v.add(TokensGrow, "the later run has the lower token:\n\t%v\n\t%v", above, r)
 		}
@@ -78,7 +83,7 @@ func (h *History) frozenThrough(older, newer history.Run, acted time.Time) bool 
 	return slices.ContainsFunc(h.Faults, func(f Fault) bool {
 		return f.Kind == schedule.FreezeWorker &&
 			slices.ContainsFunc(f.Targets, func(n int) bool { return schedule.WorkerName(n) == older.Worker }) &&
-			granted(older).Before(f.Begin.Add(reaction)) && f.Begin.Before(newer.Start) &&
+			granted(older).Before(f.Begin.Add(stopping)) && f.Begin.Before(newer.Start) &&
 			acted.After(f.Begin) && acted.Before(f.End.Add(reaction))
 	})
 }

@@ -41,7 +41,11 @@ func (s *stage) apply(ctx context.Context, f *check.Fault) error {
 		return during(ctx, f.For, processes, func(p *process) error { return p.stop(ctx) }, (*process).start)
 	case schedule.FreezeBroker, schedule.FreezeWorker:
 		return during(ctx, f.For, processes,
-			func(p *process) error { return p.signal(syscall.SIGSTOP) },
+			func(p *process) error {
+				err := p.signal(syscall.SIGSTOP)
+				f.Begin = time.Now()
+				return err
+			},
 			func(p *process) error { return p.signal(syscall.SIGCONT) })
 	case schedule.CutWorkerLink, schedule.CutRedisLink, schedule.CutAPILink:
 		return breakLinks(ctx, f.For, links, (*testenv.Proxy).Cut)
