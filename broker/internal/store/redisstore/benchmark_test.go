@@ -3,7 +3,10 @@ package redisstore
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"testing"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/redistest"
@@ -15,12 +18,14 @@ func BenchmarkCycle(b *testing.B) {
 	url := redistest.Start(b).URL
 	for _, size := range []int{1, 16, queue.BatchSize} {
 		b.Run(fmt.Sprint("batch=", size), func(b *testing.B) {
-			q := configured(b, open(b, url, b.Name()))
+			s := open(b, url, b.Name())
+			q := configured(b, s)
 			var batches [2][]queue.Event
 			for i := range 2 * size {
 				batches[i%2] = append(batches[i%2], queue.Event{Key: fmt.Sprintf("namespace/object-%06d", i)})
 			}
 			request := queue.Exchange{Takers: slices.Repeat([]string{"worker"}, size)}
+			before := serverCPU(b, s)
 			for i := 0; b.Loop(); i++ {
 				check(b, q.Enqueue(b.Context(), batches[i%2], nil))
 				x, err := q.Exchange(b.Context(), request)
@@ -33,6 +38,19 @@ func BenchmarkCycle(b *testing.B) {
 				}
 			}
 			b.ReportMetric(float64(b.N*size)/b.Elapsed().Seconds(), "keys/s")
+			b.ReportMetric(1e6*(serverCPU(b, s)-before)/float64(b.N*size), "redis-µs/key")
 		})
 	}
+}
+
+// serverCPU returns the seconds of CPU that Redis has used.
+func serverCPU(tb testing.TB, s *Store) (seconds float64) {
+	info := redis.NewInfoCmd(tb.Context(), "info", "cpu")
+	check(tb, s.client.Process(tb.Context(), info))
+	for _, field := range []string{"used_cpu_user", "used_cpu_sys"} {
+		n, err := strconv.ParseFloat(info.Item("CPU", field), 64)
+		check(tb, err)
+		seconds += n
+	}
+	return seconds
 }

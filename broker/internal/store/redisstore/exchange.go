@@ -94,15 +94,14 @@ func (r *reader) exchanged(renewals int) queue.Exchanged {
 		out.Settled = append(out.Settled, settled == 1)
 	}
 	out.Now, out.Paused, out.WakeAt = queue.Time(r.number()), r.bool(), queue.Time(r.number())
-	leased := r.count()
-	out.Deliveries = slices.Grow(out.Deliveries, leased)
-	for range leased {
-		key, term := r.text(), r.term()
-		record := r.record(key)
-		out.Deliveries = append(out.Deliveries, record.Delivery(key, term))
+	term, keys, records := r.term(), r.texts(), r.texts()
+	out.Deliveries = slices.Grow(out.Deliveries, len(keys))
+	for i := range min(len(keys), len(records)) {
+		record := r.unpack(keys[i], records[i])
+		out.Deliveries = append(out.Deliveries, record.Delivery(keys[i], term))
 	}
-	for range r.count() / 2 {
-		out.Versions = append(out.Versions, queue.ReadVersion{Resource: r.text(), Version: r.text()})
+	for pair := range slices.Chunk(r.texts(), 2) {
+		out.Versions = append(out.Versions, queue.ReadVersion{Resource: pair[0], Version: pair[1]})
 	}
 	slices.SortFunc(out.Versions, func(a, b queue.ReadVersion) int { return strings.Compare(a.Resource, b.Resource) })
 	return out
@@ -110,14 +109,11 @@ func (r *reader) exchanged(renewals int) queue.Exchanged {
 
 func packExchange(x *queue.Exchange) writer {
 	w := make(writer, 0, 128+64*(len(x.Renewals)+len(x.Outcomes))+len(x.Takers))
-	w.count(len(x.Renewals))
-	for _, renewal := range x.Renewals {
-		w.text(renewal.Key)
-	}
-	w.count(len(x.Outcomes))
-	for i := range x.Outcomes {
-		w.text(x.Outcomes[i].Key)
-	}
+	w.list(len(x.Renewals), func(i int) { w.item(x.Renewals[i].Key) })
+	w.list(len(x.Renewals), func(i int) { w.token(x.Renewals[i].Token) })
+	w.list(len(x.Outcomes), func(i int) { w.item(x.Outcomes[i].Key) })
+	w.list(len(x.Outcomes), func(i int) { w.token(x.Outcomes[i].Token) })
+	w.list(len(x.Outcomes), func(i int) { w.packed(func() { w.outcome(&x.Outcomes[i]) }) })
 	w.versions(x.Versions)
 
 	// There are at most BatchSize takers, so a holder's index fits a byte.
@@ -133,30 +129,18 @@ func packExchange(x *queue.Exchange) writer {
 	}
 	w.texts(holders)
 	w.text(string(takers))
-
-	for _, renewal := range x.Renewals {
-		w.number(validToken(renewal.Token))
-	}
-	for i := range x.Outcomes {
-		o := &x.Outcomes[i]
-		w.fixed(validToken(o.Token), 7)
-		w.fixed(int64(o.Result), 1)
-		w.duration(o.After)
-		w.fixed(int64(*cmp.Or(o.Priority, &noPriority)), 1)
-		w.fixed(bit(o.Priority != nil), 1)
-		w.fixed(bit(o.Unversioned), 1)
-		w.sized(o.Error, 2)
-	}
 	return w
 }
 
-var noPriority int
-
-// validToken turns a token that Lua would round, and so might take for another,
-// into zero, which no lease has.
-func validToken(token uint64) int64 {
-	if token >= 1<<53 {
-		return 0
+// outcome writes nothing for a bare ack.
+func (w *writer) outcome(o *queue.Outcome) {
+	if *o == (queue.Outcome{Key: o.Key, Token: o.Token}) {
+		return
 	}
-	return int64(token)
+	w.fixed(int64(o.Result), 1)
+	w.duration(o.After)
+	w.fixed(int64(*cmp.Or(o.Priority, new(0))), 1)
+	w.fixed(bit(o.Priority != nil), 1)
+	w.fixed(bit(o.Unversioned), 1)
+	w.sized(o.Error, 2)
 }

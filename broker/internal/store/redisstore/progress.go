@@ -20,10 +20,7 @@ func (q *handle) Apply(ctx context.Context, b queue.Batch) (queue.Applied, error
 	w.number(int64(b.Resync))
 	w.positions(b.Lookups)
 	w.versions(b.Versions)
-	w.count(len(b.Events))
-	for i := range b.Events {
-		w.text(b.Events[i].Cause.Version)
-	}
+	w.list(len(b.Events), func(i int) { w.item(b.Events[i].Cause.Version) })
 	w.events(b.Events)
 
 	run, script := q.change, q.store.scripts.apply

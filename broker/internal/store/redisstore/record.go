@@ -17,9 +17,11 @@ const (
 )
 
 // record unpacks the record of a key. An empty one is the zero Record.
-func (r *reader) record(key string) queue.Record {
+func (r *reader) record(key string) queue.Record { return r.unpack(key, r.text()) }
+
+func (r *reader) unpack(key, packed string) queue.Record {
 	var rec queue.Record
-	in := reader{rest: r.text()}
+	in := reader{rest: packed}
 	if in.rest == "" {
 		return rec
 	}

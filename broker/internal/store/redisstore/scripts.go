@@ -43,7 +43,7 @@ func loadScripts(clock string) *scripts {
 	var (
 		exists   = []string{"exists"}
 		lane     = []string{"lane"}
-		records  = []string{"record", "life", "bands", "turns", "index"}
+		records  = []string{"record", "life", "bands", "turns", "index", "plain"}
 		events   = []string{"events"}
 		versions = []string{"versions"}
 		progress = []string{"versions", "progress"}

@@ -3,6 +3,7 @@ package redisstore
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/reconq/reconq/broker/internal/queue"
@@ -99,9 +100,8 @@ func (q *handle) report(ctx context.Context, broker string, ttl time.Duration, w
 func (q *handle) Reports(ctx context.Context) (map[string][]byte, error) {
 	r, err := q.run(ctx, q.store.scripts.listReports, nil)
 	reports := map[string][]byte{}
-	for range r.count() / 2 {
-		broker := r.text()
-		reports[broker] = []byte(r.text())
+	for pair := range slices.Chunk(r.texts(), 2) {
+		reports[pair[0]] = []byte(pair[1])
 	}
 	return reports, cmp.Or(err, r.err)
 }

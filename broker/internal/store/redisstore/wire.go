@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"math"
@@ -36,44 +37,70 @@ func (w *writer) sized(s string, size int) {
 
 func (w *writer) text(s string) { w.sized(s, 4) }
 
-func (w *writer) texts(list []string) {
-	w.count(len(list))
-	for _, s := range list {
-		w.text(s)
+// The MessagePack tags that lists use.
+const (
+	tagUint64  = 0xcf
+	tagStr8    = 0xd9
+	tagStr16   = 0xda
+	tagStr32   = 0xdb
+	tagArray16 = 0xdc
+	tagArray32 = 0xdd
+)
+
+// list writes a text that is a MessagePack array, whose items are written by item.
+func (w *writer) list(n int, item func(i int)) {
+	w.fixed(0, 4)
+	start := len(*w)
+	*w = binary.BigEndian.AppendUint32(append(*w, tagArray32), uint32(n))
+	for i := range n {
+		item(i)
 	}
+	binary.LittleEndian.PutUint32((*w)[start-4:], uint32(len(*w)-start))
 }
 
-func (w *writer) versions(list []queue.ReadVersion) {
-	w.count(2 * len(list))
-	for _, v := range list {
-		w.text(v.Resource)
-		w.text(v.Version)
+// packed writes an item of a list: a string of whatever content writes.
+func (w *writer) packed(content func()) {
+	*w = append(*w, tagStr32, 0, 0, 0, 0)
+	start := len(*w)
+	content()
+	binary.BigEndian.PutUint32((*w)[start-4:], uint32(len(*w)-start))
+}
+
+func (w *writer) item(s string) { w.packed(func() { *w = append(*w, s...) }) }
+
+// token writes an item of a list. One that Lua would round, and so might take for
+// another, becomes zero, which no lease has.
+func (w *writer) token(token uint64) {
+	if token >= 1<<53 {
+		token = 0
 	}
+	*w = binary.BigEndian.AppendUint64(append(*w, tagUint64), token)
+}
+
+func (w *writer) texts(list []string) { w.list(len(list), func(i int) { w.item(list[i]) }) }
+
+func (w *writer) versions(list []queue.ReadVersion) {
+	w.list(2*len(list), func(i int) { w.item([]string{list[i/2].Resource, list[i/2].Version}[i%2]) })
 }
 
 func (w *writer) positions(list []queue.Position) {
-	w.count(2 * len(list))
-	for _, p := range list {
-		w.text(p.Source)
-		w.text(p.Version)
-	}
+	w.list(2*len(list), func(i int) { w.item([]string{list[i/2].Source, list[i/2].Version}[i%2]) })
 }
 
 // events writes what lua/events.lua reads.
 func (w *writer) events(events []queue.Event) {
-	w.count(len(events))
-	for i := range events {
-		w.text(events[i].Key)
-	}
-	for i := range events {
+	w.list(len(events), func(i int) { w.item(events[i].Key) })
+	w.list(len(events), func(i int) {
 		e := &events[i]
-		w.duration(e.Quiet)
-		w.duration(e.Max)
-		w.duration(e.Delay)
-		w.fixed(int64(e.Priority), 1)
-		w.fixed(int64(e.Backoff), 1)
-		w.sized(packCause(e.Key, e.Cause), 2)
-	}
+		w.packed(func() {
+			w.duration(e.Quiet)
+			w.duration(e.Max)
+			w.duration(e.Delay)
+			w.fixed(int64(e.Priority), 1)
+			w.fixed(int64(e.Backoff), 1)
+			w.sized(packCause(e.Key, e.Cause), 2)
+		})
+	})
 }
 
 func bit(b bool) int64 {
@@ -121,6 +148,38 @@ func (r *reader) count() int { return int(r.number()) }
 func (r *reader) bool() bool { return r.number() != 0 }
 
 func (r *reader) text() string { return r.sized(4) }
+
+// texts reads a text that is a MessagePack array of strings.
+func (r *reader) texts() []string {
+	in := reader{rest: r.text()}
+	n := in.length()
+	list := make([]string, min(n, len(in.rest)))
+	for i := range list {
+		list[i] = in.take(in.length())
+	}
+	r.err = cmp.Or(r.err, in.err)
+	return list
+}
+
+// length reads the head of a MessagePack array or string.
+func (r *reader) length() (n int) {
+	size := 0
+	switch tag := r.fixed(1); tag {
+	case tagStr8:
+		size = 1
+	case tagStr16, tagArray16:
+		size = 2
+	case tagStr32, tagArray32:
+		size = 4
+	default:
+		// A short one's length is in its tag: 1001xxxx for an array, 101xxxxx for a string.
+		return int(tag & (0x0f | tag&0x20>>1))
+	}
+	for _, b := range []byte(r.take(size)) {
+		n = n<<8 | int(b)
+	}
+	return n
+}
 
 func (r *reader) term() queue.Term {
 	return queue.Term{TTL: time.Duration(r.number()) * time.Microsecond, Last: r.bool()}

@@ -1,21 +1,13 @@
--- Reads and accepts a list of events: ["key"], then for each key, packed as
--- EVENT, its quiet, max and delay, its priority and backoff, and its cause.
+-- Accepts events. They are two lists: ["key"], and ["event"], each packed as EVENT.
 
-local EVENT = '<I7I7I7bbI2c0'
-
--- accept_events takes the events that follow keys in the arguments, except those
--- for whose index skip returns true. The keys must be loaded.
-local function accept_events(keys, skip)
-  local accepted, merged = 0, 0
-  for i = 1, #keys do
-    local quiet, limit, delay, priority, mode, cause
-    quiet, limit, delay, priority, mode, cause, at = unpack_at(EVENT, args, at)
-    if not (skip and skip(i)) then
-      open(keys[i])
-      if accept(quiet, limit, delay, priority, mode, cause) then merged = merged + 1 end
-      close(keys[i])
-      accepted = accepted + 1
-    end
+-- accept_events takes the events of keys that are loaded and unchanged.
+local function accept_events(keys, events)
+  local merged = 0
+  for i = add_plain(keys, events) + 1, #keys do
+    local quiet, limit, delay, priority, mode, cause = unpack_at(EVENT, events[i])
+    open(keys[i])
+    if accept(quiet, limit, delay, priority, mode, cause) then merged = merged + 1 end
+    close(keys[i])
   end
-  meta.events, meta.merged = meta.events + accepted, meta.merged + merged
+  meta.events, meta.merged = meta.events + #keys, meta.merged + merged
 end

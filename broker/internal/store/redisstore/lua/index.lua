@@ -10,6 +10,7 @@ local WAKE_SET = {[ABSENT] = TIMERS, [IS_WAITING] = WAITING, [IS_READY] = TIMERS
 local records = {}
 -- changes has, for each Redis key, the members' new values, and false to remove one.
 local changes = {[RECORDS] = {}, [READY] = {}, [WAITING] = {}, [LEASED] = {}, [PARKED] = {}, [TIMERS] = {}}
+local dirty = false
 local fair = meta.fair == 1
 -- entered says that a key became ready or changed its band.
 local entered = false
@@ -18,7 +19,8 @@ local function load(keys)
   if #keys == 0 then return end
   local found = call('HMGET', RECORDS, unpack(keys))
   for i = 1, #keys do
-    if records[keys[i]] == nil then records[keys[i]] = found[i] end
+    local key = keys[i]
+    if records[key] == nil then records[key] = found[i] end
   end
 end
 
@@ -46,7 +48,12 @@ local function refile_ready(key, new_band)
   changes[READY][key], entered = new_band * BAND_WIDTH + r.place, true
 end
 
+local function wake_by(t)
+  if meta.wake == 0 or t < meta.wake then meta.wake, hint = t, true end
+end
+
 local function close(key)
+  dirty = true
   advance()
   local new_band = r.ready and band()
   if new_band ~= old_band then refile_ready(key, new_band) end
@@ -57,7 +64,7 @@ local function close(key)
     if old_wake ~= 0 then changes[WAKE_SET[old_state]][key] = false end
     if wake ~= 0 then
       changes[WAKE_SET[s]][key] = wake
-      if meta.wake == 0 or wake < meta.wake then meta.wake, hint = wake, true end
+      wake_by(wake)
     end
   end
   local retrying = s == IS_LEASED and r.run_retry
@@ -67,7 +74,29 @@ local function close(key)
   if raw ~= records[key] then records[key], changes[RECORDS][key] = raw, raw end
 end
 
+-- Redis keeps a small hash or set as a list, which it searches from the start for each
+-- member of a command. One long member turns it into a real one, until it is empty.
+local SMALL_BATCH, LONG_MEMBER = 16, string.rep('\0', 65)
+
+local function remove_all(name, members, n)
+  if n > 0 then call(name == RECORDS and 'HDEL' or 'ZREM', name, unpack(members, 1, n)) end
+end
+
+-- put_all takes n values: fields and records in turn, or scores and keys.
+local function put_all(name, list, n)
+  if n > 2 * SMALL_BATCH and name == RECORDS then
+    call('HSET', name, LONG_MEMBER, '', unpack(list, 1, n))
+    call('HDEL', name, LONG_MEMBER)
+  elseif n > 2 * SMALL_BATCH then
+    call('ZADD', name, 0, LONG_MEMBER, unpack(list, 1, n))
+    call('ZREM', name, LONG_MEMBER)
+  elseif n > 0 then
+    call(name == RECORDS and 'HSET' or 'ZADD', name, unpack(list, 1, n))
+  end
+end
+
 local function flush()
+  if not dirty then return end
   for name, members in pairs(changes) do
     if next(members) then
       -- A hash takes its field first, and a sorted set its score.
@@ -81,12 +110,13 @@ local function flush()
           removed[m] = member
         end
       end
-      if m > 0 then call(name == RECORDS and 'HDEL' or 'ZREM', name, unpack(removed, 1, m)) end
-      if n > 0 then call(name == RECORDS and 'HSET' or 'ZADD', name, unpack(set, 1, n)) end
+      put_all(name, set, n)
+      remove_all(name, removed, m)
       changes[name] = {}
     end
   end
   flush_turns()
+  dirty = false
 end
 
 -- tick advances up to BATCH_SIZE keys whose time has come.

@@ -142,6 +142,12 @@ end
 
 local lease_ttl, run_timeout, min_interval = meta.lease_ttl, meta.run_timeout, meta.min_interval
 
+-- first_term returns what renew does for a lease that starts now.
+local function first_term()
+  if run_timeout > 0 and run_timeout <= lease_ttl then return run_timeout, true end
+  return lease_ttl, false
+end
+
 -- renew returns the lease's time to live, zero for a stale token, and whether
 -- that term is its last.
 local function renew(token)
@@ -159,7 +165,7 @@ local function start(token, holder)
   clear_owed()
   r.next_at, r.next_reason, r.events, r.keep_until = 0, 0, 0, 0
   if min_interval > 0 then r.not_before = now + min_interval end
-  return renew(token)
+  renew(token)
 end
 
 -- priority is false when the outcome sets none.

@@ -29,6 +29,8 @@ end
 
 -- allows returns how many leases the limits allow, and how many may be retries.
 local function allows()
+  cap('rate')
+  cap('retry_rate')
   local all, retries = rate_allows('rate'), rate_allows('retry_rate')
   if meta.max_in_flight > 0 then all = min(all, meta.max_in_flight - call('ZCARD', LEASED)) end
   if meta.retry_max_in_flight > 0 then retries = min(retries, meta.retry_max_in_flight - meta.retrying) end

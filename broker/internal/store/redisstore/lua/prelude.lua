@@ -5,8 +5,9 @@
 --       hint; 4 the script's own arguments, packed
 --
 -- Arguments and results are packed little-endian. In the scripts' headers a name
--- stands for a double or, in quotes, for a string after its 32-bit length; and
--- [...] for a count followed by that many of its contents. A script that writes
+-- stands for a double or, in quotes, for a string after its 32-bit length. [...] is a
+-- count and then that many of its contents; but a list of strings alone is one string
+-- in MessagePack, which Redis unpacks much faster than Lua can. A script that writes
 -- checks everything first, because Redis does not roll back.
 
 local META, RECORDS, READY, WAITING, LEASED, PARKED, TIMERS, TURNS, VERSIONS, CHECKPOINTS, REPORTS, SPEC, LANE = unpack(KEYS)
@@ -39,17 +40,14 @@ local function text()
   return s
 end
 
-local function texts()
-  local list = {}
-  for i = 1, number() do list[i] = text() end
-  return list
-end
+local function texts() return (cmsgpack.unpack(text())) end
 
 local result = {}
 
 local function put_number(n) result[#result + 1] = pack('<d', n) end
 local function put_bool(b) put_number(b and 1 or 0) end
 local function put_text(s) result[#result + 1] = pack('<I4c0', #s, s) end
+local function put_texts(list) put_text(cmsgpack.pack(list)) end
 
 local function earliest(a, b)
   if a == 0 or (b ~= 0 and b < a) then return b end

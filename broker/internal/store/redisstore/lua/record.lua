@@ -7,6 +7,11 @@
 
 local r = {}
 
+local byte, sub = string.byte, string.sub
+
+-- An event is packed as its quiet, max and delay, its priority and backoff, and its cause.
+local EVENT = '<I7I7I7bbI2c0'
+
 local function decode(raw)
   local flags, i = 0, nil
   if raw then
@@ -60,7 +65,7 @@ local function decode(raw)
     r.not_before, r.keep_until = 0, 0
   end
   r.turn, r.read_live, r.fresh = flags >= 4, flags % 4 >= 2, flags % 2 == 1
-  r.cause = raw and i <= #raw and string.sub(raw, i) or ''
+  r.cause = raw and i <= #raw and sub(raw, i) or ''
 end
 
 local function encode()

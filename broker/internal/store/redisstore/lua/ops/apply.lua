@@ -12,7 +12,7 @@ local PASS_STALL, RESYNC_SPACING = 2e6, 60e6
 if number() ~= meta.revision then return redis.error_reply('SPECCHANGED another spec is in force') end
 local source, from, to, newest, gap = text(), text(), text(), text(), number() == 1
 local after, more, resync = text(), number() == 1, number()
-local lookups, versions, event_versions, keys = texts(), texts(), texts(), texts()
+local lookups, versions, event_versions, keys, events = texts(), texts(), texts(), texts(), texts()
 
 local tracked, c = source ~= '', get_checkpoint(source)
 
@@ -38,8 +38,12 @@ if tracked and (more or after ~= '') then
 end
 
 raise_versions(versions)
-load(keys)
-accept_events(keys, tracked and not gap and function(i) return not before(c.version, event_versions[i]) end)
+local new_keys, new_events = {}, {}
+for i = 1, #keys do
+  if gap or not tracked or before(c.version, event_versions[i]) then new_keys[#new_keys + 1], new_events[#new_events + 1] = keys[i], events[i] end
+end
+load(new_keys)
+accept_events(new_keys, new_events)
 if more then
   c.pass, c.after, c.moved = pass, keys[#keys], now
 else

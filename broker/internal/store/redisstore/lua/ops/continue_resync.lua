@@ -7,7 +7,7 @@
 local ACCEPTED, LAGGING, ELSEWHERE = 0, 2, 3
 
 if number() ~= meta.revision then return redis.error_reply('SPECCHANGED another spec is in force') end
-local id, after, more, lookups, keys = number(), text(), number() == 1, texts(), texts()
+local id, after, more, lookups, keys, events = number(), text(), number() == 1, texts(), texts(), texts()
 
 if meta.resync == 0 or id ~= meta.resync or after ~= resync_after() then
   put_number(ELSEWHERE)
@@ -15,7 +15,7 @@ elseif lagging(lookups) then
   put_number(LAGGING)
 else
   load(keys)
-  accept_events(keys)
+  accept_events(keys, events)
   if not more then
     meta.resync = 0
     call('HDEL', META, 'resync_after')

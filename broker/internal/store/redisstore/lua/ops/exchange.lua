@@ -1,82 +1,76 @@
 -- Renews, settles, ticks and leases.
 --
--- Arguments  ["key"] to renew; ["key"] to settle; ["resource" "version"];
---            ["holder"]; "takers", a byte for each, which is its holder's index;
---            then a token for each renewal, and an OUTCOME for each key to settle
+-- Arguments  ["key"] to renew, and their "tokens"; ["key"] to settle, their "tokens",
+--            and for each an OUTCOME, or nothing for a bare ack, as ["outcome"];
+--            ["resource" "version"]; ["holder"]; "takers", a byte for each, which is
+--            its holder's index. Tokens are a list of numbers in MessagePack.
 -- Result     ttl last for each renewal; "settled", a byte for each outcome; now;
---            paused; wake; ["key" ttl last "record"]; ["resource" "version"]
+--            paused; wake; ttl last of the new leases; their ["key"] and ["record"];
+--            ["resource" "version"]
 
--- token, result, after, priority, whether that is set, unversioned, error
-local OUTCOME = '<I7BI7bBBI2c0'
-local OLDEST_EVERY = 10
+-- result, after, priority, whether that is set, unversioned, error
+local OUTCOME = '<BI7bBBI2c0'
 
-local renewing, settling, written, holders, takers = texts(), texts(), texts(), texts(), text()
+local renewing, renewal_tokens, settling, tokens, outcomes = texts(), texts(), texts(), texts(), texts()
+local written, holders, takers = texts(), texts(), text()
 
 load(renewing)
 for i = 1, #renewing do
   open(renewing[i])
-  local ttl, last = renew(number())
+  local ttl, last = renew(renewal_tokens[i])
   close(renewing[i])
   put_number(ttl)
   put_bool(last)
 end
+flush()
 
 raise_versions(written)
 load(settling)
-local settled, results = {}, {[0] = 0, 0, 0, 0}
-for i = 1, #settling do
-  local token, outcome, after, priority, has_priority, unversioned, message
-  token, outcome, after, priority, has_priority, unversioned, message, at = unpack_at(OUTCOME, args, at)
+local plain = ack_plain(settling, tokens, outcomes)
+local settled, results = {string.rep('\1', plain)}, {[0] = plain, 0, 0, 0}
+for i = plain + 1, #settling do
+  local outcome, after, priority, has_priority, unversioned, message = ACK, 0, 0, 0, 0, ''
+  if outcomes[i] ~= '' then outcome, after, priority, has_priority, unversioned, message = unpack_at(OUTCOME, outcomes[i]) end
   open(settling[i])
-  if settle(token, outcome, after, has_priority == 1 and priority, unversioned == 1, message) then
-    settled[i], results[outcome] = 1, results[outcome] + 1
-  else
-    settled[i] = 0
-  end
+  local counted = settle(tokens[i], outcome, after, has_priority == 1 and priority, unversioned == 1, message)
   close(settling[i])
+  settled[#settled + 1], results[outcome] = counted and '\1' or '\0', results[outcome] + (counted and 1 or 0)
 end
-put_text(string.char(unpack(settled)))
+put_text(table.concat(settled))
 meta.acks, meta.nacks, meta.releases = meta.acks + results[0], meta.nacks + results[1] + results[2], meta.releases + results[3]
 
--- A free slot is news to a broker whose takers went without. tick may flush the
--- changes, so look first.
-if meta.max_in_flight + meta.retry_max_in_flight > 0 and next(changes[LEASED]) then entered = true end
+-- A free slot is news to a broker whose takers went without.
+if meta.max_in_flight + meta.retry_max_in_flight > 0 and #settling > 0 then entered = true end
 tick()
 flush()
 
-local paused, leased, retried, deliveries = meta.paused == 1, 0, 0, {}
+local paused, keys, leases = meta.paused == 1, {}, {}
 if not paused and #takers > 0 then
-  cap('rate')
-  cap('retry_rate')
   local all, retries = allows()
-  local wanted, token, before_these = min(#takers, all), max(meta.token, now - 1), meta.leases
-  while leased < wanted do
-    local key, retrying = pick(retried < retries, (before_these + leased + 1) % OLDEST_EVERY == 0, wanted - leased)
-    if not key then break end
-    leased, token = leased + 1, token + 1
-    if retrying then retried = retried + 1 end
-    open(key)
-    local ttl, last = start(token, holders[string.byte(takers, leased) + 1])
-    close(key)
-    local raw = records[key]
-    deliveries[leased] = pack('<I4c0ddI4c0', #key, key, ttl, last and 1 or 0, #raw, raw)
+  local retried
+  keys, retried = pick_all(min(#takers, all), retries, meta.leases)
+  if #keys > 0 then
+    local before_these = max(meta.token, now - 1)
+    for _, i in ipairs(start_plain(keys, before_these, holders, takers)) do
+      open(keys[i])
+      start(before_these + i, holders[byte(takers, i) + 1])
+      close(keys[i])
+    end
+    flush()
+    for i = 1, #keys do leases[i] = records[keys[i]] end
+    meta.token, meta.leases = before_these + #keys, meta.leases + #keys
+    spend('rate', #keys)
+    spend('retry_rate', retried)
   end
-  if leased > 0 then meta.token, meta.leases = token, before_these + leased end
-  spend('rate', leased)
-  spend('retry_rate', retried)
-  flush()
 end
 
 local wake = meta.wake
-if not paused and leased < #takers and meta.rate_step + meta.retry_rate_step > 0 and call('EXISTS', READY) == 1 then
+if not paused and #keys < #takers and meta.rate_step + meta.retry_rate_step > 0 and call('EXISTS', READY) == 1 then
   wake = earliest(wake, earliest(refill_at('rate'), refill_at('retry_rate')))
 end
-put_number(now)
-put_bool(paused)
-put_number(wake)
-put_number(leased)
-result[#result + 1] = table.concat(deliveries)
-local versions = leased > 0 and call('HGETALL', VERSIONS) or {}
-put_number(#versions)
-for i = 1, #versions do put_text(versions[i]) end
+local ttl, last = first_term()
+result[#result + 1] = pack('<ddddd', now, paused and 1 or 0, wake, ttl, last and 1 or 0)
+put_texts(keys)
+put_texts(leases)
+put_texts(#keys > 0 and call('HGETALL', VERSIONS) or {})
 return commit()

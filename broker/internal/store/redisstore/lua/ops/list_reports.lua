@@ -2,7 +2,5 @@
 --
 -- Result  ["broker" "workers"]
 
-local live = live_reports()
-put_number(#live)
-for _, s in ipairs(live) do put_text(s) end
+put_texts(live_reports())
 return table.concat(result)
