@@ -98,6 +98,10 @@ func (f *Feed) awaitsIndex(in *input) bool {
 func (f *Feed) batch(s *stream, w *work, m *mapped) queue.Batch {
 	b := queue.Batch{Revision: f.revision.Load(), Gap: w.gap, Lookups: m.lookups, Pass: queue.Pass{After: w.after}}
 	b.Events, b.Pass.More = m.chunk(w.after)
+	if w.then != nil {
+		b.Versions = s.readVersion(m.to)
+		return b
+	}
 	if w.gap {
 		b.Resync = queue.ResyncNow
 	} else if m.resync {
@@ -118,9 +122,16 @@ func (f *Feed) batch(s *stream, w *work, m *mapped) queue.Batch {
 		read = b.Newest
 	}
 	if w.gap || len(b.Events) > 0 || m.resync {
-		b.Versions = []queue.ReadVersion{{Resource: s.scope.Resource.GroupResource(), Version: read}}
+		b.Versions = s.readVersion(read)
 	}
 	return b
+}
+
+func (s *stream) readVersion(version string) []queue.ReadVersion {
+	if !queue.Ordered(version) {
+		return nil
+	}
+	return []queue.ReadVersion{{Resource: s.scope.Resource.GroupResource(), Version: version}}
 }
 
 // advance moves past the part of the work that the store has accepted.
@@ -130,6 +141,10 @@ func (f *Feed) advance(s *stream, w *work, checkpoint string) {
 			r.in.watch.dropped++
 		}
 		r.in.watch.fail(r.err)
+	}
+	if w.then != nil {
+		s.work = w.then
+		return
 	}
 	s.position = checkpoint
 	w.changes, w.next, w.after = s.unapplied(w.changes[w.next.changes:]), nil, ""

@@ -109,6 +109,20 @@ func TestDeletesFromARelistSurviveADivergedAnswer(t *testing.T) {
 	s.expect("deleted Delete@0", "edited Resync@0 x2", "same Resync@-100")
 }
 
+func TestDeletesFromARelistSurviveABrokerWithoutACacheClosingTheGap(t *testing.T) {
+	s := newScene(t, "same", "deleted")
+	a := s.running("A", forMaps)
+	gap := a.calls.hold(isGap)
+	a.miss(func() { s.delete(configMaps, "deleted") })
+	gap.reached()
+
+	b := s.broker("B")
+	b.show(view{compacted: s.put(secrets, "unwatched", "")})
+	b.start(forMaps).idle()
+	gap.open()
+	s.expect("deleted Delete@0", "same Resync@-100")
+}
+
 func TestTwoBrokersCloseOneGap(t *testing.T) {
 	eitherFirst(t, func(t *testing.T, order func(a, b *gate[call]) (_, _ *gate[call])) {
 		s := newScene(t, "same", "edited")

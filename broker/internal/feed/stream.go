@@ -54,6 +54,9 @@ type work struct {
 	newest string
 	// vanished is as in deletes.
 	vanished []string
+	// then is set on the deletes of a gap, and is the rest of it. They go first and
+	// apart from the checkpoint, which a broker that never knew of them may move.
+	then *work
 	// next is the first of the changes, mapped.
 	next *mapped
 	// after is the last key that the store has, if next is a pass.
@@ -136,8 +139,12 @@ func (f *Feed) readList(s *stream, u *source.Update) {
 		f.log.Warn("the history since the checkpoint is gone; resyncing", "source", s.id, "checkpoint", s.position, "listed", u.Version)
 	}
 
-	w := &work{version: u.Version, gap: true, changes: carried.changes, vanished: carried.vanished}
-	s.work = w
+	s.work = s.gap(u, carried, vanished)
+}
+
+// gap returns the work of a list that the store's checkpoint does not lead up to.
+func (s *stream) gap(u *source.Update, gone deletes, vanished []string) *work {
+	w := &work{version: u.Version, gap: true}
 	for _, o := range u.Objects {
 		if queue.Ordered(o.Version) && queue.CompareVersions(o.Version, w.newest) > 0 {
 			w.newest = o.Version
@@ -146,11 +153,20 @@ func (f *Feed) readList(s *stream, u *source.Update) {
 			w.changes = append(w.changes, source.Change{New: o, Version: u.Version})
 		}
 	}
-	if u.Diffed {
-		w.changes = append(w.changes, slices.DeleteFunc(u.Changes, func(c source.Change) bool { return c.New != nil && s.applied(c.New.Version) })...)
-	} else {
-		w.vanished = append(w.vanished, vanished...)
+	for _, c := range u.Changes {
+		if c.New == nil {
+			gone.changes = append(gone.changes, c)
+		} else if !s.applied(c.New.Version) {
+			w.changes = append(w.changes, c)
+		}
 	}
+	if !u.Diffed {
+		gone.vanished = append(gone.vanished, vanished...)
+	}
+	if len(gone.changes)+len(gone.vanished) == 0 {
+		return w
+	}
+	return &work{version: u.Version, gap: true, changes: gone.changes, vanished: gone.vanished, then: w}
 }
 
 func (f *Feed) hasFor() bool { return len(f.watches) > 0 && f.watches[0].inputs[0].For }
