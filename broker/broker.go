@@ -202,7 +202,7 @@ func (b *Broker) Drain() {
 }
 
 // Ready says why the broker should not be sent work: it is starting or stopping,
-// or cannot reach its store. A pending queue is no such reason, nor is one that
+// or can reach none of its queues in the store. A pending queue is no such reason, nor is one that
 // starts after the broker was ready. It does no I/O.
 func (b *Broker) Ready() error {
 	b.mu.RLock()
@@ -214,13 +214,14 @@ func (b *Broker) Ready() error {
 	if !started {
 		return errStarting
 	}
-	for _, q := range b.served() {
-		if err := q.Reachable(); err != nil {
-			return err
-		}
-		// An edit or a new CRD starts a queue on all brokers at once, and the other
-		// queues must stay in service.
-		if err := q.Started(); err != nil && !b.wasReady.Load() {
+	// What befalls one queue, such as an edit, a new CRD or the loss of its shard,
+	// does so on all brokers at once, and the other queues must stay in service.
+	queues := b.served()
+	if len(queues) > 0 && !slices.ContainsFunc(queues, func(q *serving.Queue) bool { return q.Reachable() == nil }) {
+		return queues[0].Reachable()
+	}
+	for _, q := range queues {
+		if err := q.Started(); err != nil && q.Reachable() == nil && !b.wasReady.Load() {
 			return err
 		}
 	}
