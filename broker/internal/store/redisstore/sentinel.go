@@ -15,8 +15,8 @@ import (
 
 const (
 	sentinelPoll = 200 * time.Millisecond
-	// epochMemory is how long the newest epoch outranks older ones once no Sentinel
-	// repeats it. Sentinels that were set up afresh count from zero again.
+	// epochMemory is how long an answer counts. The newest epoch outranks all others
+	// for at least that long after a Sentinel last repeated it.
 	epochMemory = 10 * time.Second
 )
 
@@ -43,16 +43,38 @@ type primary struct {
 	endTerm context.CancelFunc
 	// failure is the latest error of a Sentinel.
 	failure error
+	// sentinels has every listed Sentinel, by its address.
+	sentinels map[string]answer
+}
+
+// answer is what a Sentinel said last.
+type answer struct {
+	addr  string
+	epoch int64
+	at    time.Time
+	// agreed says that it has named the present primary, in the present epoch.
+	agreed bool
+}
+
+// enlist counts a Sentinel among the listed ones, whether or not it ever answers.
+func (p *primary) enlist(sentinel string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.sentinels == nil {
+		p.sentinels = map[string]answer{}
+	}
+	p.sentinels[sentinel] = answer{}
 }
 
 // follow asks one Sentinel until ctx ends.
 func (p *primary) follow(ctx context.Context, opts *redis.Options) {
+	p.enlist(opts.Addr)
 	client := redis.NewSentinelClient(opts)
 	defer client.Close()
 	for failing := false; ; {
 		addr, epoch, err := p.ask(ctx, client)
 		if err == nil {
-			p.learn(addr, epoch, time.Now())
+			p.learn(opts.Addr, addr, epoch, time.Now())
 		} else if ctx.Err() == nil {
 			p.mu.Lock()
 			p.failure = fmt.Errorf("%s: %w", opts.Addr, err)
@@ -85,12 +107,19 @@ func (p *primary) ask(ctx context.Context, client *redis.SentinelClient) (addr s
 }
 
 // learn takes a Sentinel's answer.
-func (p *primary) learn(addr string, epoch int64, now time.Time) {
+func (p *primary) learn(sentinel, addr string, epoch int64, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	current := epoch > p.epoch || epoch == p.epoch && addr == p.addr
-	if !current && now.Sub(p.confirmed) < epochMemory {
-		return
+	same := epoch == p.epoch && addr == p.addr
+	p.sentinels[sentinel] = answer{addr, epoch, now, same || p.sentinels[sentinel].agreed}
+	if !same {
+		if p.addr != "" && epoch <= p.epoch && !p.startedAfresh(p.sentinels[sentinel]) {
+			return
+		}
+		for name, a := range p.sentinels {
+			a.agreed = name == sentinel
+			p.sentinels[name] = a
+		}
 	}
 	p.epoch, p.confirmed = epoch, now
 	switch p.addr {
@@ -104,6 +133,22 @@ func (p *primary) learn(addr string, epoch int64, now time.Time) {
 	}
 	p.addr = addr
 	p.term, p.endTerm = context.WithCancel(p.life)
+}
+
+// startedAfresh reports whether an answer with an old epoch comes from Sentinels that
+// count from zero again. Silence does not show that: one that missed a failover, as
+// in a partition, goes on naming the deposed primary, which still takes writes.
+func (p *primary) startedAfresh(old answer) bool {
+	if old.at.Sub(p.confirmed) < epochMemory {
+		return false
+	}
+	votes := 0
+	for _, a := range p.sentinels {
+		if a.addr == old.addr && a.epoch == old.epoch && old.at.Sub(a.at) < epochMemory {
+			votes++
+		}
+	}
+	return old.agreed || votes > len(p.sentinels)/2
 }
 
 // dial connects to the last known primary, so it works while every Sentinel is away.

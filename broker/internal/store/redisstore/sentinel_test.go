@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -91,28 +92,40 @@ func TestSentinelsHaveTheirOwnCredentials(t *testing.T) {
 
 func TestNewestEpochWins(t *testing.T) {
 	t.Parallel()
-	p := &primary{life: t.Context(), log: slog.New(slog.DiscardHandler), found: make(chan struct{})}
-	start := time.Now()
-	for i, step := range []struct {
+	type step struct {
 		at          time.Duration
+		sentinel    string
 		epoch       int64
 		named, want string
-	}{
-		{0, 0, "a", "a"},
-		{0, 1, "b", "b"},
-		{0, 0, "a", "b"},
-		{0, 1, "c", "b"},
-		{epochMemory - 1, 1, "b", "b"},
-		{epochMemory, 0, "a", "b"},
-		{2 * epochMemory, 0, "a", "a"},
+	}
+	const late = 2 * epochMemory
+	failover := []step{{0, "x", 0, "a", "a"}, {0, "y", 0, "a", "a"}, {0, "x", 1, "b", "b"}, {0, "y", 0, "a", "b"}}
+	for name, steps := range map[string][]step{
+		"a rival in one epoch": {{0, "y", 1, "c", "b"}, {late, "y", 1, "c", "b"}},
+		"a partition":          {{late, "y", 0, "a", "b"}, {100 * late, "y", 0, "a", "b"}},
+		"a reset":              {{epochMemory - 1, "x", 0, "a", "b"}, {epochMemory, "x", 0, "a", "a"}},
+		"a reset of one":       {{late, "z", 1, "b", "b"}, {late, "x", 0, "a", "b"}},
+		"a majority":           {{late, "z", 0, "a", "b"}, {late, "y", 0, "a", "a"}},
+		"a divided majority":   {{late, "z", 0, "c", "b"}, {late, "y", 0, "a", "b"}},
+		"a missed failover":    {{0, "z", 2, "c", "c"}, {late, "x", 1, "b", "c"}},
 	} {
-		was, term := p.addr, p.term
-		p.learn(step.named, step.epoch, start.Add(step.at))
-		if p.addr != step.want {
-			t.Fatalf("step %d: the primary is %s, want %s", i, p.addr, step.want)
-		}
-		if term != nil && (term.Err() != nil) != (was != p.addr) {
-			t.Fatalf("step %d: from %s to %s, the connections' context has error %v", i, was, p.addr, term.Err())
-		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := &primary{life: t.Context(), log: slog.New(slog.DiscardHandler), found: make(chan struct{})}
+			for _, sentinel := range []string{"x", "y", "z"} {
+				p.enlist(sentinel)
+			}
+			start := time.Now()
+			for _, step := range slices.Concat(failover, steps) {
+				was, term := p.addr, p.term
+				p.learn(step.sentinel, step.named, step.epoch, start.Add(step.at))
+				if p.addr != step.want {
+					t.Fatalf("%+v: the primary is %s", step, p.addr)
+				}
+				if term != nil && (term.Err() != nil) != (was != p.addr) {
+					t.Fatalf("%+v: from %s to %s, the connections' context has error %v", step, was, p.addr, term.Err())
+				}
+			}
+		})
 	}
 }
