@@ -30,8 +30,8 @@ import (
 
 const (
 	defaultPort = "7420"
-	// lookupTimeout bounds a DNS lookup, and quickLookupTimeout one that has the
-	// previous answer to fall back on.
+	// lookupTimeout bounds a DNS lookup, and quickLookupTimeout the wait for one
+	// when there are addresses to fall back on.
 	lookupTimeout      = 5 * time.Second
 	quickLookupTimeout = 100 * time.Millisecond
 )
@@ -52,8 +52,10 @@ type entry struct {
 	host, port string // empty if name is a URI, which gRPC resolves
 
 	mu      sync.Mutex
-	ips     []string
-	current bool // ips is the answer to the latest lookup
+	ips     []string      // the latest answer that had any
+	err     error         // of the latest lookup
+	tried   bool          // a lookup has ended
+	pending chan struct{} // closed when the lookup under way ends
 }
 
 // Address is one place where a broker may listen.
@@ -129,17 +131,9 @@ func notInHostName(r rune) bool {
 // the brokers. The address to avoid comes last, after the others of its name,
 // which may be the same broker. It fails only if there is no address at all.
 func (b *Brokers) Resolve(ctx context.Context, avoid Address) ([]Address, error) {
-	found := make([][]Address, len(b.entries))
-	errs := make([]error, len(b.entries))
-	var wg sync.WaitGroup
-	for i, e := range b.entries {
-		wg.Go(func() { found[i], errs[i] = e.resolve(ctx, b.lookup) })
-	}
-	wg.Wait()
-
-	all := slices.Concat(found...)
+	all, err := b.lookUp(ctx)
 	if len(all) == 0 {
-		return nil, errors.Join(errs...)
+		return nil, err
 	}
 	rand.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
 	rank := func(a Address) int {
@@ -155,32 +149,69 @@ func (b *Brokers) Resolve(ctx context.Context, avoid Address) ([]Address, error)
 	return all, nil
 }
 
-func (e *entry) resolve(ctx context.Context, lookup Lookup) ([]Address, error) {
-	switch {
-	case e.host == "":
-		return []Address{{entry: e}}, nil
-	case isIP(e.host):
-		return []Address{{e, e.name}}, nil
+// lookUp falls back on what is known, since what took a broker away may have taken
+// DNS too, and a worker renews nothing while it waits. Only a name's first lookup
+// is always waited for.
+func (b *Brokers) lookUp(ctx context.Context) ([]Address, error) {
+	quick, cancel := context.WithTimeout(ctx, quickLookupTimeout)
+	defer cancel()
+	known, _ := b.known()
+	var wg sync.WaitGroup
+	for _, e := range b.entries {
+		if e.host == "" || isIP(e.host) {
+			continue
+		}
+		done, tried := e.refresh(ctx, b.lookup)
+		limit := ctx
+		if tried && len(known) > 0 {
+			limit = quick
+		}
+		wg.Go(func() {
+			select {
+			case <-done:
+			case <-limit.Done():
+			}
+		})
 	}
-	ips, err := e.lookUp(ctx, lookup)
-	addresses := make([]Address, len(ips))
-	for i, ip := range ips {
-		addresses[i] = Address{e, net.JoinHostPort(ip, e.port)}
-	}
-	return addresses, err
+	wg.Wait()
+	all, err := b.known()
+	return all, cmp.Or(err, ctx.Err())
 }
 
-// lookUp falls back on the previous answer, since what took a broker away may
-// have taken DNS too. It then gives the next lookup its full time.
-func (e *entry) lookUp(ctx context.Context, lookup Lookup) ([]string, error) {
-	timeout := lookupTimeout
-	e.mu.Lock()
-	if e.current {
-		timeout = quickLookupTimeout
+// known returns the addresses that need no lookup, and the errors of the latest ones.
+func (b *Brokers) known() (all []Address, err error) {
+	for _, e := range b.entries {
+		switch {
+		case e.host == "":
+			all = append(all, Address{entry: e})
+		case isIP(e.host):
+			all = append(all, Address{e, e.name})
+		default:
+			e.mu.Lock()
+			for _, ip := range e.ips {
+				all = append(all, Address{e, net.JoinHostPort(ip, e.port)})
+			}
+			err = errors.Join(err, e.err)
+			e.mu.Unlock()
+		}
 	}
-	e.mu.Unlock()
+	return all, err
+}
 
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+// refresh starts a lookup, unless one is under way. The lookup outlives ctx, so
+// that a slow answer serves the next caller.
+func (e *entry) refresh(ctx context.Context, lookup Lookup) (done <-chan struct{}, tried bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.pending == nil {
+		e.pending = make(chan struct{})
+		go e.lookUp(context.WithoutCancel(ctx), lookup)
+	}
+	return e.pending, e.tried
+}
+
+func (e *entry) lookUp(ctx context.Context, lookup Lookup) {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	ips, err := lookup(ctx, e.host)
 	if err == nil && len(ips) == 0 {
@@ -189,11 +220,11 @@ func (e *entry) lookUp(ctx context.Context, lookup Lookup) ([]string, error) {
 
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.current = err == nil
-	if e.current {
+	if err == nil {
 		e.ips = ips
 	}
-	return e.ips, err
+	close(e.pending)
+	e.err, e.tried, e.pending = err, true, nil
 }
 
 // Dial returns a connection that connects on its first call, and fails that call

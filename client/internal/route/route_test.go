@@ -80,9 +80,10 @@ func TestRotationResolvesAgainAndOutlivesDNS(t *testing.T) {
 		var ip string
 		var delay time.Duration
 		r := parse(t, "b:1", func(ctx context.Context, _ string) ([]string, error) {
+			answer := []string{ip}
 			select {
 			case <-time.After(delay):
-				return []string{ip}, nil
+				return answer, nil
 			case <-ctx.Done():
 				return nil, ctx.Err()
 			}
@@ -94,7 +95,9 @@ func TestRotationResolvesAgainAndOutlivesDNS(t *testing.T) {
 			{"127.0.0.1", "127.0.0.1:1", 0, 0},
 			{"127.0.0.2", "127.0.0.2:1", 0, 0},
 			{"127.0.0.3", "127.0.0.2:1", time.Second, quickLookupTimeout},
-			{"127.0.0.3", "127.0.0.3:1", time.Second, time.Second},
+			{"127.0.0.4", "127.0.0.3:1", time.Hour, quickLookupTimeout},
+			{"127.0.0.4", "127.0.0.3:1", time.Hour, quickLookupTimeout},
+			{"127.0.0.4", "127.0.0.4:1", 0, 0},
 		} {
 			ip, delay = step.ip, step.delay
 			start := time.Now()
@@ -103,6 +106,30 @@ func TestRotationResolvesAgainAndOutlivesDNS(t *testing.T) {
 				t.Fatalf("got %v, %v after %v; want %+v", got, err, took, step)
 			}
 			r.Served(steadyAge)
+			time.Sleep(2 * lookupTimeout)
+			synctest.Wait()
+		}
+	})
+}
+
+func TestASilentNameDelaysOtherAddressesOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var lookups atomic.Int64
+		b := parse(t, "silent:1,127.0.0.9:1", func(ctx context.Context, _ string) ([]string, error) {
+			lookups.Add(1)
+			<-ctx.Done()
+			return nil, ctx.Err()
+		})
+		for _, want := range []time.Duration{lookupTimeout, quickLookupTimeout, quickLookupTimeout} {
+			start := time.Now()
+			got, err := b.Resolve(t.Context(), Address{})
+			if took := time.Since(start); err != nil || fmt.Sprint(got) != "[127.0.0.9:1]" || took != want {
+				t.Fatalf("got %v, %v after %v; want it after %v", got, err, took, want)
+			}
+		}
+		time.Sleep(lookupTimeout)
+		if n := lookups.Load(); n != 2 {
+			t.Errorf("%d lookups, want the last two calls to share one", n)
 		}
 	})
 }
