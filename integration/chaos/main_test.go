@@ -22,7 +22,7 @@ func TestShortSeed(t *testing.T) {
 	happened := func(label string) bool {
 		return regexp.MustCompile(`(?m)^ *[1-9]\d* +` + label + `$`).MatchString(out.String())
 	}
-	for _, label := range []string{"create", "edit", "delete", "edit-referenced", "failed, cancelled or killed", "flush-redis", "fail-over-redis"} {
+	for _, label := range []string{"create", "edit", "delete", "edit-referenced", "failed, cancelled or killed", "flush-redis", "fail-over-redis", "ms to settle, at the longest"} {
 		if !happened(label) {
 			t.Errorf("the totals show no %s", label)
 		}

@@ -22,6 +22,8 @@ type report struct {
 	seeds, failed, quiets          int
 	events, runs, faults           int
 	failedRuns, owed, unaided, bad int
+	bounded                        int
+	longestSettle                  time.Duration
 	ops                            map[check.Op]int
 	kinds                          map[schedule.Kind]int
 	excused                        map[check.Excuse]int
@@ -38,6 +40,10 @@ func (r *report) add(res result) {
 	r.seeds++
 	r.events, r.runs, r.faults, r.quiets = r.events+len(h.Changes), r.runs+len(h.Runs), r.faults+len(h.Faults), r.quiets+len(h.Quiets)
 	r.owed, r.unaided, r.bad = r.owed+v.Owed, r.unaided+v.Unaided, r.bad+len(v.Violations)
+	r.bounded += v.Bounded
+	for _, q := range h.Quiets {
+		r.longestSettle = max(r.longestSettle, q.Waited)
+	}
 	for _, c := range h.Changes {
 		r.ops[c.Op]++
 	}
@@ -89,6 +95,8 @@ func (r *report) finish() error {
 	}
 	row(r.owed, fmt.Sprintf("last changes, checked at %d quiet points", r.quiets))
 	row(r.unaided, "  run without a resync's help")
+	row(r.bounded, "delivered events, checked for repeats")
+	row(int(r.longestSettle.Milliseconds()), "ms to settle, at the longest")
 	for _, excuse := range check.Excuses {
 		row(r.excused[excuse], "excused: "+string(excuse))
 	}

@@ -63,11 +63,50 @@ func (h *History) excuseDelete(i int, key string, quiet time.Time) Excuse {
 	}
 	for _, g := range h.Gaps {
 		// A broker's word is not enough: a fault must have taken the history.
-		if inRound(g.At) && h.faultInRound(g.At, schedule.Kind.LosesHistory) && h.mayLieBetween(i, g.From, g.To) {
+		if inRound(g.At) && h.faultInRound(g.At, schedule.Kind.LosesHistory) && h.mayLieBetween(i, g.From, g.To) && !h.cachedAcross(i, g, quiet) {
 			return DeleteInGap
 		}
 	}
 	return ""
+}
+
+// cachedAcross reports whether some broker must have had the object of delete i in its
+// cache as a gap began, and have lived to compare that cache with a list.
+func (h *History) cachedAcross(i int, g Gap, quiet time.Time) bool {
+	created := slices.IndexFunc(h.Changes, func(c Change) bool { return c.Op == Create && c.Object == h.Changes[i].Object })
+	if created < 0 || h.mayBeAbove(created, g.From) {
+		return false
+	}
+	born, start := h.Changes[created].Sent, h.roundStart(quiet)
+	restarted, lagging, troubled := false, false, map[int]bool{}
+	for _, f := range h.Faults {
+		if f.Begin.Before(start) || f.Begin.After(quiet) {
+			continue
+		}
+		switch part := f.Kind.Part(); {
+		case f.Kind.LosesWrites():
+			// The delete may have left every cache before Redis lost it.
+			return false
+		case f.Kind.LosesHistory():
+			lagging = lagging || f.Begin.Sub(born) < 2*reaction
+		case part == schedule.Redis:
+			lagging = true
+		case part == schedule.Broker || part == schedule.APILink || part == schedule.RedisLink:
+			restarted = restarted || f.Kind.EndsBroker() && f.End.After(born)
+			for _, n := range f.Targets {
+				troubled[n] = true
+			}
+		}
+	}
+	// The broker that applied the create had the object. Any other may have lagged.
+	return !restarted || !lagging && len(troubled) < schedule.Brokers
+}
+
+func (h *History) mayBeAbove(i int, version uint64) bool {
+	if own := h.Changes[i].Version; own != 0 {
+		return own > version
+	}
+	return h.mayLieBetween(i, version, math.MaxUint64)
 }
 
 // mayLieBetween reports whether change i can have a version above from, and at most

@@ -22,6 +22,10 @@ const (
 	StoreEmpties Rule = "store not empty"
 	// ResyncHasCause is that only a gap resyncs the queue. Any other resync would hide lost changes.
 	ResyncHasCause Rule = "needless resync"
+	// EventsCountOnce is that a change is one event for a key, however many brokers see it.
+	EventsCountOnce Rule = "repeated event"
+	// ProvesSomething is that a history has a change whose run no resync could explain.
+	ProvesSomething Rule = "nothing checked"
 	// Recovers is that no process crashes, and that all are at work at a quiet point.
 	Recovers Rule = "no recovery"
 )
@@ -57,6 +61,8 @@ type Verdict struct {
 	// Owed counts the last changes that were checked, and Unaided those whose run
 	// came before any resync could have stood in for a lost event.
 	Owed, Unaided int
+	// Bounded counts the events that were held against the changes behind them.
+	Bounded int
 }
 
 func (v *Verdict) add(rule Rule, format string, args ...any) {
@@ -71,6 +77,7 @@ func Check(h *History) Verdict {
 	}
 	for _, q := range h.Quiets {
 		h.checkChanges(&v, q.At)
+		h.checkEvents(&v, q.At)
 		if len(q.Stored) > 0 {
 			v.add(StoreEmpties, "at %s it held %s", stamp(q.At), strings.Join(q.Stored, ", "))
 		}
@@ -84,6 +91,9 @@ func Check(h *History) Verdict {
 	h.checkResyncs(&v)
 	h.checkOverlap(&v)
 	h.checkTokens(&v)
+	if v.Unaided == 0 && len(v.Violations) == 0 {
+		v.add(ProvesSomething, "%d changes were owed a run, and none had it without a resync", v.Owed)
+	}
 	return v
 }
 

@@ -54,6 +54,15 @@ func (s *story) unserved(op Op) {
 	s.run("b", 0, 13, 14)
 }
 
+// deleteInGap adds an unserved delete, in a gap from version 45, of an object that was
+// created at the given time and version.
+func (s *story) deleteInGap(created float64, version uint64) {
+	s.change(Create, "a", created, version)
+	s.unserved(Delete)
+	s.fault(schedule.RestartAPIServer, 8, 9)
+	s.gap(20, 45, 60)
+}
+
 // overlap adds a run of "a" from 10s to end, and another worker's from 15s to 16s.
 func (s *story) overlap(end float64) {
 	s.run("a", 0, 10, end)
@@ -105,10 +114,16 @@ func TestCheck(t *testing.T) {
 		{"a delete before a gap", func(s *story) { s.unserved(Delete); s.fault(schedule.CompactEtcd, 15, 15); s.gap(20, 51, 60) }, ChangeRuns, ""},
 		{"a delete after a gap", func(s *story) { s.unserved(Delete); s.fault(schedule.CompactEtcd, 5, 5); s.gap(9, 40, 50) }, ChangeRuns, ""},
 		{"a delete in a gap that no fault made", func(s *story) { s.unserved(Delete); s.fault(schedule.KillAllBrokers, 5, 15); s.gap(20, 40, 60) }, ChangeRuns, ""},
+		{"a delete of what was cached", func(s *story) { s.deleteInGap(7, 45) }, ChangeRuns, ""},
+		{"a create and a delete in one gap", func(s *story) { s.deleteInGap(9, 46) }, "", DeleteInGap},
+		{"a delete that outlived every cache", func(s *story) { s.deleteInGap(1, 40); s.fault(schedule.KillAllBrokers, 7, 15, 0, 1, 2) }, "", DeleteInGap},
+		{"a delete that one cache outlived", func(s *story) { s.deleteInGap(1, 40); s.fault(schedule.KillBroker, 7, 15, 0, 1) }, ChangeRuns, ""},
+		{"a delete of what the survivor may not have seen", func(s *story) { s.deleteInGap(7, 45); s.fault(schedule.KillBroker, 7, 15, 0, 1) }, "", DeleteInGap},
+		{"a delete that a failover put into a gap", func(s *story) { s.deleteInGap(1, 40); s.fault(schedule.FailOverRedis, 12, 13) }, "", DeleteInGap},
 		{"an edit in a gap", func(s *story) { s.unserved(Edit); s.fault(schedule.CompactEtcd, 15, 15); s.gap(20, 40, 60) }, ChangeRuns, ""},
 
 		{"an overlap", func(s *story) { s.overlap(17) }, OneHolder, ""},
-		{"an overlap with a run that never ended", func(s *story) { s.overlap(17); s.Runs[0].End = time.Time{} }, OneHolder, ""},
+		{"an overlap with a run that never ended", func(s *story) { s.overlap(17); s.Runs[1].End = time.Time{} }, OneHolder, ""},
 		{"an overlap with a frozen worker", func(s *story) { s.overlap(17.1); s.fault(schedule.FreezeWorker, 10.5, 17, 0) }, "", OverlapFrozen},
 		{"an overlap while another worker is frozen", func(s *story) { s.overlap(17.1); s.fault(schedule.FreezeWorker, 10.5, 17, 1) }, OneHolder, ""},
 		{"an overlap while a broker is frozen", func(s *story) { s.overlap(17.1); s.fault(schedule.FreezeBroker, 10.5, 17, 0) }, OneHolder, ""},
@@ -119,10 +134,15 @@ func TestCheck(t *testing.T) {
 			s.run("a", 1, 15, 16)
 			s.fault(schedule.FreezeWorker, 12.5, 17, 0)
 		}, OneHolder, ""},
-		{"an overlap after a flush", func(s *story) { s.overlap(17); s.flush(14, 1, 1, "a") }, "", OverlapDataLoss},
-		{"an overlap after a failover", func(s *story) { s.overlap(17); s.fault(schedule.FailOverRedis, 13, 14) }, "", OverlapDataLoss},
+		{"an overlap after a flush", func(s *story) { s.overlap(15.9); s.flush(14, 1, 1, "a") }, "", OverlapDataLoss},
+		{"an overlap past the next renewal", func(s *story) { s.overlap(17); s.flush(14, 1, 1, "a") }, OneHolder, ""},
+		{"an overlap while renewals are cut off", func(s *story) { s.overlap(18); s.flush(14, 1, 1, "a"); s.fault(schedule.CutWorkerLink, 13, 17, 0) }, "", OverlapDataLoss},
+		{"an overlap while another's are", func(s *story) { s.overlap(18); s.flush(14, 1, 1, "a"); s.fault(schedule.CutWorkerLink, 13, 17, 1) }, OneHolder, ""},
+		{"an overlap until a later fault", func(s *story) { s.overlap(18); s.flush(14, 1, 1, "a"); s.fault(schedule.FreezeBroker, 17, 18, 0) }, OneHolder, ""},
+		{"an overlap long after a failover", func(s *story) { s.overlap(17.5); s.fault(schedule.FailOverRedis, 13, 14) }, OneHolder, ""},
+		{"an overlap after a failover", func(s *story) { s.overlap(16.5); s.fault(schedule.FailOverRedis, 13, 14) }, "", OverlapDataLoss},
 		{"an overlap after a restart that lost nothing", func(s *story) { s.overlap(17); s.fault(schedule.RestartRedis, 13, 14) }, OneHolder, ""},
-		{"an overlap that outlasts the lost lease", func(s *story) { s.overlap(20); s.flush(14, 1, 1, "a") }, OneHolder, ""},
+		{"an overlap that outlasts the lost lease", func(s *story) { s.overlap(20); s.flush(14, 1, 1, "a"); s.fault(schedule.CutWorkerLink, 13, 20, 0) }, OneHolder, ""},
 		{"an overlap of two leases from before a flush", func(s *story) { s.overlap(17); s.flush(15.5, 1, 1, "a") }, OneHolder, ""},
 		{"an overlap of two leases from after a failover", func(s *story) {
 			s.fault(schedule.FailOverRedis, 9, 9.5)
@@ -139,6 +159,24 @@ func TestCheck(t *testing.T) {
 		{"a start long after the thaw", func(s *story) { s.late(19); s.fault(schedule.FreezeWorker, 10, 17, 0) }, TokensGrow, ""},
 		{"a slow delivery of a flushed lease", func(s *story) { s.late(16); s.flush(14, 1, 1, "a") }, "", LateStartDataLoss},
 
+		{"an event counts twice", func(s *story) { s.change(Edit, "a", 1, 1); s.run("a", 0, 2, 3).Events = 2 }, EventsCountOnce, ""},
+		{"an event runs twice", func(s *story) {
+			s.change(Edit, "a", 1, 1)
+			s.run("a", 0, 2, 3).Events = 1
+			s.run("a", 0, 4, 5).Events = 1
+		}, EventsCountOnce, ""},
+		{"a failover replays an event", func(s *story) {
+			s.change(Edit, "a", 1, 1)
+			s.run("a", 0, 2, 3).Events = 2
+			s.fault(schedule.FailOverRedis, 1, 2)
+		}, "", ""},
+		{"an index is ahead of an event", func(s *story) {
+			s.Changes = append(s.Changes, Change{Op: EditReferenced, Object: "c", Sent: at(1)}, Change{Op: Edit, Object: "a", Keys: []string{"a"}, Refers: "c", Sent: at(2)})
+			s.run("a", 0, 3, 4).Events = 2
+		}, "", ""},
+		{"nothing was owed", func(s *story) { s.Changes = nil }, ProvesSomething, ""},
+		{"only a list ran anything", func(s *story) { s.Runs[0].Cause.Event = "List" }, ProvesSomething, ""},
+
 		{"a key is left in the store", func(s *story) { s.Quiets[2].Stored = []string{"a"} }, StoreEmpties, ""},
 		{"a broker stays unwell", func(s *story) { s.Quiets[1].Unwell = []string{"broker-0"} }, Recovers, ""},
 		{"a crash", func(s *story) { s.Crashes = []string{"broker-0"} }, Recovers, ""},
@@ -151,6 +189,8 @@ func TestCheck(t *testing.T) {
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
 			s := story{History{LeaseTTL: 4 * time.Second, Quiets: []Quiet{{At: at(0)}, {At: at(100)}, {At: at(200)}}}}
+			s.change(Create, "first", -3, 1)
+			s.run("first", 0, -2, -1)
 			tt.tell(&s)
 			v := Check(&s.History)
 

@@ -41,7 +41,9 @@ type Change struct {
 	Object string
 	// Keys are those that the change owes a run.
 	Keys []string
-	// Sent is when it was first asked for.
+	// Refers is the object of the watched kind that it made Object refer to, if any.
+	Refers string `json:",omitempty"`
+	// Sent is the start of the first attempt that may have made it.
 	Sent time.Time
 	// Version is its resourceVersion, or 0 if the API server did not say, as for a delete.
 	Version uint64
@@ -70,6 +72,8 @@ type Gap struct {
 // system had either settled or used up the time that it is given.
 type Quiet struct {
 	At time.Time
+	// Waited is how long after the last write that was.
+	Waited time.Duration
 	// Stored is what the store still held.
 	Stored []string
 	// Unwell are the brokers and workers that were not back at work.

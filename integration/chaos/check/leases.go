@@ -14,6 +14,9 @@ const (
 	// stopping is how long its threads may go on after SIGSTOP. A delivery that is made
 	// later sits in its socket, and has no excuse for starting past its lease.
 	stopping = 100 * time.Millisecond
+	// rejoining is how long a worker may take to find a broker that is well again: its
+	// longest backoff, or its wait for one that is silent.
+	rejoining = time.Second
 )
 
 func (h *History) checkOverlap(v *Verdict) {
@@ -81,18 +84,56 @@ func (h *History) frozenThrough(older, newer history.Run, acted time.Time) bool 
 		return false
 	}
 	return slices.ContainsFunc(h.Faults, func(f Fault) bool {
-		return f.Kind == schedule.FreezeWorker &&
-			slices.ContainsFunc(f.Targets, func(n int) bool { return schedule.WorkerName(n) == older.Worker }) &&
+		return f.Kind == schedule.FreezeWorker && f.strikes(older.Worker) &&
 			granted(older).Before(f.Begin.Add(stopping)) && f.Begin.Before(newer.Start) &&
 			acted.After(f.Begin) && acted.Before(f.End.Add(reaction))
 	})
 }
 
 // lostBetween reports whether Redis lost writes between the two leases, and older's
-// worker acted at the given time, within the term that it had been promised.
+// worker acted at the given time: within the term that it had been promised, and no
+// later than a renewal must have told it of the loss.
 func (h *History) lostBetween(older, newer history.Run, acted time.Time) bool {
 	return slices.ContainsFunc(h.Faults, func(f Fault) bool {
 		lost := f.Kind == schedule.FailOverRedis || f.Kind == schedule.FlushRedis && slices.Contains(f.Flushed, older.Key)
-		return lost && granted(older).Before(f.End) && granted(newer).After(f.Begin) && acted.Before(f.Begin.Add(h.LeaseTTL+reaction))
+		return lost && granted(older).Before(f.End) && granted(newer).After(f.Begin) &&
+			acted.Before(f.Begin.Add(h.LeaseTTL+reaction)) && acted.Before(h.toldBy(older, f))
 	})
+}
+
+// toldBy returns when a run must have ended because its renewal was refused after a loss.
+func (h *History) toldBy(r history.Run, loss Fault) time.Time {
+	renewal := h.LeaseTTL/4 + reaction
+	by := loss.End.Add(renewal)
+	if loss.Kind == schedule.FailOverRedis {
+		// Brokers without a primary end their streams.
+		by = by.Add(rejoining)
+	}
+	if first := r.Start.Add(renewal); first.After(by) {
+		by = first
+	}
+	for _, f := range slices.SortedFunc(slices.Values(h.Faults), func(a, b Fault) int { return a.Begin.Compare(b.Begin) }) {
+		// The broker has to recover, and then the worker to find it.
+		healed := f.End.Add(reaction + rejoining + renewal)
+		if !f.Begin.Equal(loss.Begin) && f.hinders(r.Worker) && f.Begin.Before(by) && healed.After(by) {
+			by = healed
+		}
+	}
+	return by
+}
+
+// hinders reports whether a fault can keep a worker's renewals from the store.
+func (f Fault) hinders(worker string) bool {
+	switch f.Kind.Part() {
+	case schedule.Worker, schedule.WorkerLink:
+		return f.strikes(worker)
+	case schedule.Broker, schedule.RedisLink, schedule.Redis:
+		return true
+	default:
+		return false
+	}
+}
+
+func (f Fault) strikes(worker string) bool {
+	return slices.ContainsFunc(f.Targets, func(n int) bool { return schedule.WorkerName(n) == worker })
 }

@@ -72,7 +72,14 @@ func Kinds() []Kind { return slices.Sorted(maps.Keys(parts)) }
 func (k Kind) Part() Part { return parts[k] }
 
 // LosesHistory reports whether a watch may be unable to resume after such a fault.
+// An API server that has restarted serves none from before its start.
 func (k Kind) LosesHistory() bool { return k == RestartAPIServer || k == CompactEtcd }
+
+// LosesWrites reports whether such a fault takes from Redis what it had accepted.
+func (k Kind) LosesWrites() bool { return k == FlushRedis || k == FailOverRedis }
+
+// EndsBroker reports whether such a fault costs its targets their caches.
+func (k Kind) EndsBroker() bool { return k == KillBroker || k == KillAllBrokers || k == StopBroker }
 
 // MayResync reports whether such a fault can leave a gap, which resyncs the queue.
 func (k Kind) MayResync() bool { return k == FlushRedis || k.LosesHistory() }

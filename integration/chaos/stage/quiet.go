@@ -22,7 +22,7 @@ const (
 func (s *stage) quiet(ctx context.Context) (bool, error) {
 	store := s.dialStore()
 	defer store.Close()
-	deadline := time.Now().Add(patience)
+	start := time.Now()
 	for {
 		q := check.Quiet{Unwell: s.unwell(ctx)}
 		var err error
@@ -30,6 +30,7 @@ func (s *stage) quiet(ctx context.Context) (bool, error) {
 			return false, fmt.Errorf("read the store: %w", err)
 		}
 		q.At = time.Now()
+		q.Waited = q.At.Sub(start)
 		settled := len(q.Unwell)+len(q.Stored) == 0
 		if settled {
 			h, err := s.recorder.history()
@@ -38,7 +39,7 @@ func (s *stage) quiet(ctx context.Context) (bool, error) {
 			}
 			settled = check.Settled(h, q.At)
 		}
-		if settled || q.At.After(deadline) || s.anyCrashed() {
+		if settled || q.Waited > patience || s.anyCrashed() {
 			s.recorder.quiet(q)
 			return settled, nil
 		}

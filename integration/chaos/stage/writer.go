@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strconv"
 	"time"
@@ -29,10 +30,11 @@ const (
 
 // writer changes Widgets, and the ConfigMaps that they refer to, one write at a time.
 type writer struct {
-	api    dynamic.Interface
-	random *rand.Rand
-	record func(check.Change)
-	writes int
+	api      dynamic.Interface
+	random   *rand.Rand
+	record   func(check.Change)
+	attempts *attempts
+	writes   int
 	// widgets and configs are those that may still change.
 	widgets, configs []string
 	// referrers holds the keys of the Widgets that refer to each of configs.
@@ -40,8 +42,14 @@ type writer struct {
 }
 
 func newWriter(config *rest.Config, seed uint64, record func(check.Change)) (*writer, error) {
+	tries := &attempts{}
+	config = rest.CopyConfig(config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		tries.next = next
+		return tries
+	})
 	api, err := dynamic.NewForConfig(config)
-	return &writer{api: api, random: rand.New(rand.NewPCG(seed, 1)), record: record, referrers: map[string][]string{}}, err
+	return &writer{api: api, attempts: tries, random: rand.New(rand.NewPCG(seed, 1)), record: record, referrers: map[string][]string{}}, err
 }
 
 // write makes n changes at a steady pace.
@@ -128,11 +136,15 @@ func (w *writer) send(ctx context.Context, c check.Change, kind rig.Kind, verb c
 	object := &unstructured.Unstructured{Object: map[string]any{"apiVersion": kind.APIVersion, "kind": kind.Kind, kind.Content: content}}
 	object.SetName(c.Object)
 	resource := schema.FromAPIVersionAndKind(kind.APIVersion, kind.Kind).GroupVersion().WithResource(kind.Resource)
-	c.Sent = time.Now()
+	c.Refers, _ = content["config"].(string)
+	c.Sent, w.attempts.earliest = time.Now(), time.Time{}
 	for {
 		version, err := request(ctx, w.api.Resource(resource).Namespace(namespace), verb, object)
 		if err == nil {
 			c.Version = version
+			if w.attempts.earliest.After(c.Sent) {
+				c.Sent = w.attempts.earliest
+			}
 			w.record(c)
 			return nil
 		}

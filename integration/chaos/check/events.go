@@ -1,0 +1,56 @@
+package check
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/reconq/reconq/integration/chaos/schedule"
+)
+
+// checkEvents bounds the events that a round's runs carried, unless it is the first
+// list, or a fault could have had events replayed. A retry carries none, so failures
+// and lost leases need no allowance.
+func (h *History) checkEvents(v *Verdict, quiet time.Time) {
+	start := h.roundStart(quiet)
+	if start.IsZero() || h.faultInRound(quiet, func(k schedule.Kind) bool { return k.LosesWrites() || k.LosesHistory() }) {
+		return
+	}
+	carried := map[string]int{}
+	for _, r := range h.Runs {
+		// A run that is interrupted may hand its events back.
+		if r.Start.After(start) && r.Start.Before(quiet) && r.Interrupted == "" {
+			carried[r.Key] += r.Events
+		}
+	}
+	most := h.mostEvents(quiet)
+	for _, key := range slices.Sorted(maps.Keys(carried)) {
+		v.Bounded += carried[key]
+		if carried[key] > most[key] {
+			v.add(EventsCountOnce, "the runs of %q between %s and %s carried %d events, and at most %d changes map to it",
+				key, stamp(start), stamp(quiet), carried[key], most[key])
+		}
+	}
+}
+
+// mostEvents counts the changes before a time that can map to each key. A broker's index
+// may be behind or ahead of an event, so a reference counts whenever it was made.
+func (h *History) mostEvents(before time.Time) map[string]int {
+	referrers := map[string][]string{}
+	for _, c := range h.Changes {
+		if c.Refers != "" {
+			referrers[c.Refers] = append(referrers[c.Refers], c.Keys...)
+		}
+	}
+	most := map[string]int{}
+	for _, c := range h.Changes {
+		if c.Sent.Before(before) {
+			keys := slices.Concat(c.Keys, referrers[c.Object])
+			slices.Sort(keys)
+			for _, key := range slices.Compact(keys) {
+				most[key]++
+			}
+		}
+	}
+	return most
+}
