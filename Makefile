@@ -1,7 +1,7 @@
-BUF_VERSION                := v1.75.0
+BUF_VERSION                := v1.66.0
 PROTOC_GEN_GO_VERSION      := v1.36.12
 PROTOC_GEN_GO_GRPC_VERSION := v1.6.2
-GOLANGCI_LINT_VERSION      := v2.15.0
+GOLANGCI_LINT_VERSION      := v2.12.2
 
 TOOLS := .tools/bin
 
@@ -14,7 +14,8 @@ GOLANGCI_LINT := .tools/stamps/golangci-lint@$(GOLANGCI_LINT_VERSION)
 # Tests, their helper programs and the linters all build with -race, so that the
 # Kubernetes and etcd libraries are compiled once. RACE= works without a C compiler.
 RACE      ?= -race
-TESTFLAGS ?= -count=1 -timeout=10m
+# `make lint` runs go vet.
+TESTFLAGS ?= -count=1 -timeout=10m -vet=off
 
 .DEFAULT_GOAL := help
 .PHONY: help bench build demo servers test chaos generate lint lint-go lint-proto lint-mod clean
@@ -73,11 +74,11 @@ lint-mod: ## Check that both go.mod files are tidy
 clean: ## Remove what was built or fetched
 	rm -rf bin dist .tools
 
-$(BUF):           PACKAGE := github.com/bufbuild/buf/cmd
-$(GEN_GO):        PACKAGE := google.golang.org/protobuf/cmd
-$(GEN_GO_GRPC):   PACKAGE := google.golang.org/grpc/cmd
-$(GOLANGCI_LINT): PACKAGE := github.com/golangci/golangci-lint/v2/cmd
+$(BUF):           FROM := github.com/bufbuild/buf/cmd/buf $(BUF_VERSION) buf
+$(GEN_GO):        FROM := google.golang.org/protobuf/cmd/protoc-gen-go $(PROTOC_GEN_GO_VERSION)
+$(GEN_GO_GRPC):   FROM := google.golang.org/grpc/cmd/protoc-gen-go-grpc $(PROTOC_GEN_GO_GRPC_VERSION)
+$(GOLANGCI_LINT): FROM := github.com/golangci/golangci-lint/v2/cmd/golangci-lint $(GOLANGCI_LINT_VERSION) golangci-lint
 
 $(BUF) $(GEN_GO) $(GEN_GO_GRPC) $(GOLANGCI_LINT):
-	GOBIN="$(CURDIR)/$(TOOLS)" go install $(PACKAGE)/$(@F)
+	bash integration/scripts/tool.sh $(FROM)
 	@mkdir -p $(@D) && rm -f $(firstword $(subst @, ,$@))@* && touch $@

@@ -31,7 +31,7 @@ type run struct {
 	cancel context.CancelCauseFunc
 	// outcome is a release until a handler says otherwise. It belongs to the
 	// runner between start and collect.
-	outcome *reconqv1.Outcome
+	outcome reconqv1.Outcome
 
 	// The rest belongs to the worker's loop.
 	end     instant // the lease holds at least until then
@@ -72,7 +72,7 @@ func (l *leases) admit(d Delivery, term *reconqv1.Term, stamp, now instant) {
 	if l.held[d.Token] != nil {
 		return
 	}
-	r := &run{Delivery: d, outcome: &reconqv1.Outcome{Key: d.Key, Token: d.Token, Result: released}}
+	r := &run{Delivery: d, outcome: reconqv1.Outcome{Key: d.Key, Token: d.Token, Result: released}}
 	l.extend(r, term, stamp, now)
 	older := l.running[d.Key]
 	if older != nil {
@@ -82,7 +82,7 @@ func (l *leases) admit(d Delivery, term *reconqv1.Term, stamp, now instant) {
 		older.cancel(ErrLeaseLost)
 	}
 	if r.deadline() <= now {
-		l.settle(r.outcome)
+		l.settle(&r.outcome)
 		return
 	}
 	r.ctx, r.cancel = context.WithCancelCause(l.base)
@@ -179,14 +179,14 @@ func (l *leases) releaseNext(r *run) {
 		r.next = nil
 		next.cancel(nil)
 		delete(l.held, next.Token)
-		l.settle(next.outcome)
+		l.settle(&next.outcome)
 	}
 }
 
 // finish takes back a run from the runner.
 func (l *leases) finish(r *run) {
 	delete(l.held, r.Token)
-	l.settle(r.outcome)
+	l.settle(&r.outcome)
 	if r.next == nil {
 		delete(l.running, r.Key)
 		return

@@ -85,7 +85,7 @@ func (p *runner) serve() {
 	for current = range p.todo {
 		if current.ctx.Err() == nil && p.stop.Err() == nil {
 			result, err := p.handler(current.ctx, current.Delivery)
-			setOutcome(current.outcome, result, err, context.Cause(current.ctx))
+			setOutcome(&current.outcome, result, err, context.Cause(current.ctx))
 		}
 		p.finish(current)
 		current = nil

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -27,6 +28,7 @@ import (
 const (
 	// maxRequestBytes fits 10,000 keys of the greatest length.
 	maxRequestBytes = 16 << 20
+	flowWindow      = 1 << 20
 	// drainTimeout is how long workers have to leave. They need a round trip, and
 	// lose nothing if they take longer.
 	drainTimeout = 5 * time.Second
@@ -55,6 +57,10 @@ func Run(ctx context.Context, b *broker.Broker, c Config) error {
 
 	rpc := grpc.NewServer(append(middleware(log, registry),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
+		// A window that adapts costs a ping and its answer for each message of an idle stream.
+		grpc.StaticStreamWindowSize(flowWindow), grpc.StaticConnWindowSize(flowWindow),
+		// Goroutines that are kept need not grow their stacks again for each call.
+		grpc.NumStreamWorkers(uint32(4*runtime.GOMAXPROCS(0))),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: keepaliveInterval, Timeout: keepaliveInterval}),
 		// Clients can ping every 10s at most, and the default would punish them for it.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),

@@ -17,12 +17,26 @@ func Term(t queue.Term, stampAge time.Duration) *pb.Term {
 	return &pb.Term{Ttl: durationpb.New(t.TTL + stampAge), Last: t.Last}
 }
 
-// Delivery describes a new lease to its worker.
-func Delivery(d *queue.Delivery, stampAge time.Duration) *pb.Delivery {
-	return &pb.Delivery{
-		Key: d.Key, Token: d.Token, Term: Term(d.Term, stampAge), Attempt: uint32(d.Attempt),
-		Priority: int32(d.Priority), Cause: cause(d.Cause), EventCount: uint32(d.Events), ReadLive: d.ReadLive,
+// Deliveries describes new leases to their workers. stampAge is Term's, for the ith.
+// The messages are allocated together, and neighbours share what is equal in them.
+func Deliveries(in []queue.Delivery, stampAge func(i int) time.Duration) []pb.Delivery {
+	out := make([]pb.Delivery, len(in))
+	for i := range in {
+		d, m := &in[i], &out[i]
+		m.Key, m.Token, m.Attempt, m.Priority = d.Key, d.Token, uint32(d.Attempt), int32(d.Priority)
+		m.EventCount, m.ReadLive = uint32(d.Events), d.ReadLive
+		if i > 0 && d.Term == in[i-1].Term && stampAge(i) == stampAge(i-1) {
+			m.Term = out[i-1].GetTerm()
+		} else {
+			m.Term = Term(d.Term, stampAge(i))
+		}
+		if i > 0 && d.Cause == in[i-1].Cause {
+			m.Cause = out[i-1].GetCause()
+		} else {
+			m.Cause = cause(d.Cause)
+		}
 	}
+	return out
 }
 
 func cause(c queue.Cause) *pb.Cause {

@@ -87,6 +87,11 @@ func fill[T any](to, from []T) ([]T, int) {
 // deal offers credits one from each session in turn, so that however few keys there
 // are, they are spread over the workers.
 func (b *batch) deal(taking []*part) {
+	credits := 0
+	for _, p := range taking {
+		credits = min(credits+p.credits, queue.BatchSize)
+	}
+	b.takers, b.Takers = make([]*part, 0, credits), make([]string, 0, credits)
 	for len(taking) > 0 {
 		for _, p := range taking {
 			if len(b.takers) == queue.BatchSize {
@@ -134,16 +139,21 @@ func (b *batch) buildResponses(x *queue.Exchanged) {
 			r := p.respond()
 			r.RenewalReceipts = append(r.RenewalReceipts, receipt)
 		}
-		for end := outcome + p.nOutcomes; outcome < end; outcome++ {
-			r := p.respond()
-			r.OutcomeReceipts = append(r.OutcomeReceipts, &pb.Receipt{Token: b.Outcomes[outcome].Token, Accepted: x.Settled[outcome]})
+		if p.nOutcomes > 0 {
+			receipts, r := make([]pb.Receipt, p.nOutcomes), p.respond()
+			r.OutcomeReceipts = make([]*pb.Receipt, p.nOutcomes)
+			for i := range receipts {
+				receipts[i].Token, receipts[i].Accepted = b.Outcomes[outcome].Token, x.Settled[outcome]
+				r.OutcomeReceipts[i] = &receipts[i]
+				outcome++
+			}
 		}
 	}
 
 	versions := convert.ReadVersions(x.Versions)
-	for i := range x.Deliveries {
-		p := b.takers[i]
-		delivery := convert.Delivery(&x.Deliveries[i], p.stampAge)
+	deliveries := convert.Deliveries(x.Deliveries, func(i int) time.Duration { return b.takers[i].stampAge })
+	for i := range deliveries {
+		p, delivery := b.takers[i], &deliveries[i]
 		delivery.ReadLive = delivery.GetReadLive() || len(versions) >= queue.MaxReadVersions
 		r := p.respond()
 		r.Deliveries, r.ReadVersions = append(r.Deliveries, delivery), versions

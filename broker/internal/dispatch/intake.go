@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 
 	"github.com/reconq/reconq/broker/internal/queue"
 )
@@ -82,8 +83,8 @@ func (in *Intake) gather(first *call) []*call {
 }
 
 func (in *Intake) flush(ctx context.Context, calls []*call) {
-	var all call
-	for _, c := range calls {
+	all := call{events: slices.Clip(calls[0].events), versions: slices.Clip(calls[0].versions)}
+	for _, c := range calls[1:] {
 		all.events, all.versions = append(all.events, c.events...), append(all.versions, c.versions...)
 	}
 	err := in.queue.Enqueue(ctx, all.events, all.versions)

@@ -30,6 +30,7 @@ import (
 
 const (
 	defaultPort = "7420"
+	flowWindow  = 1 << 20
 	// lookupTimeout bounds a DNS lookup, and quickLookupTimeout the wait for one
 	// when there are addresses to fall back on.
 	lookupTimeout      = 5 * time.Second
@@ -235,6 +236,8 @@ func (b *Brokers) Dial(a Address, timeout time.Duration) (*grpc.ClientConn, erro
 	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: timeout}),
+		// A window that adapts costs a ping and its answer for each message of an idle stream.
+		grpc.WithStaticStreamWindowSize(flowWindow), grpc.WithStaticConnWindowSize(flowWindow),
 	}
 	target := a.entry.name
 	if a.entry.host != "" {

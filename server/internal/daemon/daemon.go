@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -128,6 +129,7 @@ func (o *options) serve(ctx context.Context, stderr io.Writer) error {
 		}
 		addresses = append(addresses, "http", config.HTTP.Addr().String())
 	}
+	defer runtime.KeepAlive(heapFloor())
 	log.Info("serving", addresses...)
 	if err := server.Run(ctx, b, config); err != nil {
 		return err

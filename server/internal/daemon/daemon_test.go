@@ -35,7 +35,7 @@ func TestAMistakeAtStartIsNamed(t *testing.T) {
 	for want, args := range map[string][]string{
 		"give --config":                  nil,
 		"no such file":                   {"--config", plain + ".missing"},
-		"queues.yaml:3: metadata.nmae":   {"--config", writeManifest(t, header+"metadata: {nmae: jobs}")},
+		"queues.yaml:3: metadata.title":  {"--config", writeManifest(t, header+"metadata: {title: jobs}")},
 		`queue "maps" needs a cluster`:   {"--config", watching},
 		"use debug, info, warn or error": {"--config", plain, "--log-level", "loud"},
 		"use text or json":               {"--config", plain, "--log-format", "xml"},

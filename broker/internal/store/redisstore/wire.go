@@ -163,7 +163,7 @@ func (r *reader) texts() []string {
 
 // length reads the head of a MessagePack array or string.
 func (r *reader) length() (n int) {
-	size := 0
+	var size int
 	switch tag := r.fixed(1); tag {
 	case tagStr8:
 		size = 1
