@@ -31,8 +31,8 @@ func TestTwoBrokersSendOneEvent(t *testing.T) {
 		first.open()
 		s.expect("x Update@0")
 		second.open()
-		a.applied(version)
-		b.applied(version)
+		a.applied(configMaps, version)
+		b.applied(configMaps, version)
 		s.expect()
 	})
 }

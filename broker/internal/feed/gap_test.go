@@ -146,7 +146,7 @@ func TestTwoBrokersCloseOneGap(t *testing.T) {
 		// An event that both have sent shows that neither has a gap left to send.
 		version := s.edit("same")
 		for _, b := range s.brokers[1:] {
-			b.applied(version)
+			b.applied(configMaps, version)
 		}
 		s.expect("same Update@0")
 	})

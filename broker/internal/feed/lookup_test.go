@@ -26,9 +26,9 @@ func TestASlowBrokerMapsWithAStaleLookup(t *testing.T) {
 		}
 		return first, func() {
 			mapsToB.open()
-			b.applied(version)
+			b.applied(secrets, version)
 			secretsToA.open()
-			a.applied(version)
+			a.applied(secrets, version)
 		}
 	}
 

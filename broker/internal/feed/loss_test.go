@@ -30,7 +30,7 @@ func TestAnIdleHeartbeatNoticesLostWrites(t *testing.T) {
 	b := s.running("B", forMaps)
 	restore := s.snapshot()
 	s.delete(configMaps, "deleted")
-	b.applied(s.edit("edited"))
+	b.applied(configMaps, s.edit("edited"))
 	s.expect("edited Update@0", "deleted Delete@0")
 
 	restore()

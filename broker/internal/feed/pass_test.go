@@ -182,10 +182,10 @@ func TestAFanOutFinishesWhileTheForKindKeepsChanging(t *testing.T) {
 	// Before each later chunk, B applies a change that A's mapping lacks.
 	for range 2 {
 		chunks.step()
-		b.applied(s.edit("busy"))
+		b.applied(configMaps, s.edit("busy"))
 	}
 	chunks.open()
-	a.applied(version)
+	a.applied(secrets, version)
 	a.calls.never("refused chunks", answered(queue.Lagging))
 	s.expect(append(wholeCrowd("Create@0"), "busy Create@0 x3")...)
 }
