@@ -101,10 +101,10 @@ func (b *broker) idle() {
 
 // applied waits until the store has told the broker that it has a change. If another
 // broker was faster, that can be in the answer to an earlier batch.
-func (b *broker) applied(r source.Resource, version string) {
+func (b *broker) applied(r resource, version string) {
 	b.scene.t.Helper()
 	b.calls.await(b.name+" to apply version "+version, func(c call) bool {
-		return strings.HasPrefix(c.batch.Source, "v1/"+r.Kind+"/") && queue.CompareVersions(c.answer.Checkpoint, version) >= 0
+		return strings.HasPrefix(c.batch.Source, "v1/"+r.kind+"/") && queue.CompareVersions(c.answer.Checkpoint, version) >= 0
 	})
 }
 
