@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 
 	"google.golang.org/grpc/codes"
@@ -32,7 +33,8 @@ func (c *Client) Enqueue(ctx context.Context, queue string, events ...Event) err
 	if len(events) == 0 {
 		return nil
 	}
-	call := &enqueueCall{ctx: ctx, events: make([]*reconqv1.Event, len(events)), done: make(chan error, 1)}
+	call := &enqueueCall{ctx: ctx, done: make(chan struct{})}
+	call.events = slices.Grow(call.first[:0], len(events))
 	for i, event := range events {
 		if err := event.check(); err != nil {
 			if len(events) > 1 {
@@ -40,12 +42,12 @@ func (c *Client) Enqueue(ctx context.Context, queue string, events ...Event) err
 			}
 			return invalid(err)
 		}
-		call.events[i] = event.proto()
+		call.events = append(call.events, event.proto())
 	}
 	c.enqueuer.add(queue, call)
 	select {
-	case err := <-call.done:
-		return err
+	case <-call.done:
+		return call.err
 	case <-ctx.Done():
 		return codedError{ctx.Err(), status.FromContextError(ctx.Err()).Code()}
 	}
@@ -54,7 +56,14 @@ func (c *Client) Enqueue(ctx context.Context, queue string, events ...Event) err
 type enqueueCall struct {
 	ctx    context.Context
 	events []*reconqv1.Event
-	done   chan error
+	first  [1]*reconqv1.Event // spares most calls an allocation
+	done   chan struct{}
+	err    error
+}
+
+func (c *enqueueCall) answer(err error) {
+	c.err = err
+	close(c.done)
 }
 
 // enqueuer keeps one request in flight for each queue, and merges the calls that
@@ -79,7 +88,7 @@ func (e *enqueuer) add(queue string, call *enqueueCall) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.ctx.Err() != nil {
-		call.done <- route.ErrClosed
+		call.answer(route.ErrClosed)
 		return
 	}
 	calls, flushing := e.waiting[queue]
@@ -102,7 +111,7 @@ func (e *enqueuer) flush(queue string) {
 			calls, err = e.sendEach(queue, calls)
 		}
 		for _, call := range calls {
-			call.done <- err
+			call.answer(err)
 		}
 	}
 }
@@ -150,7 +159,7 @@ func (e *enqueuer) sendEach(queue string, calls []*enqueueCall) ([]*enqueueCall,
 		if err != nil && !blamesEvents(err) {
 			return calls[i:], err
 		}
-		call.done <- err
+		call.answer(err)
 	}
 	return nil, nil
 }

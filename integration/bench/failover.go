@@ -146,7 +146,7 @@ func brokerInUse(ctx context.Context, brokers []*broker) (found int, err error) 
 		return 0, err
 	}
 	err = poll(ctx, 10*time.Millisecond, func(ctx context.Context) error {
-		sockets, err := proc.NetTCP()
+		sockets, err := proc.NetTCP() //nolint:staticcheck // Netlink is faster, and a few sockets do not need that.
 		if err != nil {
 			return err
 		}

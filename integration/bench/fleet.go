@@ -91,8 +91,8 @@ var idleStreams = measure{
 			if err != nil {
 				return nil, err
 			}
-			// Four heartbeats of every stream.
-			window := time.Duration(l.scaled(int(15 * time.Second)))
+			// Two heartbeats of every stream.
+			window := time.Duration(l.scaled(int(22500 * time.Millisecond)))
 			select {
 			case <-time.After(window):
 			case <-ctx.Done():

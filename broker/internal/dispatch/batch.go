@@ -45,8 +45,12 @@ func (d *Dispatcher) gather() *batch {
 	defer d.mu.Unlock()
 	b := &batch{started: time.Now(), heartbeat: d.heartbeat}
 	status := convert.Status(d.status, d.paused)
+	idleHeartbeat := d.heartbeat * time.Duration(1+min(len(d.sessions)/crowd, maxSkipped))
 	d.sessions = slices.DeleteFunc(d.sessions, func(s *session) bool {
-		return s.attend(b.started, status, d.heartbeat, d.leaving)
+		if b.started.Before(s.busyUntil) {
+			return s.attend(b.started, status, d.heartbeat, d.leaving)
+		}
+		return s.attend(b.started, status, idleHeartbeat, d.leaving)
 	})
 
 	active := d.status.GetState() == pb.QueueState_QUEUE_STATE_ACTIVE
@@ -120,6 +124,7 @@ func (d *Dispatcher) answer(b *batch, x *queue.Exchanged) {
 		s.outcomes = slices.Delete(s.outcomes, 0, p.nOutcomes)
 		s.writes = slices.Delete(s.writes, 0, p.versionsTaken)
 		if p.response != nil {
+			s.busyUntil = b.started.Add(heartbeatsPerLease * b.heartbeat)
 			s.credits -= len(p.response.GetDeliveries())
 			s.deliveries += uint64(len(p.response.GetDeliveries()))
 			s.send(p.response)

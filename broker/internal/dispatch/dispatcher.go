@@ -29,6 +29,9 @@ const (
 	// a dead broker and to renew through another.
 	heartbeatsPerLease = 4
 	maxHeartbeat       = 5 * time.Second
+	// Hearing a worker costs the broker a wake-up. So for each crowd of this many
+	// streams, the idle ones leave out one more heartbeat, up to maxSkipped.
+	crowd, maxSkipped = 400, 2
 )
 
 // Options describes the queue to dispatch.

@@ -97,6 +97,27 @@ func TestIdleWorkersCostTheStoreOnlyThePoll(t *testing.T) {
 	})
 }
 
+func TestInACrowdOnlyIdleWorkersSpeakLess(t *testing.T) {
+	run(t, queue.DefaultPolicy(), func(f *fixture) {
+		w := f.connect(1)
+		told := func() time.Duration { return w.listen().GetHeartbeatInterval().AsDuration() }
+		if got := told(); got != heartbeat {
+			t.Errorf("alone, the heartbeat is %v", got)
+		}
+		for range 2 * crowd {
+			f.connect(0)
+		}
+		if got := told(); got != 3*heartbeat {
+			t.Errorf("in a crowd, the heartbeat is %v", got)
+		}
+		time.Sleep(3 * heartbeat)
+		f.enqueue(1)
+		if heard := w.listen(); len(heard.GetDeliveries()) != 1 || heard.GetHeartbeatInterval().AsDuration() != heartbeat {
+			t.Errorf("after one long heartbeat, the worker heard %v; want a key and the short heartbeat", heard)
+		}
+	})
+}
+
 func TestATermCountsFromTheEchoedStamp(t *testing.T) {
 	run(t, queue.DefaultPolicy(), func(f *fixture) {
 		w := f.connect(1)

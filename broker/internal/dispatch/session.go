@@ -20,6 +20,8 @@ type session struct {
 	concurrency     uint32
 	opened, retires time.Time
 	deliveries      uint64
+	// busyUntil is when a session that has no more to do with leases counts as idle.
+	busyUntil time.Time
 
 	// stamp is the worker's latest, and stampAt when it came.
 	stamp   uint64

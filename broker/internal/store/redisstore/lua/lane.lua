@@ -31,6 +31,7 @@ local function finish()
   -- An ACL may forbid the channel, and brokers also poll.
   if hint then redis.pcall('PUBLISH', ARGV[2], ARGV[3]) end
   local packed = table.concat(result)
-  call('SET', LANE, pack('<d', serial) .. packed, 'PX', LANE_TTL_MS)
+  call('SET', LANE, pack('<d', serial), 'PX', LANE_TTL_MS)
+  if packed ~= '' then call('APPEND', LANE, packed) end
   return packed
 end

@@ -46,7 +46,8 @@ local result = {}
 
 local function put_number(n) result[#result + 1] = pack('<d', n) end
 local function put_bool(b) put_number(b and 1 or 0) end
-local function put_text(s) result[#result + 1] = pack('<I4c0', #s, s) end
+-- Lua hashes each string that it makes, so a long one is not copied to join its length.
+local function put_text(s) result[#result + 1], result[#result + 2] = pack('<I4', #s), s end
 local function put_texts(list) put_text(cmsgpack.pack(list)) end
 
 local function earliest(a, b)
