@@ -57,7 +57,8 @@ var keyMemory = measure{
 }
 
 var millionKeys = measure{
-	name: "million-keys",
+	name:  "million-keys",
+	worst: []string{"slowest"},
 	setup: func(ctx context.Context, l *lab) (trial, error) {
 		// The resync's objects are few, since each of its scripts takes one batch of them.
 		cluster, err := l.clusterOfConfigMaps(ctx, l.scaled(5000))

@@ -26,9 +26,6 @@ watches:
 // brokerMemory compares the resident memory of reconqd with that of a manager, for a
 // controller of ReplicaSets that own Pods. The targets are against a manager that caches
 // whole objects, as it does by default; one that strips managedFields is shown too.
-//
-// The manager is this program in another role, so its figure includes some megabytes
-// for code that an operator would not link.
 var brokerMemory = measure{
 	name: "broker-memory",
 	setup: func(ctx context.Context, l *lab) (trial, error) {

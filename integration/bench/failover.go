@@ -19,7 +19,8 @@ import (
 // before the kill to the start of that object's handler. A trial does so to the broker
 // that the worker uses, to the other broker, and to controller-runtime's leader.
 var failover = measure{
-	name: "failover",
+	name:  "failover",
+	worst: []string{"usedReruns", "otherReruns"},
 	setup: func(ctx context.Context, l *lab) (trial, error) {
 		t := &failoverTrial{lab: l, objects: l.scaled(10_000)}
 		var err error

@@ -103,6 +103,6 @@ var idleStreams = measure{
 		}, l.startFleet(ctx, b, 1, l.scaled(1000))
 	},
 	rows: func(m figures) []row {
-		return []row{single("1,000 idle streams, broker and Redis", m["percent"], "% of a core", atMost(2))}
+		return []row{single("1,000 idle streams of one queue, broker and Redis", m["percent"], "% of a core", atMost(2))}
 	},
 }

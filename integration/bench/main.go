@@ -22,6 +22,8 @@ type measure struct {
 	setup func(context.Context, *lab) (trial, error)
 	// rows puts the medians of the trials' figures into words.
 	rows func(medians figures) []row
+	// worst names the figures that count by their highest, since no trial may miss.
+	worst []string
 }
 
 // trial measures reconq and its peers once, one after the other, so that a slow
@@ -111,7 +113,7 @@ func sample(ctx context.Context, m measure, runs int, scale float64) ([]figures,
 	}
 	var samples []figures
 	for i := range runs {
-		got, err := try(ctx)
+		got, err := undisturbed(ctx, try)
 		if err != nil {
 			return nil, err
 		}

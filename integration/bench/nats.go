@@ -35,8 +35,8 @@ var natsServer = sync.OnceValues(func() (string, error) {
 })
 
 // startNATS is a JetStream work queue on a file store, with one replica, a pull
-// consumer and acks that nobody waits for. Like Redis here, it does not sync each
-// write. It does not dedupe.
+// consumer and acks that nobody waits for. It writes each message to a file, without
+// a sync, and does not dedupe.
 func startNATS(ctx context.Context, l *lab, concurrency int, handled func()) (system, error) {
 	js, err := connectNATS(ctx, l)
 	if err != nil {

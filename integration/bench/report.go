@@ -22,6 +22,8 @@ type row struct {
 	// Value is what the target bounds: a ratio if there is a peer.
 	Value  float64 `json:"value"`
 	Target *target `json:"target,omitempty"`
+	// Stolen is the percentage of the cores' time that a virtual machine's host withheld.
+	Stolen float64 `json:"stolen"`
 }
 
 // target bounds a row's value.
@@ -98,9 +100,15 @@ func (r *report) add(m measure, samples []figures) {
 		for _, s := range samples {
 			values = append(values, s[name])
 		}
-		medians[name] = percentile(values, 50)
+		if medians[name] = percentile(values, 50); slices.Contains(m.worst, name) {
+			medians[name] = slices.Max(values)
+		}
 	}
-	r.Rows, r.Samples[m.name] = append(r.Rows, m.rows(medians)...), samples
+	for _, row := range m.rows(medians) {
+		row.Stolen = medians[stolenFigure]
+		r.Rows = append(r.Rows, row)
+	}
+	r.Samples[m.name] = samples
 }
 
 // percentile returns the least value that p percent of them do not exceed.
@@ -122,10 +130,10 @@ func (r *report) save(path string) error {
 
 func (r *report) print(w io.Writer) error {
 	var b strings.Builder
-	fmt.Fprintf(&b, "Medians of %d runs at scale %v, on %s.\n\nMEASURE\tRECONQ\tPEER\tRATIO\tTARGET\tMET\n", r.Runs, r.Scale, r.Machine)
+	fmt.Fprintf(&b, "Medians of %d runs at scale %v, on %s.\n\nMEASURE\tRECONQ\tPEER\tRATIO\tTARGET\tMET\tSTOLEN\n", r.Runs, r.Scale, r.Machine)
 	for _, row := range r.Rows {
 		ratio, wanted, met := row.verdict()
-		fmt.Fprintf(&b, "%s\t%s\t%s\t%s\t%s\t%s\n", row.Measure, row.Reconq, row.Peer, ratio, wanted, met)
+		fmt.Fprintf(&b, "%s\t%s\t%s\t%s\t%s\t%s\t%.0f%%\n", row.Measure, row.Reconq, row.Peer, ratio, wanted, met, row.Stolen)
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	if _, err := io.WriteString(table, b.String()); err != nil {

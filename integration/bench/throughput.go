@@ -40,7 +40,8 @@ var throughput = measure{
 			}{
 				{"reconq", startReconq("{}"), 64}, {"nats", startNATS, 64},
 				{"reconq", startReconq("{}"), 512}, {"nats", startNATS, 512}, {"streams", startStreams, 512},
-				{"fair", startReconq("fairness: Namespace"), 512}, {"workqueue", startWorkqueue, 512},
+				{"fair", startReconq("fairness: Namespace"), 512}, {"aof", startReconq("{}", "appendonly", "yes"), 512},
+				{"workqueue", startWorkqueue, 512},
 			} {
 				rate, err := pump(ctx, l.bench(), c.start, c.concurrency)
 				if err != nil {
@@ -59,6 +60,7 @@ var throughput = measure{
 			compare(at512, m["reconq512"], "Redis Streams", m["streams512"], "keys/s", atLeast(0.6)),
 			compare(at512, m["reconq512"], "client-go workqueue", m["workqueue512"], "keys/s", nil),
 			compare("the same with namespace fairness", m["fair512"], "without", m["reconq512"], "keys/s", nil),
+			compare("the same with an append-only file", m["aof512"], "without", m["reconq512"], "keys/s", nil),
 		}
 	},
 }
@@ -124,9 +126,12 @@ func noOp(handled func()) client.Handler {
 	}
 }
 
-func startReconq(spec string) startSystem {
+func startReconq(spec string, redisConfig ...any) startSystem {
 	return func(ctx context.Context, l *lab, concurrency int, handled func()) (system, error) {
-		_, b, err := l.startQueue(ctx, spec)
+		s, b, err := l.startQueue(ctx, spec)
+		if err == nil && len(redisConfig) > 0 {
+			err = s.Do(ctx, append([]any{"config", "set"}, redisConfig...)...).Err()
+		}
 		if err != nil {
 			return system{}, err
 		}

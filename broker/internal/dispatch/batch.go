@@ -124,7 +124,7 @@ func (d *Dispatcher) answer(b *batch, x *queue.Exchanged) {
 		s.outcomes = slices.Delete(s.outcomes, 0, p.nOutcomes)
 		s.writes = slices.Delete(s.writes, 0, p.versionsTaken)
 		if p.response != nil {
-			s.busyUntil = b.started.Add(heartbeatsPerLease * b.heartbeat)
+			s.busy(b.started, b.heartbeat)
 			s.credits -= len(p.response.GetDeliveries())
 			s.deliveries += uint64(len(p.response.GetDeliveries()))
 			s.send(p.response)

@@ -115,6 +115,19 @@ func TestInACrowdOnlyIdleWorkersSpeakLess(t *testing.T) {
 		if heard := w.listen(); len(heard.GetDeliveries()) != 1 || heard.GetHeartbeatInterval().AsDuration() != heartbeat {
 			t.Errorf("after one long heartbeat, the worker heard %v; want a key and the short heartbeat", heard)
 		}
+
+		// It now freezes with a credit to spare.
+		w.say(&pb.WorkRequest{Credits: 1})
+		time.Sleep(8 * heartbeat)
+		if heard := w.listen(); len(heard.GetDeliveries()) > 0 {
+			t.Errorf("the frozen worker was given its expired key again: %v", heard)
+		}
+
+		defer f.q.hold()()
+		moved := f.open(&pb.WorkRequest{Renewals: []*pb.Renewal{{Key: "held", Token: 1}}})
+		if got := moved.listen().GetHeartbeatInterval().AsDuration(); got != heartbeat {
+			t.Errorf("a worker that came with a lease was told the heartbeat %v", got)
+		}
 	})
 }
 

@@ -124,12 +124,15 @@ type worker struct {
 	err   error
 }
 
-func (f *fixture) connect(credits uint32) *worker {
+func (f *fixture) connect(credits uint32) *worker { return f.open(&pb.WorkRequest{Credits: credits}) }
+
+func (f *fixture) open(first *pb.WorkRequest) *worker {
+	first.Hello, first.Stamp = &pb.Hello{Worker: "w"}, 1
 	w := &worker{requests: make(chan *pb.WorkRequest, 1000)}
 	w.ctx, w.hangUp = context.WithCancel(f.t.Context())
 	go func() {
 		defer w.hangUp()
-		err := f.Serve(w, &pb.WorkRequest{Hello: &pb.Hello{Worker: "w"}, Credits: credits, Stamp: 1}, "")
+		err := f.Serve(w, first, "")
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.ended, w.err = true, err

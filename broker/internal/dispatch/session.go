@@ -20,8 +20,7 @@ type session struct {
 	concurrency     uint32
 	opened, retires time.Time
 	deliveries      uint64
-	// busyUntil is when a session that has no more to do with leases counts as idle.
-	busyUntil time.Time
+	busyUntil       time.Time
 
 	// stamp is the worker's latest, and stampAt when it came.
 	stamp   uint64
@@ -52,6 +51,12 @@ type session struct {
 }
 
 func (s *session) pending() int { return len(s.renewals) + len(s.outcomes) + len(s.writes) }
+
+// busy keeps a session that has to do with leases to the short heartbeat. That lasts
+// for two long ones, so a worker that freezes now is not given more time later.
+func (s *session) busy(now time.Time, heartbeat time.Duration) {
+	s.busyUntil = now.Add(2 * (1 + maxSkipped) * heartbeat)
+}
 
 // takes says whether to lease keys for the session. A worker that has gone quiet
 // may be frozen, and its keys would only wait for their leases to expire.

@@ -30,7 +30,7 @@ type Stream interface {
 
 // Serve runs a stream, whose first request has been read, until it ends.
 func (d *Dispatcher) Serve(stream Stream, first *pb.WorkRequest, address string) error {
-	s, err := d.open(first.GetHello(), address)
+	s, err := d.open(first, address)
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,8 @@ func (d *Dispatcher) Serve(stream Stream, first *pb.WorkRequest, address string)
 	}
 }
 
-func (d *Dispatcher) open(hello *pb.Hello, address string) (*session, error) {
+func (d *Dispatcher) open(first *pb.WorkRequest, address string) (*session, error) {
+	hello := first.GetHello()
 	if err := queue.CheckHolder(hello.GetWorker()); err != nil {
 		return nil, refusal.New(refusal.ErrInvalid, "hello: %v", err)
 	}
@@ -88,6 +89,9 @@ func (d *Dispatcher) open(hello *pb.Hello, address string) (*session, error) {
 	}
 	if d.refused != nil {
 		return nil, d.refused
+	}
+	if len(first.GetRenewals()) > 0 {
+		s.busy(now, d.heartbeat)
 	}
 	d.sessions = append(d.sessions, s)
 	return s, nil

@@ -155,7 +155,10 @@ func (e explanation) hint() string {
 		hints = append(hints, "to see whether the watches drop events: reconq describe "+shellWord(e.queue),
 			"to run it now: reconq enqueue "+target)
 	case reconqv1.KeyState_KEY_STATE_WAITING, reconqv1.KeyState_KEY_STATE_PARKED:
-		hints = append(hints, "to run it now: reconq retry "+target)
+		// No command gets past minInterval.
+		if e.key.GetWaitReason() != reconqv1.WaitReason_WAIT_REASON_INTERVAL {
+			hints = append(hints, "to run it now: reconq retry "+target)
+		}
 	}
 	if _, remedy := e.obstacle(); remedy != "" {
 		hints = append(hints, remedy)

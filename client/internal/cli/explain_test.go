@@ -59,6 +59,12 @@ func TestExplainAnswersFirst(t *testing.T) {
 	}
 }
 
+func TestExplainOffersNoWayPastMinInterval(t *testing.T) {
+	if got := explained(t, `state: KEY_STATE_WAITING wait_reason: WAIT_REASON_INTERVAL`, working); strings.Contains(got, "retry") {
+		t.Errorf("got:\n%s", got)
+	}
+}
+
 func TestExplainAFailingKey(t *testing.T) {
 	wantText(t, explained(t, `state: KEY_STATE_WAITING wait_reason: WAIT_REASON_BACKOFF failures: 3
 		last_error: "no \x1b[1mroute" due_time {seconds: 1040}
