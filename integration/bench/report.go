@@ -37,7 +37,7 @@ func atMost(bound float64) *target  { return &target{false, bound} }
 
 // compare returns a row for the ratio of two figures in one unit.
 func compare(measure string, ours float64, peer string, theirs float64, unit string, t *target) row {
-	return row{measure, amount(ours, unit), peer + ": " + amount(theirs, unit), ours / theirs, t}
+	return row{Measure: measure, Reconq: amount(ours, unit), Peer: peer + ": " + amount(theirs, unit), Value: ours / theirs, Target: t}
 }
 
 // single returns a row for a figure that has no peer.
