@@ -33,6 +33,9 @@ var freshKey = measure{
 		if err != nil {
 			return nil, err
 		}
+		if err := b.waitForObjects(ctx, keys); err != nil {
+			return nil, err
+		}
 		p := &prober{broker: b, started: make(chan time.Time, 1)}
 		l.work(ctx, b.Client, resyncConcurrency, p.handle)
 		return func(ctx context.Context) (figures, error) { return p.trial(ctx, keys, l.scaled(1000)) }, nil

@@ -177,14 +177,22 @@ func (l *lab) startWatching(ctx context.Context, c *kubeCluster, objects int, sp
 		if err != nil {
 			return nil, nil, err
 		}
-		if err := b.waitFor(ctx, func(q *pb.Queue) bool {
-			watches := q.GetWatches()
-			return len(watches) > 0 && watches[len(watches)-1].GetObjects() == uint64(objects)
-		}); err != nil {
-			return nil, nil, fmt.Errorf("wait for %d objects: %w", objects, err)
+		if err := b.waitForObjects(ctx, objects); err != nil {
+			return nil, nil, err
 		}
 		brokers, addrs = append(brokers, b), append(addrs, b.addr)
 	}
 	worker, err := l.observe(ctx, "--brokers", strings.Join(addrs, ","))
 	return brokers, worker, err
+}
+
+// waitForObjects returns once the broker's last watch sees so many objects.
+func (b *broker) waitForObjects(ctx context.Context, objects int) error {
+	if err := b.waitFor(ctx, func(q *pb.Queue) bool {
+		watches := q.GetWatches()
+		return len(watches) > 0 && watches[len(watches)-1].GetObjects() == uint64(objects)
+	}); err != nil {
+		return fmt.Errorf("wait for %d objects: %w", objects, err)
+	}
+	return nil
 }

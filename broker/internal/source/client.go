@@ -121,8 +121,9 @@ func (c *client) watch(ctx context.Context, scope Scope, full bool, after string
 }
 
 func scoped(r *rest.Request, scope Scope) *rest.Request {
+	namespace := scope.pathNamespace()
 	r = r.AbsPath(apiPath(scope.Resource.GVK.GroupVersion())).
-		NamespaceIfScoped(scope.Namespace, scope.Namespace != "").
+		NamespaceIfScoped(namespace, namespace != "").
 		Resource(scope.Resource.Plural)
 	if scope.LabelSelector != "" {
 		r = r.Param("labelSelector", scope.LabelSelector)

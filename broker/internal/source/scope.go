@@ -4,7 +4,9 @@ import (
 	"net/url"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 )
 
 // Resource is a kind as one cluster serves it.
@@ -59,4 +61,18 @@ func (s Scope) namespace() string {
 		return ""
 	}
 	return s.Namespace
+}
+
+// pathNamespace is the namespace in a request's path. One that the field selector pins
+// must go there too: otherwise kube-apiserver 1.34 starts a list's second page at the
+// wrong place, and can leave out every later object without an error.
+func (s Scope) pathNamespace() string {
+	selector, err := fields.ParseSelector(s.FieldSelector)
+	if err != nil || s.Namespace != "" || !s.Resource.Namespaced {
+		return s.namespace()
+	}
+	if pinned, _ := selector.RequiresExactMatch("metadata.namespace"); len(validation.IsDNS1123Label(pinned)) == 0 {
+		return pinned
+	}
+	return ""
 }

@@ -72,17 +72,20 @@ func TestListsArePaged(t *testing.T) {
 		from string
 	)
 	for i := range pageSize + 1 {
-		want = append(want, fmt.Sprintf("o%03d", i))
+		want = append(want, fmt.Sprintf("z%03d", i)) // After the namespace's name, or a wrong start loses nothing.
 		from = s.create(want[i])
 	}
-	s.delete("o500")
-	for _, full := range []bool{false, true} {
-		cfg, traffic := record(shared.Config)
-		r := subscribe(t, open(t, cfg, Options{}), s.scope, SubscribeOptions{Full: full, From: from})
-		r.expectList(strings.Join(want, " "))
-		r.expect("-o500")
-		if got := traffic.pages(); got != 2 {
-			t.Errorf("read %d pages, want 2", got)
+	s.delete("z500")
+	pinned := Scope{Resource: s.scope.Resource, FieldSelector: "metadata.name!=a,metadata.namespace=" + s.scope.Namespace}
+	for _, scope := range []Scope{s.scope, pinned} {
+		for _, full := range []bool{false, true} {
+			cfg, traffic := record(shared.Config)
+			r := subscribe(t, open(t, cfg, Options{}), scope, SubscribeOptions{Full: full, From: from})
+			r.expectList(strings.Join(want, " "))
+			r.expect("-z500")
+			if got := traffic.pages(); got != 2 {
+				t.Errorf("%s: read %d pages, want 2", scope.ID(), got)
+			}
 		}
 	}
 }
