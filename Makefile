@@ -35,6 +35,7 @@ servers: ## Put the servers that tests need into .tools/bin
 	cd integration && go build $(RACE) -o ../$(TOOLS)/ ./cmd/testcluster
 
 test: servers ## Run every test, against real servers
+	@bash integration/scripts/node.sh
 	go test $(RACE) $(TESTFLAGS) ./...
 	cd integration && go test $(RACE) $(TESTFLAGS) ./...
 
