@@ -43,6 +43,12 @@ func (c *Client) Enqueue(ctx context.Context, queue string, events ...Event) err
 			return invalid(err)
 		}
 		call.events = append(call.events, event.proto())
+		for resource, version := range event.ReadVersions {
+			call.versions.raise(resource, version)
+		}
+	}
+	if len(call.versions) > maxVersions {
+		return invalid(fmt.Errorf("the events have read versions of %d resources, and the limit is 64", len(call.versions)))
 	}
 	c.enqueuer.add(queue, call)
 	select {
@@ -54,11 +60,12 @@ func (c *Client) Enqueue(ctx context.Context, queue string, events ...Event) err
 }
 
 type enqueueCall struct {
-	ctx    context.Context
-	events []*reconqv1.Event
-	first  [1]*reconqv1.Event // spares most calls an allocation
-	done   chan struct{}
-	err    error
+	ctx      context.Context
+	events   []*reconqv1.Event
+	first    [1]*reconqv1.Event // spares most calls an allocation
+	versions versions
+	done     chan struct{}
+	err      error
 }
 
 func (c *enqueueCall) answer(err error) {
@@ -122,10 +129,14 @@ func (e *enqueuer) take(queue string) []*enqueueCall {
 	defer e.mu.Unlock()
 	waiting := e.waiting[queue]
 	calls := make([]*enqueueCall, 0, len(waiting))
-	for size := 0; len(waiting) > 0 && size+len(waiting[0].events) <= maxEvents; waiting = waiting[1:] {
-		if call := waiting[0]; call.ctx.Err() == nil {
+	for events, versions := 0, 0; len(waiting) > 0; waiting = waiting[1:] {
+		call := waiting[0]
+		if events+len(call.events) > maxEvents || versions+len(call.versions) > maxVersions {
+			break
+		}
+		if call.ctx.Err() == nil {
 			calls = append(calls, call)
-			size += len(call.events)
+			events, versions = events+len(call.events), versions+len(call.versions)
 		}
 	}
 	if len(calls) == 0 {
@@ -140,6 +151,7 @@ func (e *enqueuer) send(queue string, calls ...*enqueueCall) error {
 	request := &reconqv1.EnqueueRequest{Queue: queue, Events: make([]*reconqv1.Event, 0, len(calls))}
 	for _, call := range calls {
 		request.Events = append(request.Events, call.events...)
+		request.ReadVersions = append(request.ReadVersions, call.versions.proto()...)
 	}
 	_, err := e.service.Enqueue(e.ctx, request)
 	if err != nil && e.ctx.Err() != nil {

@@ -26,6 +26,9 @@ type Event struct {
 	Throttle time.Duration
 	// Debounce runs the key once its events have paused.
 	Debounce Debounce
+	// ReadVersions raises the queue's [Delivery.ReadVersions], for an event that
+	// stems from a change in the cluster. One call may name 64 resources.
+	ReadVersions map[string]string
 }
 
 // Debounce waits for a pause in a key's events.
@@ -59,6 +62,11 @@ func (e Event) check() error {
 	}
 	if e.Backoff < BackoffBypass || e.Backoff > BackoffWait {
 		return fmt.Errorf("the backoff is %d, which is not BackoffBypass, BackoffReset or BackoffWait", e.Backoff)
+	}
+	for resource, version := range e.ReadVersions {
+		if err := checkVersion(resource, version); err != nil {
+			return err
+		}
 	}
 	debounced := e.Debounce != Debounce{}
 	switch {

@@ -32,6 +32,7 @@ type run struct {
 	// outcome is a release until a handler says otherwise. It belongs to the
 	// runner between start and collect.
 	outcome reconqv1.Outcome
+	writes  writes
 
 	// The rest belongs to the worker's loop.
 	end     instant // the lease holds at least until then
@@ -85,7 +86,8 @@ func (l *leases) admit(d Delivery, term *reconqv1.Term, stamp, now instant) {
 		l.settle(&r.outcome)
 		return
 	}
-	r.ctx, r.cancel = context.WithCancelCause(l.base)
+	r.writes.Context = l.base
+	r.ctx, r.cancel = context.WithCancelCause(&r.writes)
 	l.held[r.Token] = r
 	if older != nil {
 		older.next = r

@@ -14,6 +14,7 @@ const (
 	maxNameBytes   = 253
 	maxErrorBytes  = 2048
 	maxEvents      = 10_000
+	maxVersions    = 64
 	maxConcurrency = 10_000
 	maxPriority    = 100
 	maxDuration    = 87_600 * time.Hour

@@ -94,6 +94,7 @@ func (p *runner) serve() {
 
 func (p *runner) finish(r *run) {
 	r.cancel(nil)
+	r.writes.addTo(&r.outcome)
 	p.mu.Lock()
 	p.finished = append(p.finished, r)
 	first := len(p.finished) == 1

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"path/filepath"
 	"regexp"
 	"testing"
 
@@ -11,6 +12,15 @@ import (
 var crash = regexp.MustCompile(`WARNING: DATA RACE|^panic: |^fatal error: |goroutine \d+ \[running\]`)
 
 const shownLines = 200
+
+// StartProgram builds the main package in dir, as [testenv.Build] does, and runs it
+// until the test ends.
+func StartProgram(t testing.TB, dir string, args ...string) *testenv.Process {
+	t.Helper()
+	program, err := testenv.Build(t.Context(), dir)
+	Must(t, err)
+	return startProcess(t, unique(filepath.Base(dir)), program, args)
+}
 
 // startProcess runs a program until the test ends. A data race or a panic in its
 // log fails the test, and a failed test prints the log.

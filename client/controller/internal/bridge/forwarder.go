@@ -1,0 +1,162 @@
+package bridge
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/reconq/reconq/client"
+)
+
+const (
+	maxBatch    = 1000
+	maxPriority = 100
+	maxDelay    = 87_600 * time.Hour
+
+	sendTimeout        = 10 * time.Second
+	minPause, maxPause = 50 * time.Millisecond, 2 * time.Second
+	// flushTimeout is how long a stopping replica tries to send its last adds.
+	flushTimeout = 3 * time.Second
+)
+
+// forwarder sends a controller's adds to its queue, and holds them until a broker has
+// taken them. They merge meanwhile, so it grows with the keys and not the events.
+type forwarder struct {
+	Options
+	// versions tells what the controller's sources have seen.
+	versions func() map[string]string
+	wake     chan struct{}
+
+	mu   sync.Mutex
+	held map[slot]add
+}
+
+// slot keeps a key's timer apart from its plain add, since neither replaces the other.
+type slot struct {
+	key   string
+	timer bool
+}
+
+type add struct {
+	priority int
+	due      time.Time
+}
+
+func newForwarder(o Options, versions func() map[string]string) *forwarder {
+	return &forwarder{Options: o, versions: versions, wake: make(chan struct{}, 1), held: map[slot]add{}}
+}
+
+// add never blocks, as it runs in an informer's handler.
+func (f *forwarder) add(request reconcile.Request, o priorityqueue.AddOpts) {
+	key, err := keyOf(request)
+	if err != nil {
+		f.Logger.Error(err, "A request cannot be a key, and will not run", "request", fmt.Sprintf("%.200q", request.String()))
+		return
+	}
+	a := add{due: time.Now().Add(min(o.After, maxDelay))}
+	if o.Priority != nil {
+		a.priority = max(-maxPriority, min(*o.Priority, maxPriority))
+	}
+	f.hold(map[slot]add{{key, o.After > 0}: a})
+}
+
+func (f *forwarder) hold(adds map[slot]add) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for s, a := range adds {
+		if old, ok := f.held[s]; ok {
+			a.priority = max(a.priority, old.priority)
+			if old.due.Before(a.due) {
+				a.due = old.due
+			}
+		}
+		f.held[s] = a
+	}
+	select {
+	case f.wake <- struct{}{}:
+	default:
+	}
+}
+
+// take removes up to limit adds.
+func (f *forwarder) take(limit int) map[slot]add {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	adds := map[slot]add{}
+	for s, a := range f.held {
+		if len(adds) == limit {
+			break
+		}
+		adds[s] = a
+		delete(f.held, s)
+	}
+	return adds
+}
+
+func (f *forwarder) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		select {
+		case <-f.wake:
+			_ = f.drain(ctx) // It fails only when ctx ends.
+		case <-ctx.Done():
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
+	defer cancel()
+	if err := f.drain(ctx); err != nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.Logger.Error(err, "Stopping with adds that no broker took; those from a watch come again when a replica starts", "adds", len(f.held))
+	}
+}
+
+// drain sends until nothing is held, or ctx ends.
+func (f *forwarder) drain(ctx context.Context) error {
+	limit, pause := maxBatch, minPause
+	for {
+		adds := f.take(limit)
+		if len(adds) == 0 {
+			return nil
+		}
+		err := f.send(ctx, adds)
+		if err == nil {
+			if pause > minPause {
+				f.Logger.Info("Forwarding again")
+			}
+			limit, pause = min(2*limit, maxBatch), minPause
+			continue
+		}
+		f.hold(adds)
+		if status.Code(err) == codes.ResourceExhausted {
+			limit = max(1, len(adds)/2) // A queue at its maxKeys may have room for fewer.
+		}
+		if pause == minPause && ctx.Err() == nil {
+			f.Logger.Info("Cannot forward; holding the adds and trying again", "error", err.Error())
+		}
+		select {
+		case <-time.After(pause):
+			pause = min(2*pause, maxPause)
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+// send gives every add the default backoff. Even one from a first list may be the
+// only sign of a change, and so must wake a parked key.
+func (f *forwarder) send(ctx context.Context, adds map[slot]add) error {
+	events := make([]client.Event, 0, len(adds))
+	for s, a := range adds {
+		events = append(events, client.Event{Key: s.key, Priority: a.priority, Delay: max(0, time.Until(a.due))})
+	}
+	events[0].ReadVersions = f.versions()
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	return f.Client.Enqueue(ctx, f.Queue, events...)
+}

@@ -1,0 +1,71 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/reconq/reconq/client"
+	"github.com/reconq/reconq/client/controller/internal/reads"
+)
+
+const maxKeyBytes = 1024
+
+var errRequeue = errors.New("the reconciler returned Requeue")
+
+// Handler translates between a delivery and a request, and between a reconciler's
+// result and an outcome.
+func Handler(run func(context.Context, client.Delivery, reconcile.Request) (reconcile.Result, error)) client.Handler {
+	return func(ctx context.Context, d client.Delivery) (client.Result, error) {
+		var request reconcile.Request
+		request.Namespace, request.Name = d.Namespace(), d.Name()
+		// Two keys for one request could run at once.
+		if key, _ := keyOf(request); key != d.Key {
+			return client.Result{}, client.Terminal(fmt.Errorf("write this key as %q", key))
+		}
+		result, err := run(reads.ForRun(ctx, d), d, request)
+
+		// In controller-runtime a requeue, too, keeps the priority of its run.
+		outcome := client.Result{Priority: &d.Priority}
+		if result.Priority != nil {
+			outcome.Priority = result.Priority
+		}
+		switch {
+		case errors.Is(err, reconcile.TerminalError(nil)):
+			err = client.Terminal(err)
+		case err != nil:
+		case result.RequeueAfter > 0:
+			outcome.RequeueAfter = result.RequeueAfter
+		case asksForBackoff(result):
+			err = errRequeue
+		}
+		return outcome, err
+	}
+}
+
+func asksForBackoff(result reconcile.Result) bool {
+	return result.Requeue //nolint:staticcheck // It is deprecated, and still honoured.
+}
+
+// keyOf returns the key of a request. Some controllers make up requests with an empty
+// name, or a slash in it; such a key starts with a slash if it has no namespace.
+func keyOf(request reconcile.Request) (string, error) {
+	key := request.Namespace + "/" + request.Name
+	if request.Namespace == "" && request.Name != "" && !strings.Contains(request.Name, "/") {
+		key = request.Name
+	}
+	switch {
+	case strings.Contains(request.Namespace, "/"):
+		return "", errors.New("its namespace has a slash")
+	case len(key) > maxKeyBytes:
+		return "", errors.New("it is longer than 1,024 bytes")
+	case !utf8.ValidString(key) || strings.ContainsFunc(key, unicode.IsControl):
+		return "", errors.New("it is not UTF-8 without control characters")
+	}
+	return key, nil
+}

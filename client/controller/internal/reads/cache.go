@@ -1,0 +1,150 @@
+// Package reads keeps a run from reading state that is older than its trigger, or than
+// what earlier runs wrote on any replica.
+//
+// A delivery names the version that each resource must have reached. The manager's
+// cache is wrapped so that a read waits for that version, or goes to the API server;
+// and its connection is wrapped so that each write is reported with the outcome.
+package reads
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"reflect"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/features"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Policy says when a read may use the cache.
+type Policy int
+
+// The policies.
+const (
+	// Safe uses it once it has caught up with the run.
+	Safe Policy = iota
+	// Live never does, and keeps it empty.
+	Live
+	// Unchecked always does.
+	Unchecked
+)
+
+// Guard wraps the caches that newCache makes. It needs the options' Scheme, Mapper and
+// HTTPClient, which a manager sets.
+func Guard(newCache cache.NewCacheFunc, policy Policy) cache.NewCacheFunc {
+	return func(config *rest.Config, o cache.Options) (cache.Cache, error) {
+		if policy == Safe && !features.FeatureGates().Enabled(features.AtomicFIFO) {
+			return nil, errors.New(`safe reads need client-go's AtomicFIFO feature, which is turned off; turn it on, or set the reads to "live"`)
+		}
+		reader, err := client.New(config, client.Options{HTTPClient: o.HTTPClient, Scheme: o.Scheme, Mapper: o.Mapper})
+		if err != nil {
+			return nil, err
+		}
+		g := &guarded{policy: policy, scheme: o.Scheme, mapper: o.Mapper, api: reader, indexes: map[kind][]*index{}}
+		o.HTTPClient = wrapClient(o.HTTPClient, func(next http.RoundTripper) http.RoundTripper { return scopeSpy{next} })
+
+		if g.Cache, g.views, err = viewed(newCache, config, o, policy == Live); err != nil {
+			return nil, err
+		}
+		g.watching, g.watched = g.Cache, g.views
+		if policy == Live {
+			if g.watching, g.watched, err = viewed(newCache, config, o, false); err != nil {
+				return nil, err
+			}
+		}
+		return g, nil
+	}
+}
+
+// guarded is a cache under a policy.
+type guarded struct {
+	// Cache serves reads. Under Live it holds nothing, and only knows each kind's scope
+	// and what is wrong with a read.
+	cache.Cache
+	views *views
+	// watching serves those who need events. It is Cache, except under Live.
+	watching cache.Cache
+	watched  *views
+
+	policy Policy
+	scheme *runtime.Scheme
+	mapper meta.RESTMapper
+	api    client.Reader
+
+	indexMu sync.Mutex
+	indexes map[kind][]*index
+}
+
+func (g *guarded) Start(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return g.Cache.Start(ctx) })
+	if g.policy == Live {
+		group.Go(func() error { return g.watching.Start(ctx) })
+	}
+	return group.Wait()
+}
+
+func (g *guarded) WaitForCacheSync(ctx context.Context) bool {
+	return g.Cache.WaitForCacheSync(ctx) && g.watching.WaitForCacheSync(ctx)
+}
+
+// mayUseCache must be asked before the cache is read, which only moves forward.
+func (g *guarded) mayUseCache(ctx context.Context, k kind, namespace string) bool {
+	r, _ := ctx.Value(runKey{}).(*run)
+	if g.policy != Safe || r == nil {
+		return g.policy != Live
+	}
+	covering, known := g.views.covering(k, namespace)
+	return known && r.caughtUp(ctx, covering)
+}
+
+// Get and List always ask the cache too: that starts a missing informer, and gives
+// the stock errors, such as for a namespace that is not cached or an unknown index.
+
+func (g *guarded) Get(ctx context.Context, key client.ObjectKey, out client.Object, opts ...client.GetOption) error {
+	k, err := kindOf(out, g.scheme)
+	if err != nil {
+		return err
+	}
+	if g.mayUseCache(ctx, k, key.Namespace) {
+		return g.Cache.Get(ctx, key, out, opts...)
+	}
+	// A stale object must not be left in out, should the live one be gone.
+	if err := g.Cache.Get(ctx, key, out.DeepCopyObject().(client.Object), opts...); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	found, err := g.getLive(ctx, k, key)
+	if err != nil {
+		return err
+	}
+	if found == nil {
+		return apierrors.NewNotFound(schema.GroupResource{Group: k.Group, Resource: k.Kind}, key.Name)
+	}
+	reflect.ValueOf(out).Elem().Set(reflect.ValueOf(found).Elem())
+	return nil
+}
+
+func (g *guarded) List(ctx context.Context, out client.ObjectList, opts ...client.ListOption) error {
+	k, err := kindOf(out, g.scheme)
+	if err != nil {
+		return err
+	}
+	if err := g.addIndexes(ctx, k); err != nil {
+		return err
+	}
+	o := new(client.ListOptions).ApplyOptions(opts)
+	cached := g.mayUseCache(ctx, k, o.Namespace)
+	if err := g.Cache.List(ctx, out, opts...); err != nil || cached {
+		return err
+	}
+	items, err := g.listLive(ctx, k, o)
+	return errors.Join(err, meta.SetList(out, items))
+}

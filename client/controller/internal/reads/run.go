@@ -1,0 +1,52 @@
+package reads
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	reconq "github.com/reconq/reconq/client"
+)
+
+// patience is how long one run waits for caches, in all.
+const patience = time.Second
+
+type runKey struct{}
+
+// run is what one run needs of the caches.
+type run struct {
+	versions map[string]string
+	live     bool
+
+	mu     sync.Mutex
+	waited time.Duration
+	// verdicts says whether each view that the run has used had caught up. A run that
+	// has read live goes on doing so, or it would see time go back.
+	verdicts map[*view]bool
+}
+
+// ForRun returns a context whose reads are held to a delivery.
+func ForRun(ctx context.Context, d reconq.Delivery) context.Context {
+	return context.WithValue(ctx, runKey{}, &run{versions: d.ReadVersions, live: d.ReadLive, verdicts: map[*view]bool{}})
+}
+
+// caughtUp waits for the views, and reports whether the run may read them.
+func (r *run) caughtUp(ctx context.Context, views []*view) bool {
+	if r.live {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, v := range views {
+		ok, decided := r.verdicts[v]
+		if !decided {
+			start := time.Now()
+			ok = v.await(ctx, r.versions[v.resource], patience-r.waited)
+			r.verdicts[v], r.waited = ok, r.waited+time.Since(start)
+		}
+		if !ok {
+			return false
+		}
+	}
+	return true
+}

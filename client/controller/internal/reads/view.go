@@ -1,0 +1,204 @@
+package reads
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/watch"
+	toolscache "k8s.io/client-go/tools/cache"
+)
+
+const (
+	// narrowPatience is the wait for a view of part of a resource, which never gets the
+	// events of the rest.
+	narrowPatience   = 25 * time.Millisecond
+	minPoll, maxPoll = 200 * time.Microsecond, 10 * time.Millisecond
+	// The API server sends a watch a bookmark two seconds before it ends.
+	probeSeconds = 3
+	// probePause keeps probes that fail at once from following each other closely.
+	probePause = 500 * time.Millisecond
+)
+
+// view is an informer that knows how far it has come, and what it leaves out.
+type view struct {
+	toolscache.SharedIndexInformer
+	source   toolscache.ListerWatcherWithContext
+	resource string
+	scope    scope
+	// probes asks for a probe.
+	probes chan struct{}
+
+	mu        sync.Mutex
+	transform toolscache.TransformFunc
+	// newest is the highest version of an object that has come in.
+	newest string
+	// missed is a version that a run gave up waiting for.
+	missed string
+	// The last probe found no event for this view after quietFrom, up to quietTo.
+	quietFrom, quietTo string
+}
+
+func newView(informer toolscache.SharedIndexInformer, source toolscache.ListerWatcherWithContext, mapping *meta.RESTMapping) *view {
+	return &view{
+		SharedIndexInformer: informer, source: source, probes: make(chan struct{}, 1),
+		resource: mapping.Resource.GroupResource().String(), scope: scopeOf(source),
+	}
+}
+
+// SetTransform is called once by the cache, also with nil. A transform sees each object
+// before any handler does, which makes it the place to note the version.
+func (v *view) SetTransform(transform toolscache.TransformFunc) error {
+	v.mu.Lock()
+	v.transform = transform
+	v.mu.Unlock()
+	return v.SharedIndexInformer.SetTransform(func(object any) (any, error) {
+		v.saw(versionOf(object))
+		return v.transformed(object)
+	})
+}
+
+func (v *view) transformed(object any) (any, error) {
+	v.mu.Lock()
+	transform := v.transform
+	v.mu.Unlock()
+	if transform == nil {
+		return object, nil
+	}
+	return transform(object)
+}
+
+func (v *view) saw(version string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.newest = later(v.newest, version)
+}
+
+func (v *view) newestSeen() string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.newest
+}
+
+// position is the version up to which the store holds every event. The informer's own
+// LastSyncResourceVersion runs ahead of that.
+func (v *view) position() string {
+	position := v.GetStore().LastStoreSyncResourceVersion()
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if atLeast(position, v.quietFrom) {
+		return later(position, v.quietTo)
+	}
+	return position
+}
+
+// await waits for the view to reach a version, and reports whether it has. It does not
+// wait while the view is known to be behind, so that runs go on at full speed.
+func (v *view) await(ctx context.Context, version string, patience time.Duration) bool {
+	if version == "" {
+		return true
+	}
+	if v.scope.narrow() {
+		patience = min(patience, narrowPatience)
+	}
+	deadline := time.Now().Add(patience)
+	// Neither a bookmark nor the end of a list calls a handler, so this polls.
+	for pause := minPoll; ; pause = min(2*pause, maxPoll) {
+		position := v.position()
+		if atLeast(position, version) {
+			return true
+		}
+		if v.giveUp(position, version, !time.Now().Before(deadline)) {
+			return false
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func (v *view) giveUp(position, version string, late bool) bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	// A version can go down after etcd is restored, and the old one may never come.
+	behind := v.missed != "" && !atLeast(position, v.missed) && atLeast(version, v.missed)
+	if !behind && !late {
+		return false
+	}
+	if !behind {
+		v.missed = version
+	}
+	select {
+	case v.probes <- struct{}{}:
+	default:
+	}
+	return true
+}
+
+// RunWithContext also runs the probes.
+func (v *view) RunWithContext(ctx context.Context) {
+	var informer sync.WaitGroup
+	defer informer.Wait()
+	informer.Go(func() { v.SharedIndexInformer.RunWithContext(ctx) })
+	for {
+		select {
+		case <-v.probes:
+			v.probe(ctx)
+		case <-ctx.Done():
+			return
+		}
+		select {
+		case <-time.After(probePause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// probe finds out whether a view that seems behind has anything to catch up on. It
+// may have nothing: the version may be that of an event outside its scope, or of a
+// list. Its own watch would say so with a bookmark, but only once a minute.
+func (v *view) probe(ctx context.Context) {
+	from := v.position()
+	if from == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*probeSeconds*time.Second)
+	defer cancel()
+	w, err := v.source.WatchWithContext(ctx, metav1.ListOptions{ResourceVersion: from, TimeoutSeconds: new(int64(probeSeconds))})
+	if err != nil {
+		return // Runs read live meanwhile, and ask again.
+	}
+	defer w.Stop()
+	// After any other event, the store has something to catch up on, and moves by itself.
+	if event := <-w.ResultChan(); event.Type == watch.Bookmark {
+		v.quiet(from, versionOf(event.Object))
+	}
+}
+
+func (v *view) quiet(from, to string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if from != v.quietTo {
+		v.quietFrom = from
+	}
+	v.quietTo = to
+}
+
+// atLeast is false where the two cannot be compared.
+func atLeast(version, other string) bool {
+	order, err := resourceversion.CompareResourceVersion(version, other)
+	return err == nil && order >= 0
+}
+
+// later returns the later of two versions. The first is a valid one or "".
+func later(version, other string) string {
+	if atLeast(other, other) && !atLeast(version, other) {
+		return other
+	}
+	return version
+}

@@ -1,0 +1,146 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/reconq/reconq/client"
+	"github.com/reconq/reconq/client/controller/internal/bridge"
+	"github.com/reconq/reconq/client/controller/internal/reads"
+)
+
+// NewManager is manager.New, for a manager whose controllers are fed by reconq.
+// Other runnables keep their leader election. No broker has to be up: a controller
+// waits for one, for its queue, and for the CRDs that it watches.
+//
+// It builds the manager, instead of taking one, because safe reads need a hand in
+// the cache and in the connection to the API server.
+func NewManager(config *rest.Config, managerOptions manager.Options, o Options) (manager.Manager, error) {
+	if o.Mode == ModeOff {
+		return manager.New(config, managerOptions)
+	}
+	m, err := newManager(config, managerOptions, o)
+	if err != nil {
+		return nil, fmt.Errorf("reconq: %w", err)
+	}
+	return m, nil
+}
+
+func newManager(config *rest.Config, managerOptions manager.Options, o Options) (*wrapper, error) {
+	if config == nil {
+		return nil, errors.New("the rest.Config is nil")
+	}
+	if err := o.check(); err != nil {
+		return nil, err
+	}
+	config, err := reads.ReportWrites(config, &managerOptions.Client)
+	if err != nil {
+		return nil, err
+	}
+	newCache := managerOptions.NewCache
+	if newCache == nil {
+		newCache = cache.New
+	}
+	policy := map[Reads]reads.Policy{ReadsLive: reads.Live, ReadsUnchecked: reads.Unchecked}[o.Reads]
+	managerOptions.NewCache = reads.Guard(newCache, policy)
+
+	m := &wrapper{options: o, log: managerOptions.Logger, added: map[string]bool{}, queues: map[string]string{}}
+	if m.log.GetSink() == nil {
+		m.log = ctrllog.Log
+	}
+	m.log = m.log.WithName("reconq")
+	logger := client.WithLogger(slog.New(logr.ToSlogHandler(m.log)))
+	if m.client, err = client.New(o.Server, slices.Concat([]client.Option{logger}, o.ClientOptions)...); err != nil {
+		return nil, err
+	}
+	if m.Manager, err = manager.New(config, managerOptions); err != nil {
+		return nil, errors.Join(err, m.client.Close())
+	}
+	return m, nil
+}
+
+// wrapper catches controllers on their way into a manager.
+type wrapper struct {
+	manager.Manager
+	options Options
+	client  *client.Client
+	log     logr.Logger
+
+	mu    sync.Mutex
+	added map[string]bool
+	// queues names the controller of each queue.
+	queues map[string]string
+}
+
+// Add is where both the builder and controller.New end.
+func (m *wrapper) Add(runnable manager.Runnable) error {
+	stock, err := bridge.Inspect(runnable)
+	if err == nil && stock != nil {
+		runnable, err = m.adopt(stock)
+	}
+	if err != nil {
+		return fmt.Errorf("reconq: %w", err)
+	}
+	return m.Manager.Add(runnable)
+}
+
+// adopt returns what is to run in a controller's place.
+func (m *wrapper) adopt(stock *bridge.Stock) (manager.Runnable, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.added[stock.Name] = true
+	override, named := m.options.Controllers[stock.Name]
+	mode, queue := cmp.Or(override.Mode, m.options.Mode), cmp.Or(override.Queue, stock.Name)
+	log := m.log.WithValues("controller", stock.Name)
+
+	switch other, taken := m.queues[queue]; {
+	case mode == ModeOff:
+		return stock.Runnable, nil
+	case stock.Typed && named:
+		return nil, fmt.Errorf("controller %q has a request type of its own, and only a reconcile.Request can be a key", stock.Name)
+	case stock.Typed:
+		log.Info("The controller keeps its own queue, because its requests are not reconcile.Request")
+		return stock.Runnable, nil
+	case stock.Unelected && !named:
+		log.Info("The controller keeps its own queue, because it needs no leader; name it in Options.Controllers to move it")
+		return stock.Runnable, nil
+	case len(validation.IsDNS1123Subdomain(queue)) > 0:
+		return nil, fmt.Errorf("controller %q: %q cannot be a queue's name, which is lower-case letters, digits, '-' and '.'; "+
+			"give one in Options.Controllers", stock.Name, queue)
+	case taken:
+		return nil, fmt.Errorf("controllers %q and %q would take each other's keys from queue %q; give one its own in Options.Controllers",
+			other, stock.Name, queue)
+	}
+	m.queues[queue] = stock.Name
+	return stock.Attach(bridge.Options{Client: m.client, Queue: queue, Forward: mode == ModeForward, Logger: log.WithValues("queue", queue)}), nil
+}
+
+// Start also frees the connections to the brokers at its end.
+func (m *wrapper) Start(ctx context.Context) error {
+	m.mu.Lock()
+	for name := range m.options.Controllers {
+		if !m.added[name] {
+			m.log.Info("Warning: Options.Controllers names a controller that has not been added", "controller", name)
+		}
+	}
+	m.mu.Unlock()
+	err := m.Manager.Start(ctx)
+	// After an error, such as a lost election or a reconciler that will not stop,
+	// the process must be free to exit at once, and Close would wait for the runs.
+	if err != nil {
+		return err
+	}
+	return m.client.Close()
+}

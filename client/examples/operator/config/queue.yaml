@@ -1,0 +1,11 @@
+# The watches of SetupWithManager, as rules. In the mode "forward", leave out the spec.
+apiVersion: reconq.dev/v1
+kind: ReconcileQueue
+metadata:
+  name: app
+spec:
+  for: {apiVersion: example.com/v1, kind: App}
+  watches:
+    - {apiVersion: apps/v1, kind: Deployment, map: {owner: {}}}
+    - {apiVersion: v1, kind: Service, map: {owner: {}}}
+    - {apiVersion: v1, kind: ConfigMap, map: {referencedBy: {path: spec.configMap}}}
