@@ -38,7 +38,7 @@ type Delivery struct {
 	// the resourceVersion that a cache must have reached to be read in this run.
 	// Deliveries share the map: do not change it.
 	ReadVersions map[string]string
-	// ReadLive says that the last run may have written what ReadVersions does not
+	// ReadLive says that a recent run may have written what ReadVersions does not
 	// show, so this one should read from the API server and not from a cache.
 	ReadLive bool
 }

@@ -19,8 +19,8 @@ var (
 // ReportWrite says that a run wrote to a Kubernetes resource, such as "pods" or
 // "deployments.apps", and got this resourceVersion back. Later deliveries have it
 // in [Delivery.ReadVersions], whatever the run's outcome. Give "" for a write that
-// returned no version, such as a delete: the key's next delivery then has
-// [Delivery.ReadLive] set.
+// returned no version, such as a delete: the key's deliveries then have
+// [Delivery.ReadLive] set for the queue's leaseTTL.
 //
 // Only handlers that read from a cache need this. It does nothing unless ctx comes
 // from a handler that is still running.

@@ -2,6 +2,7 @@ package controller_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -82,6 +83,36 @@ func TestALateWatchLosesNoUpdate(t *testing.T) {
 		waitAcks(q, 3)
 		if seen.Load() != "" {
 			return fmt.Errorf("the last run saw version %v of a deleted object", seen.Load())
+		}
+		return nil
+	})
+}
+
+// The Secret's event gives no key, since nothing refers to it yet.
+func TestARunSeesWhatItsObjectRefersTo(t *testing.T) {
+	t.Parallel()
+	underLag(t, func(t *testing.T, reads controller.Reads, delay time.Duration) error {
+		r := rig.New(t)
+		objects := r.Objects(rig.ConfigMap)
+		b := r.StartBroker(rig.Manifest("q", "for: "+objects.Source(),
+			fmt.Sprintf("watches: [{apiVersion: v1, kind: Secret, namespaces: [%s], map: {referencedBy: {path: data.secret}}}]", r.Namespace)))
+		q := r.Queue("q", b)
+		var found atomic.Bool
+		p := newReplica(t, r, controller.Options{Server: b.Addr, Reads: reads})
+		rig.Must(t, p.GetFieldIndexer().IndexField(t.Context(), &corev1.Secret{}, "cached", func(kube.Object) []string { return nil }))
+		p.control(func(ctx context.Context, c kube.Client, _ reconcile.Request) error {
+			found.Store(c.Get(ctx, kube.ObjectKey{Namespace: r.Namespace, Name: "s"}, &corev1.Secret{}) == nil)
+			return nil
+		}).start()
+		q.WaitInfo("served", func(info *pb.Queue) bool { return info.GetWorkers() == 1 })
+
+		p.watchLink.Delay(delay)
+		rig.Must(t, admin(t, r).Create(t.Context(), &corev1.Secret{ObjectMeta: named(r, "s")}))
+		q.WaitInfo("past the Secret", func(info *pb.Queue) bool { return info.GetWatches()[1].GetDropped() == 1 })
+		rig.Must(t, admin(t, r).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: named(r, "a"), Data: map[string]string{"secret": "s"}}))
+		waitAcks(q, 1)
+		if !found.Load() {
+			return errors.New("the run did not find the Secret")
 		}
 		return nil
 	})

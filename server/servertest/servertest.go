@@ -67,7 +67,7 @@ func Start(c Config) (*Server, error) {
 		if err = b.Ready(); err == nil {
 			return s, nil
 		}
-		if time.Now().After(deadline) {
+		if len(ended) > 0 || time.Now().After(deadline) {
 			return nil, errors.Join(err, s.Close())
 		}
 	}

@@ -112,8 +112,9 @@ func (f *Feed) batch(s *stream, w *work, m *mapped) queue.Batch {
 	}
 
 	b.Source, b.From, b.To = s.id, s.position, m.to
-	// A worker must have seen the changes that its keys came from. In a gap those
-	// include deletes, which have no version but the list's.
+	// A worker must have seen the changes that its keys came from, and those that gave
+	// none: an object may refer to one a moment later, and no event would follow. In a
+	// gap they include deletes, which have no version but the list's.
 	read := m.to
 	if w.gap {
 		b.Newest = w.newest
@@ -121,7 +122,7 @@ func (f *Feed) batch(s *stream, w *work, m *mapped) queue.Batch {
 		b.Newest = w.changes[m.changes-1].Version
 		read = b.Newest
 	}
-	if w.gap || len(b.Events) > 0 || m.resync {
+	if w.gap || m.changes > 0 {
 		b.Versions = s.readVersion(read)
 	}
 	return b

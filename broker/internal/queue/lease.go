@@ -55,7 +55,7 @@ type Delivery struct {
 func (r *Record) Start(p *Policy, now Time, token uint64, holder string) Term {
 	r.Lease = Lease{Token: token, Holder: holder, Started: now, Priority: r.Priority, Retry: r.IsRetry(), Events: r.Events}
 	r.clearOwed()
-	r.Next, r.Events, r.KeepUntil = Next{}, 0, 0
+	r.Next, r.Events = Next{}, 0
 	if p.MinInterval > 0 {
 		r.NotBefore = now.Add(p.MinInterval)
 	}
@@ -92,7 +92,7 @@ func (r *Record) Settle(p *Policy, now Time, o *Outcome) bool {
 	}
 	run := r.Lease
 	r.Lease = Lease{}
-	r.ReadLive = o.Unversioned || (r.ReadLive && o.Result == Release)
+	r.ReadLive = o.Unversioned || (r.ReadLive && (o.Result == Release || r.KeepUntil != 0))
 	if o.Unversioned {
 		r.KeepUntil = now.Add(p.LeaseTTL)
 	}
@@ -141,6 +141,7 @@ func (r *Record) expire(p *Policy) {
 	r.Lease = Lease{}
 	r.Failures++
 	r.LastError, r.ReadLive = ExpiredError+run.Holder, true
+	r.KeepUntil = run.Expires.Add(p.LeaseTTL)
 	r.Next = Next{run.Expires + p.backoff(r.Failures, run.Token), ForBackoff, run.Priority}
 	r.afterFailure(&run)
 	if run.Reset {

@@ -66,8 +66,8 @@ type Record struct {
 
 	// NotBefore is the end of the queue's minInterval for this key.
 	NotBefore Time
-	// ReadLive says that the last run may have written more than it reported.
-	// KeepUntil keeps an otherwise idle record for that flag's sake.
+	// ReadLive says that a run may have written more than it reported. It holds for the
+	// next run, and for all until KeepUntil, which also keeps an otherwise idle record.
 	ReadLive  bool
 	KeepUntil Time
 }

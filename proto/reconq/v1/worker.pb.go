@@ -283,9 +283,8 @@ type Outcome struct {
 	// read older state on another worker. At most 64. They count even if the token
 	// is stale.
 	Writes []*ReadVersion `protobuf:"bytes,7,rep,name=writes,proto3" json:"writes,omitempty"`
-	// The run made a write that returned no version. The key's next delivery has
-	// read_live set, unless the key has been idle for a whole leaseTTL by then; so
-	// prefer to report the version of a consistent list made after that write.
+	// The run made a write that returned no version. The key's deliveries have
+	// read_live set for a leaseTTL, and so does its next unless it is idle until then.
 	UnversionedWrite bool `protobuf:"varint,8,opt,name=unversioned_write,json=unversionedWrite,proto3" json:"unversioned_write,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
@@ -768,7 +767,7 @@ type Delivery struct {
 	Cause *Cause `protobuf:"bytes,6,opt,name=cause,proto3" json:"cause,omitempty"`
 	// How many events were merged into this run. Zero for a plain retry or requeue.
 	EventCount uint32 `protobuf:"varint,7,opt,name=event_count,json=eventCount,proto3" json:"event_count,omitempty"`
-	// The last run may have written what read_versions does not show, so a worker
+	// A recent run may have written what read_versions does not show, so a worker
 	// that caches should read from the API server for this run. A release keeps it.
 	ReadLive      bool `protobuf:"varint,8,opt,name=read_live,json=readLive,proto3" json:"read_live,omitempty"`
 	unknownFields protoimpl.UnknownFields

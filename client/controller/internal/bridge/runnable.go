@@ -31,7 +31,14 @@ func (s *Stock) Attach(o Options) manager.Runnable {
 	}
 	r.queue = newQueue(*s.reconciler, r.forwarder)
 	*s.reconciler = r.queue
-	*s.newQueue = func(string, rateLimiter) workQueue { return r.queue }
+	// The controller calls this under its lock, just before it starts its sources.
+	*s.newQueue = func(string, rateLimiter) workQueue {
+		o.Logger.Info("Taking keys from reconq", "forward", o.Forward)
+		if others := s.otherSources(); len(others) > 0 && !o.Forward {
+			o.Logger.Info(`Warning: what these sources add is dropped; use the mode "forward" unless the queue's watches cover them`, "sources", others)
+		}
+		return r.queue
+	}
 	// A CRD that has not come yet is a reason to wait, and none to stop the manager.
 	*s.syncTimeout = math.MaxInt64
 	return r
@@ -50,9 +57,6 @@ func (*runnable) NeedLeaderElection() bool { return false }
 // Start stops its parts in turn: the worker, which needs the controller to end its
 // runs; the controller; and the forwarder, which sends the last adds.
 func (r *runnable) Start(ctx context.Context) error {
-	if others := r.stock.otherSources(); len(others) > 0 && !r.Forward {
-		r.Logger.Info(`Warning: what these sources add is dropped; use the mode "forward" unless the queue's watches cover them`, "sources", others)
-	}
 	controllerCtx, stopController := context.WithCancel(r.sources.Into(context.WithoutCancel(ctx)))
 	defer stopController()
 	forwarderCtx, stopForwarder := context.WithCancel(context.WithoutCancel(ctx))

@@ -48,7 +48,7 @@ func Guard(newCache cache.NewCacheFunc, policy Policy) cache.NewCacheFunc {
 		if err != nil {
 			return nil, err
 		}
-		g := &guarded{policy: policy, scheme: o.Scheme, mapper: o.Mapper, api: reader, indexes: map[kind][]*index{}}
+		g := &guarded{policy: policy, scheme: o.Scheme, mapper: o.Mapper, api: reader}
 		o.HTTPClient = wrapClient(o.HTTPClient, func(next http.RoundTripper) http.RoundTripper { return scopeSpy{next} })
 
 		if g.Cache, g.views, err = viewed(newCache, config, o, policy == Live); err != nil {
@@ -79,8 +79,8 @@ type guarded struct {
 	mapper meta.RESTMapper
 	api    client.Reader
 
-	indexMu sync.Mutex
-	indexes map[kind][]*index
+	// indexes maps a kind to its *indexes.
+	indexes sync.Map
 }
 
 func (g *guarded) Start(ctx context.Context) error {

@@ -3,18 +3,34 @@ package reads
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// index is a field index. It is kept for live lists, and so that it can wait for its
-// kind's CRD.
+// indexes are the field indexes of one kind. They are kept for live lists, and so that
+// they can wait for the kind's CRD.
+type indexes struct {
+	mu      sync.Mutex
+	byField map[string]*index
+}
+
 type index struct {
 	object  client.Object
-	field   string
 	extract client.IndexerFunc
 	added   bool
+}
+
+// lockIndexes holds up no other kind, since adding an index can wait for discovery.
+func (g *guarded) lockIndexes(k kind) (byField map[string]*index, unlock func()) {
+	stored, ok := g.indexes.Load(k)
+	if !ok {
+		stored, _ = g.indexes.LoadOrStore(k, &indexes{byField: map[string]*index{}})
+	}
+	all := stored.(*indexes)
+	all.mu.Lock()
+	return all.byField, all.mu.Unlock
 }
 
 // IndexField puts an index off while its kind is not served. The stock cache fails,
@@ -24,27 +40,27 @@ func (g *guarded) IndexField(ctx context.Context, object client.Object, field st
 	if err != nil {
 		return err
 	}
-	if g.extractor(k, field) != nil {
+	byField, unlock := g.lockIndexes(k)
+	defer unlock()
+	if byField[field] != nil {
 		return fmt.Errorf("indexer conflict: %s already has the index %q", k.Kind, field)
 	}
-	g.indexMu.Lock()
-	defer g.indexMu.Unlock()
 	if err = g.Cache.IndexField(ctx, object, field, extract); err != nil && !meta.IsNoMatchError(err) {
 		return err
 	}
-	g.indexes[k] = append(g.indexes[k], &index{object: object, field: field, extract: extract, added: err == nil})
+	byField[field] = &index{object: object, extract: extract, added: err == nil}
 	return nil
 }
 
 // addIndexes adds the kind's indexes that were put off.
 func (g *guarded) addIndexes(ctx context.Context, k kind) error {
-	g.indexMu.Lock()
-	defer g.indexMu.Unlock()
-	for _, i := range g.indexes[k] {
+	byField, unlock := g.lockIndexes(k)
+	defer unlock()
+	for field, i := range byField {
 		if i.added {
 			continue
 		}
-		if err := g.Cache.IndexField(ctx, i.object, i.field, i.extract); err != nil {
+		if err := g.Cache.IndexField(ctx, i.object, field, i.extract); err != nil {
 			return err
 		}
 		i.added = true
@@ -53,18 +69,10 @@ func (g *guarded) addIndexes(ctx context.Context, k kind) error {
 }
 
 func (g *guarded) extractor(k kind, field string) client.IndexerFunc {
-	g.indexMu.Lock()
-	defer g.indexMu.Unlock()
-	for _, i := range g.indexes[k] {
-		if i.field == field {
-			return i.extract
-		}
+	byField, unlock := g.lockIndexes(k)
+	defer unlock()
+	if i := byField[field]; i != nil {
+		return i.extract
 	}
 	return nil
-}
-
-func (g *guarded) forgetIndexes(k kind) {
-	g.indexMu.Lock()
-	defer g.indexMu.Unlock()
-	delete(g.indexes, k)
 }

@@ -109,6 +109,6 @@ func (g *guarded) RemoveInformer(ctx context.Context, object client.Object) erro
 	}
 	g.views.remove(k)
 	g.watched.remove(k)
-	g.forgetIndexes(k)
+	g.indexes.Delete(k)
 	return errors.Join(g.Cache.RemoveInformer(ctx, object), g.watching.RemoveInformer(ctx, object))
 }

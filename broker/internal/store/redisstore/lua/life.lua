@@ -107,6 +107,7 @@ end
 local function expire()
   r.failures = r.failures + 1
   r.last_error, r.read_live = 'lease expired: no outcome or renewal from ' .. r.holder, true
+  r.keep_until = r.expires + lease_ttl
   r.next_at, r.next_reason, r.next_priority = r.expires + backoff(r.token), FOR_BACKOFF, r.run_priority
   r.token = 0
   after_failure()
@@ -163,7 +164,7 @@ local function start(token, holder)
   r.run_priority, r.run_retry, r.run_events = r.priority, is_retry(), r.events
   r.urgent_due, r.urgent_deadline, r.urgent_reason, r.reset = 0, 0, 0, false
   clear_owed()
-  r.next_at, r.next_reason, r.events, r.keep_until = 0, 0, 0, 0
+  r.next_at, r.next_reason, r.events = 0, 0, 0
   if min_interval > 0 then r.not_before = now + min_interval end
   renew(token)
 end
@@ -172,7 +173,7 @@ end
 local function settle(token, outcome, after, priority, unversioned, message)
   if token == 0 or token ~= r.token then return false end
   r.token = 0
-  r.read_live = unversioned or (r.read_live and outcome == RELEASE)
+  r.read_live = unversioned or (r.read_live and (outcome == RELEASE or r.keep_until ~= 0))
   if unversioned then r.keep_until = now + lease_ttl end
   priority = priority or (outcome == ACK and 0) or r.run_priority
 
