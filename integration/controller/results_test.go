@@ -98,7 +98,7 @@ func answer(ctx context.Context, request reconcile.Request) (reconcile.Result, e
 	case "after-priority":
 		return reconcile.Result{RequeueAfter: time.Hour, Priority: new(-3)}, nil
 	case "requeue":
-		return reconcile.Result{Requeue: true}, nil //nolint:staticcheck // It is deprecated, and still honoured.
+		return reconcile.Result{Requeue: true}, nil
 	case "terminal":
 		return reconcile.Result{}, fmt.Errorf("wrapped: %w", reconcile.TerminalError(broken))
 	case "panic":

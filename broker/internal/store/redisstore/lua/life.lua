@@ -107,7 +107,7 @@ end
 local function expire()
   r.failures = r.failures + 1
   r.last_error, r.read_live = 'lease expired: no outcome or renewal from ' .. r.holder, true
-  r.keep_until = r.expires + lease_ttl
+  r.keep_until = r.expires + meta.lease_ttl
   r.next_at, r.next_reason, r.next_priority = r.expires + backoff(r.token), FOR_BACKOFF, r.run_priority
   r.token = 0
   after_failure()
