@@ -1,0 +1,158 @@
+# Prometheus alert rules for reconq. docs/operations.md says what to do about each.
+#
+# The labels namespace and job tell one install from another. No alert keeps a
+# broker's own labels, so none starts over when a Pod is replaced.
+#
+# One broker at a time exports a queue's series. When another takes over, they can
+# be missing, or there twice, for a scrape or two: the 2m ranges bridge the gap, and
+# max drops the double.
+groups:
+  - name: reconq
+    rules:
+      # `up` does not say which jobs are reconq's, so this remembers who had brokers.
+      - alert: ReconqNoBroker
+        expr: |
+          max by (namespace, job) (last_over_time(reconq_store_up[1d]))
+          unless on (namespace, job) reconq_store_up
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No reconq broker answers Prometheus.
+          description: "No broker of {{ $labels.job }} can be scraped."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqnobroker
+
+      - alert: ReconqStoreDown
+        expr: |
+          max by (namespace, job) (reconq_store_up) == 0
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: No reconq broker can reach Redis.
+          description: "No broker of {{ $labels.job }} can reach Redis, so no key runs."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqstoredown
+
+      - alert: ReconqManifestInvalid
+        expr: |
+          min by (namespace, job) (reconq_manifests_valid) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A reconq manifest has a mistake.
+          description: "A broker of {{ $labels.job }} has refused an edit to its manifests."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqmanifestinvalid
+
+      # A queue that scales from zero has ten minutes to start its first worker.
+      - alert: ReconqNoWorkers
+        expr: |
+          max by (namespace, job, queue) (last_over_time(reconq_queue_oldest_ready_age_seconds[2m])) > 300
+          and max by (namespace, job, queue) (max_over_time(reconq_queue_workers[2m])) == 0
+          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+          unless on (namespace, job, queue) reconq_queue_pending == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: A queue has ready keys and no worker.
+          description: "{{ $labels.queue }} has no worker, and a key has been ready for {{ $value | humanizeDuration }}."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqnoworkers
+
+      # Workers that crash in a loop count as workers here, since they keep resetting ReconqNoWorkers.
+      - alert: ReconqBacklogAging
+        expr: |
+          max by (namespace, job, queue) (last_over_time(reconq_queue_oldest_ready_age_seconds[2m])) > 900
+          and on (namespace, job, queue) max_over_time(reconq_queue_workers[15m]) > 0
+          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+          unless on (namespace, job, queue) reconq_queue_pending == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A queue's workers do not keep up.
+          description: "A key of {{ $labels.queue }} has been ready for {{ $value | humanizeDuration }}."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqbacklogaging
+
+      - alert: ReconqQueuePending
+        expr: |
+          max by (namespace, job, queue) (reconq_queue_pending) == 1
+          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A queue cannot start.
+          description: "{{ $labels.queue }} is pending, and delivers nothing."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqqueuepending
+
+      # One broker's watch is enough. The average sees through retries that succeed for a moment.
+      - alert: ReconqWatchDown
+        expr: |
+          min by (namespace, job, queue, watch) (avg_over_time(reconq_watch_state{state="retrying"}[4m])) > 0.5
+          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+        for: 8m
+        labels:
+          severity: critical
+        annotations:
+          summary: A watch fails on every broker.
+          description: "The watch {{ $labels.watch }} of {{ $labels.queue }} keeps failing, so changes start no runs."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqwatchdown
+
+      # A watch that is down receives nothing, so its lag of 0 must not hide another broker's.
+      - alert: ReconqWatchLagging
+        expr: |
+          min by (namespace, job, queue, watch) (
+            reconq_watch_lag_seconds
+            unless ignoring (state) (reconq_watch_state{state="retrying"} == 1 and ignoring (state) reconq_watch_lag_seconds == 0)
+          ) > 60
+          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+          unless on (namespace, job) max by (namespace, job) (reconq_store_up) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A watch's changes reach the queue late.
+          description: "The watch {{ $labels.watch }} of {{ $labels.queue }} is {{ $value | humanizeDuration }} behind."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqwatchlagging
+
+      # `for` outlasts the range, so one worker's crash passes in silence.
+      - alert: ReconqLeasesExpiring
+        expr: |
+          sum by (namespace, job, queue) (increase(reconq_queue_lease_expiries_total[10m]))
+          / sum by (namespace, job, queue) (increase(reconq_queue_leases_total[10m])) > 0.05
+          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A queue's workers keep losing their leases.
+          description: "{{ $value | humanizePercentage }} of the leases of {{ $labels.queue }} expire."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqleasesexpiring
+
+      # One broken key in an idle queue fails too seldom, once it has backed off, to pass the floor.
+      - alert: ReconqRunsFailing
+        expr: |
+          sum by (namespace, job, queue) (increase(reconq_queue_outcomes_total{outcome="nack"}[10m]))
+          / sum by (namespace, job, queue) (increase(reconq_queue_outcomes_total{outcome=~"ack|nack"}[10m])) > 0.5
+          and sum by (namespace, job, queue) (increase(reconq_queue_outcomes_total{outcome="nack"}[10m])) > 10
+          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Most of a queue's runs fail.
+          description: "{{ $value | humanizePercentage }} of the runs of {{ $labels.queue }} fail."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqrunsfailing
+
+      - alert: ReconqKeysParked
+        expr: |
+          max by (namespace, job, queue) (last_over_time(reconq_queue_keys{state="parked"}[2m])) > 0
+          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: A queue has keys that are no longer retried.
+          description: "Parked keys in {{ $labels.queue }}: {{ $value }}."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqkeysparked
