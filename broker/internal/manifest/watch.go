@@ -14,8 +14,10 @@ const ForWatchName = "for"
 // Resource names a kind of object.
 type Resource struct {
 	// APIVersion is the group and version, such as apps/v1.
+	// +kubebuilder:validation:MinLength=1
 	APIVersion string `json:"apiVersion"`
 	// Kind is the kind, such as Deployment.
+	// +kubebuilder:validation:MinLength=1
 	Kind string `json:"kind"`
 }
 
@@ -41,6 +43,7 @@ type For struct {
 	Source `json:",inline"`
 
 	// Triggers choose the events that count; the first match decides. Default: every change.
+	// +kubebuilder:validation:MaxItems=64
 	Triggers []Trigger `json:"triggers,omitempty"`
 }
 
@@ -56,6 +59,7 @@ type Watch struct {
 	// Map finds the keys of an object.
 	Map Mapping `json:"map"`
 	// Triggers choose the events that count; the first match decides. Default: every change.
+	// +kubebuilder:validation:MaxItems=64
 	Triggers []Trigger `json:"triggers,omitempty"`
 }
 
@@ -69,6 +73,7 @@ func (w Watch) EffectiveName() string {
 
 // Trigger matches an event when all of Events, Changed and When do, and says
 // how it is enqueued. At most one of Throttle, Debounce and Delay is set.
+// +kubebuilder:validation:XValidation:rule="(has(self.throttle) ? 1 : 0) + (has(self.debounce) ? 1 : 0) + (has(self.delay) ? 1 : 0) <= 1",message="a trigger has at most one of throttle, debounce and delay"
 type Trigger struct {
 	// Events are the types of event that match. Default: all, or Update if Changed is set.
 	Events []EventType `json:"events,omitempty"`
@@ -78,12 +83,16 @@ type Trigger struct {
 	When string `json:"when,omitempty"`
 
 	// Throttle runs the key once, this long after the first event.
+	// +kubebuilder:validation:XValidation:rule="duration(self) == duration('0s') || duration(self) >= duration('1ms') && duration(self) <= duration('87600h')",message="must be a duration such as 30s, from 1ms to 87600h, or 0s"
 	Throttle *metav1.Duration `json:"throttle,omitempty"`
 	// Debounce runs the key once its events pause.
 	Debounce *Debounce `json:"debounce,omitempty"`
 	// Delay sets the key's timer, which outlives an earlier run.
+	// +kubebuilder:validation:XValidation:rule="duration(self) == duration('0s') || duration(self) >= duration('1ms') && duration(self) <= duration('87600h')",message="must be a duration such as 30s, from 1ms to 87600h, or 0s"
 	Delay *metav1.Duration `json:"delay,omitempty"`
 	// Priority is from -100 to 100; higher runs first. Default: 0.
+	// +kubebuilder:validation:Minimum=-100
+	// +kubebuilder:validation:Maximum=100
 	Priority int32 `json:"priority,omitempty"`
 	// Backoff says what the event does to a failing key. Default: Bypass.
 	Backoff Backoff `json:"backoff,omitempty"`
@@ -98,10 +107,13 @@ func (t Trigger) Covers(event EventType) bool {
 }
 
 // Debounce waits for a pause in a key's events.
+// +kubebuilder:validation:XValidation:rule="duration(self.max) >= duration(self.quiet)",message="max must be at least quiet"
 type Debounce struct {
 	// Quiet is the length of the pause.
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1ms') && duration(self) <= duration('87600h')",message="must be a duration such as 30s, from 1ms to 87600h"
 	Quiet metav1.Duration `json:"quiet"`
 	// Max is the longest wait after the first event.
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('1ms') && duration(self) <= duration('87600h')",message="must be a duration such as 30s, from 1ms to 87600h"
 	Max metav1.Duration `json:"max"`
 }
 
@@ -156,6 +168,7 @@ type Mapping struct {
 type Owner struct{}
 
 // ReferencedBy says where a for object holds its references. Exactly one field is set.
+// +kubebuilder:validation:XValidation:rule="(has(self.path) && size(self.path) > 0) != (has(self.keys) && size(self.keys) > 0)",message="set exactly one of path and keys"
 type ReferencedBy struct {
 	// Path leads to names, or to maps with name and optional namespace, kind and apiVersion.
 	Path string `json:"path,omitempty"`
@@ -166,6 +179,7 @@ type ReferencedBy struct {
 // SelectedBy says where a for object holds its selector.
 type SelectedBy struct {
 	// Path leads to a label selector, or a plain label map, in the for object.
+	// +kubebuilder:validation:MinLength=1
 	Path string `json:"path"`
 	// LabelsPath leads to the labels in the watched object. Default: metadata.labels.
 	LabelsPath string `json:"labelsPath,omitempty"`
