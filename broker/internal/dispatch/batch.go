@@ -110,6 +110,7 @@ func (b *batch) deal(taking []*part) {
 
 // answer passes the store's answer on to the streams.
 func (d *Dispatcher) answer(b *batch, x *queue.Exchanged) {
+	d.Telemetry.Exchanged(&b.Exchange, x)
 	b.buildResponses(x)
 
 	d.mu.Lock()

@@ -17,6 +17,7 @@ import (
 
 	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/refusal"
+	"github.com/reconq/reconq/broker/internal/telemetry"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
@@ -43,6 +44,7 @@ type Options struct {
 	// reconnect, which spreads workers over new brokers.
 	MaxStreamAge time.Duration
 	Logger       *slog.Logger
+	Telemetry    *telemetry.Queue
 }
 
 // Dispatcher serves the Work streams of one queue.

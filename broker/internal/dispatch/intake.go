@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/telemetry"
 )
 
 // A call with this many events is a good batch by itself.
@@ -15,8 +16,9 @@ const mergeBelow = queue.BatchSize / 2
 // Intake merges concurrent Enqueue calls on one queue: those that arrive while a
 // call to the store is in flight go into the next.
 type Intake struct {
-	queue queue.Queue
-	calls chan *call
+	queue     queue.Queue
+	telemetry *telemetry.Queue
+	calls     chan *call
 	// stopped is closed once Run has returned, and cause then says why.
 	stopped chan struct{}
 	cause   error
@@ -29,8 +31,8 @@ type call struct {
 }
 
 // NewIntake returns an intake, whose calls wait for Run.
-func NewIntake(q queue.Queue) *Intake {
-	return &Intake{queue: q, calls: make(chan *call), stopped: make(chan struct{})}
+func NewIntake(q queue.Queue, t *telemetry.Queue) *Intake {
+	return &Intake{queue: q, telemetry: t, calls: make(chan *call), stopped: make(chan struct{})}
 }
 
 // Enqueue is queue.Queue's.

@@ -13,7 +13,7 @@ import (
 // enqueueTogether makes one call, holds it up while the others arrive, and returns
 // the results of those.
 func enqueueTogether(f *fixture, calls ...[]queue.Event) []error {
-	in := NewIntake(f.q)
+	in := NewIntake(f.q, nil)
 	go in.Run(f.t.Context())
 	release := f.q.hold()
 	calls = append([][]queue.Event{{{Key: "first"}}}, calls...)
@@ -53,7 +53,7 @@ func TestAFullQueueRefusesOnlyTheCallThatDoesNotFit(t *testing.T) {
 }
 
 func TestAStoppedIntakeSaysWhy(t *testing.T) {
-	in, cause := NewIntake(nil), errors.New("removed")
+	in, cause := NewIntake(nil, nil), errors.New("removed")
 	ctx, stop := context.WithCancelCause(t.Context())
 	stop(cause)
 	in.Run(ctx)

@@ -22,6 +22,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/rule"
 	"github.com/reconq/reconq/broker/internal/source"
+	"github.com/reconq/reconq/broker/internal/telemetry"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
@@ -44,17 +45,19 @@ type Options struct {
 	// Cluster is called only if the spec needs one.
 	Cluster func() (*source.Cluster, error)
 	// OnStatus is told each change of the queue's state.
-	OnStatus func(*pb.QueueStatus)
-	Logger   *slog.Logger
+	OnStatus  func(*pb.QueueStatus)
+	Logger    *slog.Logger
+	Telemetry *telemetry.Queue
 }
 
 // Feed keeps a queue supplied with the cluster's events, and says whether it is
 // active or pending.
 type Feed struct {
-	store    queue.Progress
-	log      *slog.Logger
-	onStatus func(*pb.QueueStatus)
-	revision atomic.Int64
+	store     queue.Progress
+	log       *slog.Logger
+	onStatus  func(*pb.QueueStatus)
+	telemetry *telemetry.Queue
+	revision  atomic.Int64
 	// wake says that a source or a kind has news.
 	wake    chan struct{}
 	refresh atomic.Bool
@@ -84,7 +87,10 @@ type Feed struct {
 // Start runs a feed until Stop.
 func Start(o Options) *Feed {
 	ctx, stop := context.WithCancel(context.Background())
-	f := &Feed{store: o.Store, log: o.Logger, onStatus: o.OnStatus, wake: make(chan struct{}, 1), stop: stop, started: time.Now()}
+	f := &Feed{
+		store: o.Store, log: o.Logger, onStatus: o.OnStatus, telemetry: o.Telemetry,
+		wake: make(chan struct{}, 1), stop: stop, started: time.Now(),
+	}
 	f.revision.Store(o.Revision)
 	if o.Unreadable != nil {
 		f.publish(pending("SpecUnreadable", "upgrade this broker, which cannot read the spec in force: %v", o.Unreadable), nil)

@@ -192,6 +192,7 @@ func (f *Feed) assess() {
 	}
 	f.wasActive = f.wasActive || status == active
 	f.publish(status, descriptions)
+	f.telemetry.SetBehind(f.behind())
 }
 
 func (f *Feed) publish(status *pb.QueueStatus, descriptions []*pb.Watch) {

@@ -26,8 +26,10 @@ type stream struct {
 	// before its list is in the store. caughtUpOnce says that some subscription has.
 	caughtUp, caughtUpOnce bool
 	lastError              string
-	// work is what was read and is not in the store yet.
-	work *work
+	// work is what was read and is not in the store yet, and received when the first
+	// of it reached the broker.
+	work     *work
+	received time.Time
 	// deletes were known to work that was given up. They go into the next gap, should
 	// the history that has them be gone.
 	deletes deletes
@@ -94,9 +96,13 @@ func (f *Feed) read(s *stream) bool {
 	if s.sub == nil || s.work != nil || s.wentBack {
 		return false
 	}
+	received := s.sub.UnreadSince()
 	u, ok := s.sub.Next(queue.BatchSize)
 	if !ok {
 		return false
+	}
+	if s.received = received; received.IsZero() {
+		s.received = time.Now()
 	}
 	if u.Listed && s.caughtUp && queue.Ordered(u.Version) && queue.CompareVersions(u.Version, s.indexed) < 0 {
 		s.wentBack, f.heartbeatAt = true, time.Time{}

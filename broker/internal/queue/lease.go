@@ -49,6 +49,8 @@ type Delivery struct {
 	Cause    Cause
 	Events   int
 	ReadLive bool
+	// Waited is how long the key was ready. The store sets it, since Start forgets.
+	Waited time.Duration
 }
 
 // Start leases a ready key.

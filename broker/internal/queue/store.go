@@ -124,6 +124,8 @@ type Exchanged struct {
 	Renewed    []Term
 	Settled    []bool
 	Deliveries []Delivery
+	// Ran follows Outcomes too. It is the age of each lease that was settled, or zero.
+	Ran []time.Duration
 	// Versions is set, in order of resource, when there are deliveries.
 	Versions []ReadVersion
 	Paused   bool

@@ -3,6 +3,7 @@ package source
 import (
 	"maps"
 	"sort"
+	"time"
 
 	"k8s.io/apimachinery/pkg/watch"
 )
@@ -29,6 +30,8 @@ type entry struct {
 	prev    *Object // what the cache held before, or nil
 	object  *Object // the new state, or the last one if deleted
 	deleted bool
+	// received is when the event reached this process.
+	received time.Time
 }
 
 func newHistory(objects map[objectKey]*Object, version string) *history {
@@ -65,7 +68,7 @@ func (h *history) apply(e event) {
 	if e.kind == watch.Bookmark {
 		return
 	}
-	next := entry{version: h.version, prev: h.objects[o.key()], object: o, deleted: e.kind == watch.Deleted}
+	next := entry{version: h.version, prev: h.objects[o.key()], object: o, deleted: e.kind == watch.Deleted, received: time.Now()}
 	switch {
 	case next.deleted:
 		delete(h.objects, o.key())

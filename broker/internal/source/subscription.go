@@ -1,5 +1,7 @@
 package source
 
+import "time"
+
 // SubscribeOptions says what a subscriber needs.
 type SubscribeOptions struct {
 	// Full asks for whole objects. Otherwise they have metadata alone.
@@ -26,6 +28,8 @@ type Subscription struct {
 	history  *history // nil while the instance makes its first list
 	cursor   int
 	position string // the version at cursor
+	// unreadSince outlasts the entry that it is from, which the log may drop.
+	unreadSince time.Time
 
 	restarts int
 	// carried stands in for the status of an instance that is only starting, so
@@ -68,12 +72,30 @@ func (s *Subscription) advance(limit int) (u Update, list *listing, ok bool) {
 		s.enter(s.instance.history, "")
 		list = &listing{state: s.history.stateAt(s.cursor), version: s.position, seen: h.objects, versionsReused: h.abandoned}
 	}
+	s.unreadSince = time.Time{}
 	poke(s.instance.room)
 	s.group.merge(s)
 	if s.hasNews() {
 		poke(s.wake)
 	}
 	return u, list, true
+}
+
+// UnreadSince returns when the oldest change or list that Next has yet to return was
+// received, or the zero time. Where the log does not tell, that is when it was first asked.
+func (s *Subscription) UnreadSince() time.Time {
+	s.group.mu.Lock()
+	defer s.group.mu.Unlock()
+	switch h := s.history; {
+	case h == nil || s.instance == nil || !s.unreadSince.IsZero():
+	case !s.listed || s.cursor < h.first:
+		s.unreadSince = time.Now()
+	case s.cursor < h.end():
+		s.unreadSince = h.log[s.cursor-h.first].received
+	case h != s.instance.history:
+		s.unreadSince = time.Now()
+	}
+	return s.unreadSince
 }
 
 func (s *Subscription) hasNews() bool {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/reconq/reconq/broker/internal/queue"
 )
@@ -56,7 +57,8 @@ func (h *handle) Exchange(_ context.Context, x queue.Exchange) (queue.Exchanged,
 		}
 		q.raiseVersions(x.Versions)
 		for i := range x.Outcomes {
-			out.Settled = append(out.Settled, q.settle(&x.Outcomes[i]))
+			settled, ran := q.settle(&x.Outcomes[i])
+			out.Settled, out.Ran = append(out.Settled, settled), append(out.Ran, ran)
 		}
 		q.tick()
 		if !q.paused {
@@ -72,8 +74,13 @@ func (h *handle) Exchange(_ context.Context, x queue.Exchange) (queue.Exchanged,
 	})
 }
 
-func (q *state) settle(o *queue.Outcome) (settled bool) {
-	q.update(o.Key, func(r *queue.Record) { settled = r.Settle(&q.spec.Policy, q.now, o) })
+func (q *state) settle(o *queue.Outcome) (settled bool, ran time.Duration) {
+	q.update(o.Key, func(r *queue.Record) {
+		started := r.Lease.Started
+		if settled = r.Settle(&q.spec.Policy, q.now, o); settled {
+			ran = max(0, q.now.Sub(started))
+		}
+	})
 	switch {
 	case !settled:
 	case o.Result == queue.Ack:
@@ -83,7 +90,7 @@ func (q *state) settle(o *queue.Outcome) (settled bool) {
 	default:
 		q.totals.Nacks++
 	}
-	return settled
+	return settled, ran
 }
 
 func (q *state) wakeSets() []*sortedSet {
@@ -143,7 +150,10 @@ func (q *state) lease(takers []string) []queue.Delivery {
 			q.usage.RetryBucket.Spend(p.RetryRateLimit, q.now, 1)
 		}
 		q.update(key, func(r *queue.Record) {
-			deliveries = append(deliveries, r.Delivery(key, r.Start(p, q.now, q.token, holder)))
+			waited := max(0, q.now.Sub(r.Owed.Due))
+			d := r.Delivery(key, r.Start(p, q.now, q.token, holder))
+			d.Waited = waited
+			deliveries = append(deliveries, d)
 		})
 	}
 	return deliveries

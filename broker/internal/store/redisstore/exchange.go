@@ -93,12 +93,14 @@ func (r *reader) exchanged(renewals int) queue.Exchanged {
 	for _, settled := range []byte(r.text()) {
 		out.Settled = append(out.Settled, settled == 1)
 	}
+	out.Ran = r.durations()
 	out.Now, out.Paused, out.WakeAt = queue.Time(r.number()), r.bool(), queue.Time(r.number())
-	term, keys, records := r.term(), r.texts(), r.texts()
+	term, keys, records, waited := r.term(), r.texts(), r.texts(), r.durations()
 	out.Deliveries = slices.Grow(out.Deliveries, len(keys))
-	for i := range min(len(keys), len(records)) {
+	for i := range min(len(keys), len(records), len(waited)) {
 		record := r.unpack(keys[i], records[i])
 		out.Deliveries = append(out.Deliveries, record.Delivery(keys[i], term))
+		out.Deliveries[i].Waited = waited[i]
 	}
 	for pair := range slices.Chunk(r.texts(), 2) {
 		out.Versions = append(out.Versions, queue.ReadVersion{Resource: pair[0], Version: pair[1]})

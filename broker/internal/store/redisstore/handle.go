@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
@@ -58,8 +56,10 @@ func (q *handle) returnLane(l *lane) {
 }
 
 // send calls a script under the lane's current number. On an error the reader is empty.
-func (q *handle) send(ctx context.Context, l *lane, script *redis.Script, args writer) (*reader, error) {
-	for start := time.Now(); ; {
+func (q *handle) send(ctx context.Context, l *lane, script *script, args writer) (*reader, error) {
+	start := time.Now()
+	defer q.store.telemetry.Called(script.name, start)
+	for {
 		result, err := script.Run(ctx, q.store.client, l.keys, l.serial, q.store.hintChannel(), q.hint, []byte(args)).Text()
 		if !slotIsMoving(err) || time.Since(start) > q.store.patience || !sleep(ctx, movingSlotRetry) {
 			return &reader{rest: result}, explain(err)
@@ -67,7 +67,7 @@ func (q *handle) send(ctx context.Context, l *lane, script *redis.Script, args w
 	}
 }
 
-func (q *handle) runOnce(ctx context.Context, script *redis.Script, args writer) (*reader, error) {
+func (q *handle) runOnce(ctx context.Context, script *script, args writer) (*reader, error) {
 	l := q.takeLane()
 	defer q.returnLane(l)
 	l.serial++
@@ -75,13 +75,13 @@ func (q *handle) runOnce(ctx context.Context, script *redis.Script, args writer)
 }
 
 // run calls a script, first putting the spec back if Redis has lost the queue.
-func (q *handle) run(ctx context.Context, script *redis.Script, args writer) (*reader, error) {
+func (q *handle) run(ctx context.Context, script *script, args writer) (*reader, error) {
 	l := q.takeLane()
 	defer q.returnLane(l)
 	return q.runOn(ctx, l, script, args)
 }
 
-func (q *handle) runOn(ctx context.Context, l *lane, script *redis.Script, args writer) (*reader, error) {
+func (q *handle) runOn(ctx context.Context, l *lane, script *script, args writer) (*reader, error) {
 	l.serial++
 	r, err := q.send(ctx, l, script, args)
 	if spec := q.spec.Load(); spec != nil && errors.Is(err, queue.ErrNoQueue) {
@@ -95,7 +95,7 @@ func (q *handle) runOn(ctx context.Context, l *lane, script *redis.Script, args 
 }
 
 // change is run for a script that may give this broker's dispatcher something to do.
-func (q *handle) change(ctx context.Context, script *redis.Script, args writer) (*reader, error) {
+func (q *handle) change(ctx context.Context, script *script, args writer) (*reader, error) {
 	r, err := q.run(ctx, script, args)
 	if err == nil {
 		q.store.hints.Send(q.name)

@@ -19,26 +19,32 @@ const (
 	reads  = "#!lua flags=no-writes\n"
 )
 
+// script is a Lua script, and the name of its file in lua/ops.
+type script struct {
+	*redis.Script
+	name string
+}
+
 // scripts has a script for each file in lua/ops.
 type scripts struct {
-	configure, report, remove, pause, command, purge      *redis.Script
-	enqueue, exchange, fence                              *redis.Script
-	apply, positions, forget, startResync, continueResync *redis.Script
+	configure, report, remove, pause, command, purge      *script
+	enqueue, exchange, fence                              *script
+	apply, positions, forget, startResync, continueResync *script
 	// advance is apply for a batch without events, which a full server must take.
-	advance                                      *redis.Script
-	spec, listReports, missing, get, list, stats *redis.Script
+	advance                                      *script
+	spec, listReports, missing, get, list, stats *script
 }
 
 // loadScripts joins each operation to the parts that it builds on. clock is the
 // Lua that defines now.
 func loadScripts(clock string) *scripts {
-	build := func(shebang, op string, parts ...[]string) *redis.Script {
+	build := func(shebang, op string, parts ...[]string) *script {
 		var src strings.Builder
 		src.WriteString(shebang + clock + "\n" + part("prelude"))
 		for _, name := range slices.Concat(parts...) {
 			src.WriteString(part(name))
 		}
-		return redis.NewScript(src.String() + part("ops/"+op))
+		return &script{redis.NewScript(src.String() + part("ops/"+op)), op}
 	}
 	var (
 		exists   = []string{"exists"}

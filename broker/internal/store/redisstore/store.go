@@ -21,6 +21,7 @@ import (
 
 	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/store/hints"
+	"github.com/reconq/reconq/broker/internal/telemetry"
 )
 
 // DefaultPrefix starts the name of every Redis key, unless Options says otherwise.
@@ -37,14 +38,17 @@ type Options struct {
 	Prefix string
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
+	// Telemetry, if set, is told how long calls take.
+	Telemetry *telemetry.Telemetry
 }
 
 // Store implements queue.Store.
 type Store struct {
-	client  redis.UniversalClient
-	scripts *scripts
-	prefix  string
-	log     *slog.Logger
+	client    redis.UniversalClient
+	scripts   *scripts
+	prefix    string
+	log       *slog.Logger
+	telemetry *telemetry.Telemetry
 	// patience is how long the server may take to answer.
 	patience time.Duration
 	// id tells this process's lanes and hints from those of others.
@@ -68,7 +72,7 @@ func Open(o Options) (*Store, error) {
 		return nil, fmt.Errorf("redis prefix %q must not contain braces, which would put every queue on one shard", o.Prefix)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Store{scripts: loadScripts(part("clock")), prefix: o.Prefix, log: o.Logger, id: rand.Text()[:12], stop: stop}
+	s := &Store{scripts: loadScripts(part("clock")), prefix: o.Prefix, log: o.Logger, telemetry: o.Telemetry, id: rand.Text()[:12], stop: stop}
 	if err := s.connect(ctx, &o); err != nil {
 		stop()
 		return nil, err

@@ -39,7 +39,10 @@ func (w *writer) text(s string) { w.sized(s, 4) }
 
 // The MessagePack tags that lists use.
 const (
+	tagUint8   = 0xcc
 	tagUint64  = 0xcf
+	tagInt8    = 0xd0
+	tagInt64   = 0xd3
 	tagStr8    = 0xd9
 	tagStr16   = 0xda
 	tagStr32   = 0xdb
@@ -161,8 +164,28 @@ func (r *reader) texts() []string {
 	return list
 }
 
+// durations reads a text that is a MessagePack array of microseconds. A negative
+// number, from a clock that stepped back, gives zero.
+func (r *reader) durations() []time.Duration {
+	in := reader{rest: r.text()}
+	n := in.length()
+	list := make([]time.Duration, min(n, len(in.rest)))
+	for i := range list {
+		switch tag := in.fixed(1); {
+		case tag <= math.MaxInt8:
+			list[i] = time.Duration(tag) * time.Microsecond
+		case tagUint8 <= tag && tag <= tagUint64:
+			list[i] = time.Duration(in.bigEndian(1<<(tag-tagUint8))) * time.Microsecond
+		case tagInt8 <= tag && tag <= tagInt64:
+			in.take(1 << (tag - tagInt8))
+		}
+	}
+	r.err = cmp.Or(r.err, in.err)
+	return list
+}
+
 // length reads the head of a MessagePack array or string.
-func (r *reader) length() (n int) {
+func (r *reader) length() int {
 	var size int
 	switch tag := r.fixed(1); tag {
 	case tagStr8:
@@ -175,8 +198,12 @@ func (r *reader) length() (n int) {
 		// A short one's length is in its tag: 1001xxxx for an array, 101xxxxx for a string.
 		return int(tag & (0x0f | tag&0x20>>1))
 	}
+	return int(r.bigEndian(size))
+}
+
+func (r *reader) bigEndian(size int) (n int64) {
 	for _, b := range []byte(r.take(size)) {
-		n = n<<8 | int(b)
+		n = n<<8 | int64(b)
 	}
 	return n
 }

@@ -33,15 +33,17 @@ local function add_plain(keys, events)
 end
 
 -- start_plain leases the keys that are ready and nothing else. The ith gets the token
--- first + i, and the holder of the ith taker. It returns the indexes of the others.
-local function start_plain(keys, first, holders, takers)
+-- first + i, and the holder of the ith taker. It returns the indexes of the others,
+-- and notes in waited how long each of all the keys was ready.
+local function start_plain(keys, first, holders, takers, waited)
   local expires = now + first_term()
   local score, others, taken, fields, scores, n = string.format('%.0f', expires), {}, {}, {}, {}, 0
   local times, no_window = pack('<I7I7', now, expires), pack('<BI7I7B', 0, 0, 0, 0)
   for i = 1, #keys do
     local key = keys[i]
     local raw = records[key]
-    local flags, events, priority = unpack_at('<I2I4b', raw)
+    local flags, events, priority, since = unpack_at('<I2I4bI7', raw)
+    waited[i] = now - since
     if (flags == PLAIN_FRESH or flags == PLAIN_READY) and min_interval == 0 then
       local holder = holders[byte(takers, i) + 1]
       raw = pack('<I7I7c0bI4c0Bc0', PLAIN_LEASED, first + i, times, priority, events, no_window, #holder, holder) .. sub(raw, 21)
@@ -59,17 +61,17 @@ local function start_plain(keys, first, holders, takers)
 end
 
 -- ack_plain settles the first outcomes, as far as they are bare acks of keys that are
--- leased and nothing else, and returns how many those are.
-local function ack_plain(keys, tokens, outcomes)
+-- leased and nothing else, and returns how many those are. It notes their ages in ran.
+local function ack_plain(keys, tokens, outcomes, ran)
   local n = 0
   for i = 1, #keys do
     local key = keys[i]
     local raw = records[key]
     if outcomes[i] ~= '' or not raw then break end
     if unpack_at('<I2', raw) ~= PLAIN_LEASED then break end
-    local token, _, expires = unpack_at('<I7I7I7', raw, 8)
+    local token, started, expires = unpack_at('<I7I7I7', raw, 8)
     if token ~= tokens[i] or expires <= now or byte(raw, 34) ~= 0 then break end
-    records[key], n = false, i
+    records[key], ran[i], n = false, now - started, i
   end
   remove_all(RECORDS, keys, n)
   remove_all(LEASED, keys, n)
