@@ -30,7 +30,7 @@ groups:
           severity: critical
         annotations:
           summary: No reconq broker can reach Redis.
-          description: "No broker of {{ $labels.job }} can reach Redis, so no key runs."
+          description: "No broker of {{ $labels.job }} can reach Redis, or all of its shards."
           runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqstoredown
 
       - alert: ReconqManifestInvalid
@@ -49,7 +49,7 @@ groups:
         expr: |
           max by (namespace, job, queue) (last_over_time(reconq_queue_oldest_ready_age_seconds[2m])) > 300
           and max by (namespace, job, queue) (max_over_time(reconq_queue_workers[2m])) == 0
-          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+          unless on (namespace, job, queue) reconq_queue_paused == 1
           unless on (namespace, job, queue) reconq_queue_pending == 1
         for: 5m
         labels:
@@ -64,7 +64,7 @@ groups:
         expr: |
           max by (namespace, job, queue) (last_over_time(reconq_queue_oldest_ready_age_seconds[2m])) > 900
           and on (namespace, job, queue) max_over_time(reconq_queue_workers[15m]) > 0
-          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+          unless on (namespace, job, queue) reconq_queue_paused == 1
           unless on (namespace, job, queue) reconq_queue_pending == 1
         for: 10m
         labels:
@@ -77,7 +77,8 @@ groups:
       - alert: ReconqQueuePending
         expr: |
           max by (namespace, job, queue) (reconq_queue_pending) == 1
-          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+          unless on (namespace, job, queue) reconq_queue_paused == 1
+          unless on (namespace, job) max by (namespace, job) (reconq_store_up) == 0
         for: 15m
         labels:
           severity: warning
@@ -90,7 +91,8 @@ groups:
       - alert: ReconqWatchDown
         expr: |
           min by (namespace, job, queue, watch) (avg_over_time(reconq_watch_state{state="retrying"}[4m])) > 0.5
-          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+          unless on (namespace, job, queue) reconq_queue_paused == 1
+          unless on (namespace, job) max by (namespace, job) (reconq_store_up) == 0
         for: 8m
         labels:
           severity: critical
@@ -106,7 +108,7 @@ groups:
             reconq_watch_lag_seconds
             unless ignoring (state) (reconq_watch_state{state="retrying"} == 1 and ignoring (state) reconq_watch_lag_seconds == 0)
           ) > 60
-          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+          unless on (namespace, job, queue) reconq_queue_paused == 1
           unless on (namespace, job) max by (namespace, job) (reconq_store_up) == 0
         for: 10m
         labels:
@@ -121,7 +123,7 @@ groups:
         expr: |
           sum by (namespace, job, queue) (increase(reconq_queue_lease_expiries_total[10m]))
           / sum by (namespace, job, queue) (increase(reconq_queue_leases_total[10m])) > 0.05
-          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+          unless on (namespace, job, queue) reconq_queue_paused == 1
         for: 15m
         labels:
           severity: warning
@@ -136,7 +138,7 @@ groups:
           sum by (namespace, job, queue) (increase(reconq_queue_outcomes_total{outcome="nack"}[10m]))
           / sum by (namespace, job, queue) (increase(reconq_queue_outcomes_total{outcome=~"ack|nack"}[10m])) > 0.5
           and sum by (namespace, job, queue) (increase(reconq_queue_outcomes_total{outcome="nack"}[10m])) > 10
-          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+          unless on (namespace, job, queue) reconq_queue_paused == 1
         for: 15m
         labels:
           severity: warning
@@ -148,7 +150,7 @@ groups:
       - alert: ReconqKeysParked
         expr: |
           max by (namespace, job, queue) (last_over_time(reconq_queue_keys{state="parked"}[2m])) > 0
-          unless on (namespace, job, queue) last_over_time(reconq_queue_paused[2m]) == 1
+          unless on (namespace, job, queue) reconq_queue_paused == 1
         for: 30m
         labels:
           severity: warning

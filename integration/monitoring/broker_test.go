@@ -1,0 +1,85 @@
+package monitoring
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/reconq/reconq/client"
+	"github.com/reconq/reconq/integration/internal/rig"
+)
+
+// waitMetrics returns the broker's /metrics once they hold each of the lines.
+func waitMetrics(t *testing.T, b *rig.Broker, lines ...string) (page string) {
+	t.Helper()
+	rig.Eventually(t, func(context.Context) error {
+		page = b.WaitStatus("/metrics", http.StatusOK)
+		for _, line := range lines {
+			if !strings.Contains(page, "\n"+line+"\n") {
+				return fmt.Errorf("/metrics has no line %s", line)
+			}
+		}
+		return nil
+	})
+	return page
+}
+
+func TestRealMetrics(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	widgets := r.Objects(rig.Widget)
+	b := r.StartBroker(rig.Manifest("sites", "for: "+widgets.Source()))
+	q := r.Queue("sites", b)
+	q.Work(rig.Ack)
+	widgets.Create("a")
+	q.Quiesce(widgets)
+	page := waitMetrics(t, b, `reconq_queue_workers{queue="sites"} 1`, `reconq_queue_keys{queue="sites",state="leased"} 0`)
+	s := parse(t, page)
+
+	t.Run("promtool accepts them", func(t *testing.T) {
+		promtool(t, page, "check", "metrics")
+	})
+	t.Run("every name in a query exists", func(t *testing.T) {
+		queries := dashboardQueries(t)
+		for _, a := range alerts(t) {
+			queries = append(queries, query{a.Alert, a.Expr, a.Annotations["summary"] + a.Annotations["description"]})
+		}
+		for _, q := range queries {
+			if names := s.missing(q); len(names) > 0 {
+				t.Errorf("%s names what the broker does not export: %q", q.owner, names)
+			}
+		}
+	})
+	t.Run("every dashboard query gives data, and no alert fires", func(t *testing.T) {
+		variables := strings.NewReplacer("$namespace", "platform", "$job", "reconq", "$queue", "sites", "$__rate_interval", "5m")
+		want := map[string][]string{"ALERTS": nil}
+		for _, q := range dashboardQueries(t) {
+			want["group("+variables.Replace(q.expr)+")"] = []string{"{}"}
+		}
+		s.expect(t, want)
+	})
+}
+
+func TestRealTroubleFires(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	b := r.StartBroker(rig.Manifest("parks") + rig.Manifest("waits", "for: {apiVersion: absent.example.com/v1, kind: Absent}"))
+	q := r.Queue("parks", b)
+	q.Work(func(context.Context, client.Delivery) (client.Result, error) {
+		return client.Result{}, client.Terminal(rig.ErrFail)
+	})
+	q.Enqueue("a", "b")
+	rig.Must(t, os.WriteFile(b.ConfigPath, []byte(rig.Manifest("parks", "noSuchField: 1")), 0o600))
+	page := waitMetrics(t, b, `reconq_queue_keys{queue="parks",state="parked"} 2`, `reconq_manifests_valid 0`)
+
+	parse(t, page).expect(t, map[string][]string{`count by (alertname, queue) (ALERTS{alertstate="firing"})`: {
+		`{alertname="ReconqManifestInvalid"}`,
+		`{alertname="ReconqQueuePending", queue="waits"}`,
+		`{alertname="ReconqKeysParked", queue="parks"}`,
+		// The replay repeats the two failures every minute.
+		`{alertname="ReconqRunsFailing", queue="parks"}`,
+	}})
+}
