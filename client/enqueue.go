@@ -22,7 +22,8 @@ import (
 // have been recorded, and it is safe to send them again.
 //
 // Concurrent calls for a queue share requests, so the values of ctx, such as
-// gRPC metadata, are not passed on. Each call still gets its own error.
+// gRPC metadata, are not passed on, except for its OpenTelemetry span, whose trace
+// the events continue. Each call still gets its own error.
 func (c *Client) Enqueue(ctx context.Context, queue string, events ...Event) error {
 	if err := checkText("the queue's name", queue, maxNameBytes); err != nil {
 		return invalid(err)
@@ -35,6 +36,7 @@ func (c *Client) Enqueue(ctx context.Context, queue string, events ...Event) err
 	}
 	call := &enqueueCall{ctx: ctx, done: make(chan struct{})}
 	call.events = slices.Grow(call.first[:0], len(events))
+	parent := traceparent(ctx)
 	for i, event := range events {
 		if err := event.check(); err != nil {
 			if len(events) > 1 {
@@ -42,7 +44,7 @@ func (c *Client) Enqueue(ctx context.Context, queue string, events ...Event) err
 			}
 			return invalid(err)
 		}
-		call.events = append(call.events, event.proto())
+		call.events = append(call.events, event.proto(parent))
 		for resource, version := range event.ReadVersions {
 			call.versions.raise(resource, version)
 		}

@@ -84,8 +84,8 @@ func (e Event) check() error {
 	return nil
 }
 
-func (e Event) proto() *reconqv1.Event {
-	event := &reconqv1.Event{Key: e.Key, Priority: int32(e.Priority)}
+func (e Event) proto(traceparent string) *reconqv1.Event {
+	event := &reconqv1.Event{Key: e.Key, Priority: int32(e.Priority), Traceparent: traceparent}
 	switch e.Backoff {
 	case BackoffReset:
 		event.Backoff = reconqv1.Backoff_BACKOFF_RESET

@@ -13,7 +13,8 @@ import (
 //
 // The context has the values of the one given to [Client.Work]. It is cancelled
 // with the cause [ErrLeaseLost] or [ErrRunTimeout], when the [ShutdownGrace] is
-// over, and once the handler has returned.
+// over, and once the handler has returned. If the broker traces the key's event, it
+// also has the run's span, from OpenTelemetry's global tracer provider.
 type Handler func(ctx context.Context, d Delivery) (Result, error)
 
 // Delivery is a request to look at the current state of one key.

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
 )
 
@@ -33,6 +35,9 @@ type run struct {
 	// runner between start and collect.
 	outcome reconqv1.Outcome
 	writes  writes
+	// traceparent is empty unless the run is traced, and span is set once it starts.
+	traceparent string
+	span        trace.Span
 
 	// The rest belongs to the worker's loop.
 	end     instant // the lease holds at least until then
@@ -69,11 +74,11 @@ func newLeases(base context.Context, start func(*run)) *leases {
 
 // admit starts a delivery, or has it wait for the key's older run, or releases
 // it if its time has passed.
-func (l *leases) admit(d Delivery, term *reconqv1.Term, stamp, now instant) {
+func (l *leases) admit(d Delivery, traceparent string, term *reconqv1.Term, stamp, now instant) {
 	if l.held[d.Token] != nil {
 		return
 	}
-	r := &run{Delivery: d, outcome: reconqv1.Outcome{Key: d.Key, Token: d.Token, Result: released}}
+	r := &run{Delivery: d, traceparent: traceparent, outcome: reconqv1.Outcome{Key: d.Key, Token: d.Token, Result: released}}
 	l.extend(r, term, stamp, now)
 	older := l.running[d.Key]
 	if older != nil {

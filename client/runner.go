@@ -84,7 +84,7 @@ func (p *runner) serve() {
 	}()
 	for current = range p.todo {
 		if current.ctx.Err() == nil && p.stop.Err() == nil {
-			result, err := p.handler(current.ctx, current.Delivery)
+			result, err := p.handler(current.startSpan(), current.Delivery)
 			setOutcome(&current.outcome, result, err, context.Cause(current.ctx))
 		}
 		p.finish(current)
@@ -94,6 +94,7 @@ func (p *runner) serve() {
 
 func (p *runner) finish(r *run) {
 	r.cancel(nil)
+	r.endSpan()
 	r.writes.addTo(&r.outcome)
 	p.mu.Lock()
 	p.finished = append(p.finished, r)

@@ -200,6 +200,6 @@ func (w *worker) admit(response *reconqv1.WorkResponse, stamp instant) {
 				Object: cause.GetObject(), ResourceVersion: cause.GetResourceVersion(),
 			},
 			ReadVersions: versions, ReadLive: d.GetReadLive(),
-		}, d.GetTerm(), stamp, now)
+		}, d.GetTraceparent(), d.GetTerm(), stamp, now)
 	}
 }

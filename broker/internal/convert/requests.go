@@ -54,7 +54,7 @@ func Enqueue(req *pb.EnqueueRequest) ([]queue.Event, []queue.ReadVersion, error)
 }
 
 func event(in *pb.Event, out *queue.Event) error {
-	out.Key, out.Priority = in.GetKey(), int(in.GetPriority())
+	out.Key, out.Priority, out.Traceparent = in.GetKey(), int(in.GetPriority()), in.GetTraceparent()
 	if err := queue.CheckKey(out.Key); err != nil {
 		return err
 	}

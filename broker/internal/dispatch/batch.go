@@ -7,6 +7,7 @@ import (
 
 	"github.com/reconq/reconq/broker/internal/convert"
 	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/telemetry"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
@@ -111,7 +112,7 @@ func (b *batch) deal(taking []*part) {
 // answer passes the store's answer on to the streams.
 func (d *Dispatcher) answer(b *batch, x *queue.Exchanged) {
 	d.Telemetry.Exchanged(&b.Exchange, x)
-	b.buildResponses(x)
+	b.buildResponses(x, d.Telemetry)
 
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -134,7 +135,7 @@ func (d *Dispatcher) answer(b *batch, x *queue.Exchanged) {
 	}
 }
 
-func (b *batch) buildResponses(x *queue.Exchanged) {
+func (b *batch) buildResponses(x *queue.Exchanged, t *telemetry.Queue) {
 	renewal, outcome := 0, 0
 	for _, p := range b.parts {
 		for end := renewal + p.nRenewals; renewal < end; renewal++ {
@@ -161,6 +162,9 @@ func (b *batch) buildResponses(x *queue.Exchanged) {
 	for i := range deliveries {
 		p, delivery := b.takers[i], &deliveries[i]
 		delivery.ReadLive = delivery.GetReadLive() || len(versions) >= queue.MaxReadVersions
+		if leased := &x.Deliveries[i]; leased.Cause.Trace != "" {
+			delivery.Traceparent = t.EndWait(leased, p.worker)
+		}
 		r := p.respond()
 		r.Deliveries, r.ReadVersions = append(r.Deliveries, delivery), versions
 	}

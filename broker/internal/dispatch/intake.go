@@ -35,8 +35,15 @@ func NewIntake(q queue.Queue, t *telemetry.Queue) *Intake {
 	return &Intake{queue: q, telemetry: t, calls: make(chan *call), stopped: make(chan struct{})}
 }
 
-// Enqueue is queue.Queue's.
+// Enqueue is queue.Queue's. It gives the events that are sampled their traces.
 func (in *Intake) Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) error {
+	spans := in.telemetry.StartEvents(events)
+	err := in.enqueue(ctx, events, versions)
+	spans.End(err)
+	return err
+}
+
+func (in *Intake) enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) error {
 	if len(events)+len(versions) >= mergeBelow {
 		return in.queue.Enqueue(ctx, events, versions)
 	}

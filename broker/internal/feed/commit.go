@@ -17,10 +17,12 @@ func (f *Feed) commit(ctx context.Context, s *stream) (moved bool, err error) {
 	}
 	m := w.next
 	b := f.batch(s, w, m)
+	spans := f.telemetry.StartEvents(b.Events)
 	answer, err := f.store.Apply(ctx, b)
 	if err != nil {
 		return false, err
 	}
+	spans.EndTaken(&b, &answer)
 
 	if answer.Verdict != queue.Lagging {
 		w.laggingSince, m.lookups = time.Time{}, nil

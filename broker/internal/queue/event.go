@@ -27,6 +27,8 @@ type Event struct {
 	Priority int
 	Backoff  Backoff
 	Cause    Cause
+	// Traceparent names the span of whoever enqueued the event. It is not stored.
+	Traceparent string
 }
 
 // Cause describes an event for people.
@@ -35,6 +37,8 @@ type Cause struct {
 	Event CauseEvent
 	// Object is the key of the object that changed, and Version its resourceVersion.
 	Object, Version string
+	// Trace is set if the event was sampled. Only package telemetry reads it.
+	Trace string
 }
 
 // CauseEvent is what happened. The numbers are stored.

@@ -118,6 +118,16 @@ type Applied struct {
 	Checkpoint string
 	// After is where the pass stands, when the verdict is Elsewhere.
 	After string
+	// Previous is the checkpoint that the call found.
+	Previous string
+}
+
+// Took says whether this call, and no earlier one, applied an event of its batch.
+func (a *Applied) Took(b *Batch, e *Event) bool {
+	if a.Verdict != Accepted {
+		return false
+	}
+	return b.Source == "" || (CompareVersions(a.Previous, b.To) < 0 && (b.Gap || CompareVersions(a.Previous, e.Cause.Version) < 0))
 }
 
 // Resync is a pass over every key of the `for` kind, in order. A zero ID means

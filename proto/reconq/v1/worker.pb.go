@@ -769,7 +769,10 @@ type Delivery struct {
 	EventCount uint32 `protobuf:"varint,7,opt,name=event_count,json=eventCount,proto3" json:"event_count,omitempty"`
 	// A recent run may have written what read_versions does not show, so a worker
 	// that caches should read from the API server for this run. A release keeps it.
-	ReadLive      bool `protobuf:"varint,8,opt,name=read_live,json=readLive,proto3" json:"read_live,omitempty"`
+	ReadLive bool `protobuf:"varint,8,opt,name=read_live,json=readLive,proto3" json:"read_live,omitempty"`
+	// The W3C traceparent of the span that the run should be a child of. It is empty
+	// unless the key's latest event was sampled.
+	Traceparent   string `protobuf:"bytes,9,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -858,6 +861,13 @@ func (x *Delivery) GetReadLive() bool {
 		return x.ReadLive
 	}
 	return false
+}
+
+func (x *Delivery) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
 }
 
 // Term is the time that a lease has left.
@@ -1101,7 +1111,10 @@ type Event struct {
 	// Merged events keep the highest priority.
 	Priority int32 `protobuf:"zigzag32,5,opt,name=priority,proto3" json:"priority,omitempty"`
 	// What the event does to a failing key.
-	Backoff       Backoff `protobuf:"varint,6,opt,name=backoff,proto3,enum=reconq.v1.Backoff" json:"backoff,omitempty"`
+	Backoff Backoff `protobuf:"varint,6,opt,name=backoff,proto3,enum=reconq.v1.Backoff" json:"backoff,omitempty"`
+	// The W3C traceparent of the span that caused the event, if any. One that is
+	// malformed is ignored, as that standard asks.
+	Traceparent   string `protobuf:"bytes,7,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1189,6 +1202,13 @@ func (x *Event) GetBackoff() Backoff {
 		return x.Backoff
 	}
 	return Backoff_BACKOFF_UNSPECIFIED
+}
+
+func (x *Event) GetTraceparent() string {
+	if x != nil {
+		return x.Traceparent
+	}
+	return ""
 }
 
 type isEvent_Timing interface {
@@ -1324,7 +1344,7 @@ const file_reconq_v1_worker_proto_rawDesc = "" +
 	"\x06status\x18\x06 \x01(\v2\x16.reconq.v1.QueueStatusR\x06status\x12H\n" +
 	"\x12heartbeat_interval\x18\a \x01(\v2\x19.google.protobuf.DurationR\x11heartbeatInterval\x12\x18\n" +
 	"\adrained\x18\b \x01(\bR\adrained\x12\x1c\n" +
-	"\treconnect\x18\t \x01(\bR\treconnect\"\xf3\x01\n" +
+	"\treconnect\x18\t \x01(\bR\treconnect\"\x95\x02\n" +
 	"\bDelivery\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12#\n" +
@@ -1334,7 +1354,8 @@ const file_reconq_v1_worker_proto_rawDesc = "" +
 	"\x05cause\x18\x06 \x01(\v2\x10.reconq.v1.CauseR\x05cause\x12\x1f\n" +
 	"\vevent_count\x18\a \x01(\rR\n" +
 	"eventCount\x12\x1b\n" +
-	"\tread_live\x18\b \x01(\bR\breadLive\"G\n" +
+	"\tread_live\x18\b \x01(\bR\breadLive\x12 \n" +
+	"\vtraceparent\x18\t \x01(\tR\vtraceparent\"G\n" +
 	"\x04Term\x12+\n" +
 	"\x03ttl\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\bR\x04last\"`\n" +
@@ -1346,14 +1367,15 @@ const file_reconq_v1_worker_proto_rawDesc = "" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12(\n" +
 	"\x06events\x18\x02 \x03(\v2\x10.reconq.v1.EventR\x06events\x12;\n" +
 	"\rread_versions\x18\x03 \x03(\v2\x16.reconq.v1.ReadVersionR\freadVersions\"\x11\n" +
-	"\x0fEnqueueResponse\"\x8c\x02\n" +
+	"\x0fEnqueueResponse\"\xae\x02\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x127\n" +
 	"\bthrottle\x18\x02 \x01(\v2\x19.google.protobuf.DurationH\x00R\bthrottle\x121\n" +
 	"\bdebounce\x18\x03 \x01(\v2\x13.reconq.v1.DebounceH\x00R\bdebounce\x121\n" +
 	"\x05delay\x18\x04 \x01(\v2\x19.google.protobuf.DurationH\x00R\x05delay\x12\x1a\n" +
 	"\bpriority\x18\x05 \x01(\x11R\bpriority\x12,\n" +
-	"\abackoff\x18\x06 \x01(\x0e2\x12.reconq.v1.BackoffR\abackoffB\b\n" +
+	"\abackoff\x18\x06 \x01(\x0e2\x12.reconq.v1.BackoffR\abackoff\x12 \n" +
+	"\vtraceparent\x18\a \x01(\tR\vtraceparentB\b\n" +
 	"\x06timing\"h\n" +
 	"\bDebounce\x12/\n" +
 	"\x05quiet\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05quiet\x12+\n" +

@@ -37,7 +37,9 @@ func (h *handle) Apply(_ context.Context, b queue.Batch) (out queue.Applied, err
 		if b.Revision != q.spec.Revision {
 			return queue.ErrSpecChanged
 		}
+		previous := q.checkpoints[b.Source].version
 		out = q.apply(&b)
+		out.Previous = previous
 		return nil
 	})
 	return out, err

@@ -28,7 +28,7 @@ func (q *handle) Apply(ctx context.Context, b queue.Batch) (queue.Applied, error
 		run, script = q.run, q.store.scripts.advance
 	}
 	r, err := run(ctx, script, w)
-	return queue.Applied{Verdict: queue.Verdict(r.number()), Checkpoint: r.text(), After: r.text()}, cmp.Or(err, r.err)
+	return queue.Applied{Verdict: queue.Verdict(r.number()), Checkpoint: r.text(), After: r.text(), Previous: r.text()}, cmp.Or(err, r.err)
 }
 
 func (q *handle) Positions(ctx context.Context, sources []string) (queue.Positions, error) {

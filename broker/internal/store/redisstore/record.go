@@ -70,8 +70,8 @@ func (r *reader) window() queue.Window {
 // a control character.
 const sameObject = "\x00"
 
-// packCause packs the event; then, if any is set, the watch, object and version.
-// A plain Enqueue takes no bytes. Readers ignore whatever follows the version.
+// packCause packs the event; then, if any is set, the watch, object and version;
+// then any trace. A plain Enqueue takes no bytes. Readers ignore whatever follows.
 func packCause(key string, c queue.Cause) string {
 	if c == (queue.Cause{}) {
 		return ""
@@ -86,6 +86,9 @@ func packCause(key string, c queue.Cause) string {
 		w.sized(c.Object, 2)
 		w.sized(c.Version, 2)
 	}
+	if c.Trace != "" {
+		w.sized(c.Trace, 1)
+	}
 	return string(w)
 }
 
@@ -95,6 +98,9 @@ func (r *reader) cause(key string) (c queue.Cause) {
 	}
 	if r.rest != "" {
 		c.Watch, c.Object, c.Version = r.sized(2), r.sized(2), r.sized(2)
+	}
+	if r.rest != "" {
+		c.Trace = r.sized(1)
 	}
 	if c.Object == sameObject {
 		c.Object = key

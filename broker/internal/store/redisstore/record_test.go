@@ -69,7 +69,8 @@ func TestRecordRoundTrip(t *testing.T) {
 		}
 
 		event(queue.Event{Delay: queue.MaxDuration, Priority: queue.MinPriority, Backoff: queue.Wait, Cause: queue.Cause{Event: queue.ByList}})
-		event(queue.Event{Priority: queue.MinPriority, Cause: queue.Cause{Watch: key, Object: key, Version: key}})
+		event(queue.Event{Delay: queue.MaxDuration, Cause: queue.Cause{Trace: "alone"}})
+		event(queue.Event{Priority: queue.MinPriority, Cause: queue.Cause{Watch: key, Object: key, Version: key, Trace: "\x00\xff"}})
 		lease()
 		settle(queue.Outcome{Result: queue.Terminal, Unversioned: true})
 		event(queue.Event{Priority: queue.MaxPriority, Cause: queue.Cause{Event: queue.ByDelete, Object: "other"}})

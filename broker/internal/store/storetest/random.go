@@ -69,6 +69,9 @@ func (h *history) randomEvent() queue.Event {
 		Key: h.key(), Priority: h.priority(), Backoff: pick(h, queue.Bypass, queue.Bypass, queue.Reset, queue.Wait, queue.Wait),
 		Cause: queue.Cause{Watch: pick(h, "", "pods"), Event: pick(h, queue.ByEnqueue, queue.ByDelete), Object: maybe(h, h.key()), Version: h.version()},
 	}
+	if e.Priority != 0 {
+		e.Cause.Trace = "\x00trace " + e.Key
+	}
 	switch d := h.duration(); h.rand.IntN(7) {
 	case 0:
 		e.Quiet, e.Max = d, d

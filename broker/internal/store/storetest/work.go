@@ -76,7 +76,7 @@ func describeLeases(x queue.Exchanged) phrase {
 	p := say(keys...).with("at", sinceEpoch(x.Now)).with("wake", sinceEpoch(x.WakeAt)).with("paused", x.Paused)
 	for _, d := range x.Deliveries {
 		p.with("attempt", d.Attempt).with("priority", d.Priority).with("events", d.Events).with("live", d.ReadLive).
-			with("ttl", d.Term.TTL).with("last", d.Term.Last).
+			with("ttl", d.Term.TTL).with("last", d.Term.Last).with("waited", d.Waited).
 			with("cause", d.Cause.Event).with("watch", d.Cause.Watch).with("object", d.Cause.Object).with("version", d.Cause.Version)
 	}
 	for _, v := range x.Versions {
@@ -126,6 +126,10 @@ func settle(result queue.Result) func(*runner) (phrase, error) {
 		for _, settled := range x.Settled {
 			answers = append(answers, map[bool]string{true: "ok", false: "stale"}[settled])
 		}
-		return say(slices.Compact(answers)...), err
+		p := say(slices.Compact(answers)...)
+		for _, ran := range x.Ran {
+			p.with("ran", ran)
+		}
+		return p, err
 	}
 }

@@ -3,7 +3,7 @@
 -- Arguments  revision "source" "from" "to" "newest" gap "after" more resync;
 --            the lookups, ["source" "version"]; ["resource" "version"];
 --            ["version"] of each event; the events
--- Result     verdict "checkpoint" "after", or the error SPECCHANGED
+-- Result     verdict "checkpoint" "after" "previous", or the error SPECCHANGED
 
 local ACCEPTED, DIVERGED, LAGGING, ELSEWHERE, BUSY = 0, 1, 2, 3, 4
 local RESYNC_SOON, RESYNC_NOW = 1, 2
@@ -15,11 +15,13 @@ local after, more, resync = text(), number() == 1, number()
 local lookups, versions, event_versions, keys, events = texts(), texts(), texts(), texts(), texts()
 
 local tracked, c = source ~= '', get_checkpoint(source)
+local previous = tracked and c.version or ''
 
 local function answer(verdict, pass_after)
   put_number(verdict)
   put_text(tracked and c.version or '')
   put_text(pass_after or '')
+  put_text(previous)
   return commit()
 end
 
