@@ -21,8 +21,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
 	"k8s.io/client-go/rest"
 
+	"github.com/reconq/reconq/broker/internal/clusterqueue"
 	"github.com/reconq/reconq/broker/internal/manifest"
 	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/refusal"
@@ -30,6 +32,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/source"
 	"github.com/reconq/reconq/broker/internal/store/memstore"
 	"github.com/reconq/reconq/broker/internal/store/redisstore"
+	"github.com/reconq/reconq/broker/internal/telemetry"
 )
 
 // The reasons for which a request is refused.
@@ -56,15 +59,20 @@ type Config struct {
 	// Manifests is a file, or a directory of files, of ReconcileQueue manifests. They
 	// are loaded again whenever they change.
 	Manifests string
+	// ClusterQueues also serves the cluster's ReconcileQueue resources, and writes their
+	// status. A manifest in a file wins over a resource of the same name.
+	ClusterQueues bool
 	// Redis says where the queues are kept. Without a URL they are kept in memory,
 	// are not shared with other brokers, and end with this one.
 	Redis RedisConfig
-	// Cluster returns the way to the API server. It is not called until a queue
-	// watches or requires something.
+	// Cluster returns the way to the API server. Without ClusterQueues it is not
+	// called until a queue watches or requires something.
 	Cluster func() (*rest.Config, error)
 	// MaxStreamAge is about how long a worker stays before it is asked to
 	// reconnect. The default is 30 minutes.
 	MaxStreamAge time.Duration
+	// TracerProvider, if set, gets the spans of events and of their waits.
+	TracerProvider trace.TracerProvider
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 }
@@ -85,9 +93,9 @@ type RedisConfig struct {
 	CertFile, KeyFile string
 }
 
-func (c RedisConfig) options(log *slog.Logger) redisstore.Options {
+func (c RedisConfig) options(log *slog.Logger, t *telemetry.Telemetry) redisstore.Options {
 	return redisstore.Options{
-		URL: c.URL, Prefix: c.Prefix, Logger: log,
+		URL: c.URL, Prefix: c.Prefix, Logger: log, Telemetry: t,
 		PasswordFile: c.PasswordFile, SentinelPasswordFile: c.SentinelPasswordFile,
 		CAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile,
 	}
@@ -98,19 +106,27 @@ type Broker struct {
 	config Config
 	log    *slog.Logger
 	// name tells this broker from others, also on the same host.
-	name  string
-	store queue.Store
+	name      string
+	store     queue.Store
+	telemetry *telemetry.Telemetry
 	// wasReady says that Ready has returned nil.
 	wasReady atomic.Bool
 
 	clusterMu sync.Mutex
 	cluster   *source.Cluster
+	// resources is nil without ClusterQueues.
+	resources *clusterqueue.Follower
 
-	mu       sync.RWMutex
-	queues   map[string]*serving.Queue
-	draining bool
-	// loaded is what New read, until Run starts it.
-	loaded    []manifest.ReconcileQueue
+	// serveMu guards the manifests, and is held while they are put into service.
+	serveMu       sync.Mutex
+	fromFiles     []manifest.ReconcileQueue
+	fromResources map[string]serving.Manifest
+	// hasFiles says that fromFiles is not empty.
+	hasFiles atomic.Bool
+
+	mu        sync.RWMutex
+	queues    map[string]*serving.Queue
+	draining  bool
 	manifests *manifest.Watcher
 	// manifestError is why the latest edit of the manifests was refused.
 	manifestError string
@@ -122,7 +138,7 @@ func New(c Config) (*Broker, error) {
 	host, _ := os.Hostname()
 	c.MaxStreamAge = cmp.Or(c.MaxStreamAge, defaultMaxStreamAge)
 	b := &Broker{
-		config: c, log: cmp.Or(c.Logger, slog.Default()),
+		config: c, log: cmp.Or(c.Logger, slog.Default()), telemetry: telemetry.New(c.TracerProvider),
 		name: cmp.Or(host, "broker") + "-" + strings.ToLower(rand.Text()[:5]),
 	}
 	if c.MaxStreamAge < 0 {
@@ -130,11 +146,11 @@ func New(c Config) (*Broker, error) {
 	}
 	var err error
 	if c.Manifests != "" {
-		if b.manifests, b.loaded, err = manifest.NewWatcher(c.Manifests); err != nil {
+		if b.manifests, b.fromFiles, err = manifest.NewWatcher(c.Manifests); err != nil {
 			return nil, err
 		}
 	}
-	for _, q := range b.loaded {
+	for _, q := range b.fromFiles {
 		if !q.Spec.NeedsCluster() {
 			continue
 		}
@@ -142,10 +158,15 @@ func New(c Config) (*Broker, error) {
 			return nil, fmt.Errorf("queue %q needs a cluster: %w", q.Name, err)
 		}
 	}
+	if c.ClusterQueues {
+		if b.resources, err = b.newFollower(); err != nil {
+			return nil, fmt.Errorf("ReconcileQueue resources need a cluster: %w", err)
+		}
+	}
 	if c.Redis.URL == "" {
 		b.log.Warn("using the memory store: keys are not shared with other brokers, and are lost when this one stops")
 		b.store = memstore.New(time.Now)
-	} else if b.store, err = redisstore.Open(c.Redis.options(b.log)); err != nil {
+	} else if b.store, err = redisstore.Open(c.Redis.options(b.log, b.telemetry)); err != nil {
 		return nil, err
 	}
 	return b, nil
@@ -169,14 +190,29 @@ func (b *Broker) connect() (*source.Cluster, error) {
 	return b.cluster, err
 }
 
+func (b *Broker) newFollower() (*clusterqueue.Follower, error) {
+	cluster, err := b.connect()
+	if err != nil {
+		return nil, err
+	}
+	config, err := b.config.Cluster()
+	if err != nil {
+		return nil, err
+	}
+	return clusterqueue.New(cluster, config, b.log)
+}
+
 // Run serves the queues until ctx ends, and can be called once. To stop without
 // ending any stream by force, call Drain first and wait for the streams.
 func (b *Broker) Run(ctx context.Context) error {
-	b.serve(b.loaded)
+	b.serveFiles(b.fromFiles)
 	var background sync.WaitGroup
 	background.Go(func() { b.sweep(ctx) })
 	if b.manifests != nil {
 		background.Go(func() { b.manifests.Run(ctx, b.reload) })
+	}
+	if b.resources != nil {
+		background.Go(func() { b.resources.Run(ctx, b.store, b.serveResources) })
 	}
 	background.Wait()
 
@@ -213,6 +249,10 @@ func (b *Broker) Ready() error {
 	}
 	if !started {
 		return errStarting
+	}
+	// Queues from files are served whatever keeps the resources from being read.
+	if err := b.resourcesUnknown(); err != nil && (!b.hasFiles.Load() || b.resources.Starting()) && !b.wasReady.Load() {
+		return err
 	}
 	// What befalls one queue, such as an edit, a new CRD or the loss of its shard,
 	// does so on all brokers at once, and the other queues must stay in service.

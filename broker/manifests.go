@@ -29,8 +29,11 @@ func Check(manifests string) (queues []string, err error) {
 
 // RBACConfig says what to write roles for.
 type RBACConfig struct {
-	// Manifests is a file or directory of manifests.
+	// Manifests is a file or directory of manifests. With ClusterQueues it may be empty.
 	Manifests string
+	// ClusterQueues adds the rights that Config.ClusterQueues needs, but not those for
+	// what the resources watch.
+	ClusterQueues bool
 	// Name is that of the roles and bindings. The default is "reconqd".
 	Name string
 	// ServiceAccount, as "namespace/name", is bound to the roles. Without it there
@@ -55,9 +58,14 @@ func RBAC(ctx context.Context, c RBACConfig) ([]byte, error) {
 			return nil, fmt.Errorf("the service account %q must be written as namespace/name", c.ServiceAccount)
 		}
 	}
-	queues, err := manifest.Load(c.Manifests)
-	if err != nil {
-		return nil, err
+	var (
+		queues []manifest.ReconcileQueue
+		err    error
+	)
+	if c.Manifests != "" || !c.ClusterQueues {
+		if queues, err = manifest.Load(c.Manifests); err != nil {
+			return nil, err
+		}
 	}
 
 	var cluster *source.Cluster
@@ -79,6 +87,9 @@ func RBAC(ctx context.Context, c RBACConfig) ([]byte, error) {
 	})
 	if err != nil {
 		return nil, err
+	}
+	if c.ClusterQueues {
+		needed.AddClusterQueues()
 	}
 	return needed.YAML(name, subject)
 }

@@ -1,7 +1,9 @@
 package broker
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"strings"
 	"time"
 
@@ -17,27 +19,48 @@ const sweepInterval = 30 * time.Second
 
 var errStarting = refusal.New(ErrUnavailable, "the broker is starting")
 
-// serve makes the given queues the ones that are served. Those whose spec is
-// unchanged are not disturbed, and those that are gone keep their keys.
-func (b *Broker) serve(manifests []manifest.ReconcileQueue) {
+func (b *Broker) serveFiles(manifests []manifest.ReconcileQueue) {
+	b.serveMu.Lock()
+	defer b.serveMu.Unlock()
+	b.fromFiles = manifests
+	b.hasFiles.Store(len(manifests) > 0)
+	b.serve()
+}
+
+func (b *Broker) serveResources(manifests map[string]serving.Manifest) {
+	b.serveMu.Lock()
+	defer b.serveMu.Unlock()
+	b.fromResources = manifests
+	b.serve()
+}
+
+// serve makes the queues of the files and resources the ones that are served. Those whose
+// spec is unchanged are not disturbed, and those that are gone keep their keys.
+func (b *Broker) serve() {
+	manifests := map[string]serving.Manifest{}
+	maps.Copy(manifests, b.fromResources)
+	for _, m := range b.fromFiles {
+		manifests[m.Name] = serving.Manifest{Spec: m.Spec}
+	}
+
 	b.mu.Lock()
 	removed := b.queues
 	b.queues = map[string]*serving.Queue{}
-	for _, m := range manifests {
-		q := removed[m.Name]
-		delete(removed, m.Name)
+	for name, m := range manifests {
+		q := removed[name]
+		delete(removed, name)
 		if q == nil {
 			q = serving.Start(serving.Options{
-				Name: m.Name, Broker: b.name, Store: b.store, Cluster: b.connect,
-				MaxStreamAge: b.config.MaxStreamAge, Logger: b.log.With("queue", m.Name),
-			}, m.Spec)
+				Name: name, Broker: b.name, Store: b.store, Cluster: b.connect, Current: b.resources.Current,
+				MaxStreamAge: b.config.MaxStreamAge, Logger: b.log.With("queue", name), Telemetry: b.telemetry.Queue(name),
+			}, m)
 		} else {
-			q.Offer(m.Spec)
+			q.Offer(m)
 		}
 		if b.draining {
 			q.Dispatcher.Drain()
 		}
-		b.queues[m.Name] = q
+		b.queues[name] = q
 	}
 	b.mu.Unlock()
 
@@ -54,7 +77,7 @@ func (b *Broker) reload(manifests []manifest.ReconcileQueue, err error) {
 		mistakes = strings.ToValidUTF8(err.Error(), "\uFFFD")
 		b.log.Error("the manifests were edited and have mistakes; keeping the last good ones", "error", err)
 	} else {
-		b.serve(manifests)
+		b.serveFiles(manifests)
 		b.log.Info("reloaded the manifests", "queues", len(manifests))
 	}
 	b.mu.Lock()
@@ -88,11 +111,24 @@ func (b *Broker) lookup(name string) (*serving.Queue, error) {
 
 // lookupServed is lookup for a request that needs the queue's manifest.
 func (b *Broker) lookupServed(name string) (*serving.Queue, error) {
+	// In this order, a queue that the first list brings is not taken for missing.
+	unknown := b.resourcesUnknown()
 	q, err := b.lookup(name)
 	if q == nil && err == nil {
-		err = refusal.NoQueue(name)
+		err = cmp.Or(unknown, refusal.NoQueue(name))
 	}
 	return q, err
+}
+
+// resourcesUnknown says why the broker cannot tell yet which queues there are.
+func (b *Broker) resourcesUnknown() error {
+	if b.resources == nil {
+		return nil
+	}
+	if err := b.resources.Unknown(); err != nil {
+		return refusal.New(ErrUnavailable, "the broker has yet to list the ReconcileQueue resources: %v", err)
+	}
+	return nil
 }
 
 // sweep removes the queues that no broker has served for their parkedTTL.
@@ -104,6 +140,9 @@ func (b *Broker) sweep(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+		}
+		if b.resourcesUnknown() != nil {
+			continue
 		}
 		// A store that cannot be reached is reported by the queues that need it.
 		names, _ := b.store.Names(ctx)

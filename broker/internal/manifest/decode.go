@@ -154,12 +154,11 @@ func fieldsOf(v reflect.Value) map[string]reflect.Value {
 			maps.Copy(fields, fieldsOf(v.Field(i)))
 		case v.Type() == reflect.TypeFor[metav1.ObjectMeta]() && name != "name" && name != "labels" && name != "annotations":
 			fields[name] = reflect.Value{}
+		case v.Field(i).Type() == reflect.TypeFor[Status]():
+			fields[name] = reflect.Value{}
 		default:
 			fields[name] = v.Field(i)
 		}
-	}
-	if v.Type() == reflect.TypeFor[ReconcileQueue]() {
-		fields["status"] = reflect.Value{}
 	}
 	return fields
 }

@@ -17,7 +17,7 @@ const (
 
 // ReconcileQueue describes one queue: the events that feed it, and how its keys
 // are retried and limited.
-// +kubebuilder:resource:scope=Cluster,shortName=rq
+// +kubebuilder:resource:scope=Cluster
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="For",type=string,JSONPath=`.spec.for.kind`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`

@@ -1,6 +1,8 @@
 package manifest
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -36,6 +38,22 @@ func Validate(q *ReconcileQueue) error {
 		return problemsError(c.problems)
 	}
 	return nil
+}
+
+// ParseSpec reads and checks the JSON of a queue's spec. One with a field that a later
+// release added is refused, since to map by part of it could lose events.
+func ParseSpec(name string, data []byte) (Spec, error) {
+	var q ReconcileQueue
+	q.Name = name
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&q.Spec); err != nil {
+		return Spec{}, err
+	}
+	if err := Validate(&q); err != nil {
+		return Spec{}, err
+	}
+	return q.Spec, nil
 }
 
 // checker gathers the mistakes in a decoded manifest.

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -40,7 +41,8 @@ type Queue interface {
 	Progress
 
 	// Configure offers a spec, and returns the one in force. A spec without a
-	// Revision was just loaded, and wins. One with a Revision was in force before,
+	// Revision was just loaded: from a file it wins, and from a resource it wins
+	// only over the one that it Replaces. One with a Revision was in force before,
 	// and wins only over an older one. From then on the handle puts the spec back
 	// by itself should the store lose it.
 	Configure(ctx context.Context, spec Spec) (InForce, error)
@@ -86,6 +88,8 @@ const ReportTTL = 15 * time.Second
 // Spec is a manifest as a store keeps it.
 type Spec struct {
 	InForce
+	// Replaces is the revision that a resource's spec was found to outrank.
+	Replaces int64
 	// Rules is a digest of what maps events to keys. A change to it starts a resync.
 	Rules        string
 	Policy       Policy
@@ -96,9 +100,25 @@ type Spec struct {
 type InForce struct {
 	// Revision is the store's time when the spec was first offered.
 	Revision int64
-	// Manifest means nothing to the store, except that equal ones are one spec.
+	// Manifest means nothing to the store, except that equal ones of one Origin
+	// are one spec.
 	Manifest []byte
+	Origin   Origin
 }
+
+// Same reports whether two are one spec, whatever their revisions.
+func (f InForce) Same(other InForce) bool {
+	return f.Origin == other.Origin && bytes.Equal(f.Manifest, other.Manifest)
+}
+
+// Origin is the state of the resource that a spec came from. It is zero for a file.
+type Origin struct {
+	UID        string
+	Generation int64
+}
+
+// IsFile reports whether the spec came from a file.
+func (o Origin) IsFile() bool { return o.UID == "" }
 
 // Renewal extends a lease.
 type Renewal struct {

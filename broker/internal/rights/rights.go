@@ -28,6 +28,16 @@ type Set struct {
 	rights map[right]bool
 	// notes say what was assumed.
 	notes map[string]bool
+	// clusterQueues adds the right to write the status of ReconcileQueue resources.
+	clusterQueues bool
+}
+
+// AddClusterQueues adds the rights to follow ReconcileQueue resources and write their status.
+func (s *Set) AddClusterQueues() {
+	s.clusterQueues = true
+	s.rights[right{group: manifest.Group, resource: manifest.Plural}] = true
+	s.notes["The kinds that ReconcileQueue resources watch need rights too; export the resources to a file, and give it as --config."] = true
+	s.dropNarrower()
 }
 
 // Needed returns the rights that the queues need. resolve is asked for each kind;
@@ -69,8 +79,12 @@ func Needed(queues []manifest.ReconcileQueue, resolve func(schema.GroupVersionKi
 			}
 		}
 	}
-	maps.DeleteFunc(s.rights, func(r right, _ bool) bool { return s.hasWider(r) })
+	s.dropNarrower()
 	return s, nil
+}
+
+func (s *Set) dropNarrower() {
+	maps.DeleteFunc(s.rights, func(r right, _ bool) bool { return s.hasWider(r) })
 }
 
 func (s *Set) hasWider(r right) bool {
@@ -132,6 +146,11 @@ func (s *Set) rules() map[string][]rbacv1.PolicyRule {
 			p.ResourceNames = []string{r.name}
 		}
 		rules[r.namespace] = append(rules[r.namespace], p)
+	}
+	if s.clusterQueues {
+		rules[""] = append(rules[""], rbacv1.PolicyRule{
+			APIGroups: []string{manifest.Group}, Resources: []string{manifest.Plural + "/status"}, Verbs: []string{"update"},
+		})
 	}
 	return rules
 }

@@ -3,7 +3,6 @@
 package serving
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"log/slog"
@@ -16,6 +15,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/refusal"
 	"github.com/reconq/reconq/broker/internal/source"
+	"github.com/reconq/reconq/broker/internal/telemetry"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
@@ -36,6 +36,16 @@ type Options struct {
 	Cluster      func() (*source.Cluster, error)
 	MaxStreamAge time.Duration
 	Logger       *slog.Logger
+	Telemetry    *telemetry.Queue
+	// Current asks the API server for the state of a queue's resource now. It is
+	// zero if there is none.
+	Current func(ctx context.Context, name string) (queue.Origin, error)
+}
+
+// Manifest is a queue's spec, and where it came from.
+type Manifest struct {
+	Spec   manifest.Spec
+	Origin queue.Origin
 }
 
 // Queue is a queue that this broker has a manifest for.
@@ -45,16 +55,18 @@ type Queue struct {
 	Dispatcher   *dispatch.Dispatcher
 	Intake       *dispatch.Intake
 
-	cluster func() (*source.Cluster, error)
-	log     *slog.Logger
-	offered chan struct{}
-	stop    context.CancelCauseFunc
-	running sync.WaitGroup
+	cluster   func() (*source.Cluster, error)
+	log       *slog.Logger
+	telemetry *telemetry.Queue
+	news      chan struct{}
+	stop      context.CancelCauseFunc
+	running   sync.WaitGroup
 
 	// held is the spec to offer again should the store differ, and unreadable says
-	// that the one in force is not understood. Only run uses them.
+	// that the one in force is not understood. Only run uses them, and contest.
 	held       queue.Spec
 	unreadable bool
+	contest    contest
 
 	mu sync.Mutex
 	// loaded is the last spec from this broker's manifests, and unsent says that
@@ -71,31 +83,41 @@ type Queue struct {
 }
 
 // Start serves a queue until Stop. It does not wait for the store.
-func Start(o Options, spec manifest.Spec) *Queue {
+func Start(o Options, m Manifest) *Queue {
 	ctx, stop := context.WithCancelCause(context.Background())
 	store := o.Store.Queue(o.Name)
 	q := &Queue{
-		Name: o.Name, Broker: o.Broker, Store: store, Intake: dispatch.NewIntake(store),
-		Dispatcher: dispatch.New(dispatch.Options{Name: o.Name, Store: o.Store, Queue: store, MaxStreamAge: o.MaxStreamAge, Logger: o.Logger}, feed.Starting),
-		cluster:    o.Cluster, log: o.Logger, offered: make(chan struct{}, 1), stop: stop,
+		Name: o.Name, Broker: o.Broker, Store: store, Intake: dispatch.NewIntake(store, o.Telemetry),
+		Dispatcher: dispatch.New(dispatch.Options{
+			Name: o.Name, Store: o.Store, Queue: store, MaxStreamAge: o.MaxStreamAge, Logger: o.Logger, Telemetry: o.Telemetry,
+		}, feed.Starting),
+		cluster: o.Cluster, log: o.Logger, telemetry: o.Telemetry, news: make(chan struct{}, 1), stop: stop,
+		contest: contest{current: o.Current},
 		trouble: refusal.New(refusal.ErrUnavailable, "queue %q is starting", o.Name),
 	}
-	q.Offer(spec)
+	q.Offer(m)
 	q.running.Go(func() { q.run(ctx) })
 	return q
 }
 
-// Offer puts a spec in force on all brokers, unless it is the one last offered.
-func (q *Queue) Offer(spec manifest.Spec) {
-	stored := pack(spec)
+// Offer puts a spec in force on all brokers, unless it is the one last offered, or
+// is a resource's and does not outrank the one in force.
+func (q *Queue) Offer(m Manifest) {
+	stored := pack(m.Spec)
+	stored.Origin = m.Origin
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if !bytes.Equal(stored.Manifest, q.loaded.Manifest) {
+	if !stored.Same(q.loaded.InForce) {
 		q.loaded, q.unsent = stored, true
-		select {
-		case q.offered <- struct{}{}:
-		default:
-		}
+		q.poke()
+	}
+}
+
+// poke makes the queue talk to the store now.
+func (q *Queue) poke() {
+	select {
+	case q.news <- struct{}{}:
+	default:
 	}
 }
 
@@ -124,7 +146,7 @@ func (q *Queue) run(ctx context.Context) {
 		}
 		select {
 		case <-ctx.Done():
-		case <-q.offered:
+		case <-q.news:
 		case <-time.After(pause):
 		}
 	}

@@ -115,7 +115,7 @@ func (s *scene) start(name, text string) *broker {
 	b.Queue = Start(Options{
 		Name: "q", Broker: name, Store: linkedStore{store, b.link}, Cluster: s.cluster, MaxStreamAge: time.Hour,
 		Logger: slog.New(slog.NewTextHandler(s.t.Output(), nil)).With("broker", name),
-	}, s.spec(text))
+	}, Manifest{Spec: s.spec(text)})
 	s.t.Cleanup(b.stop)
 	b.runsBy(text)
 	return b

@@ -1,15 +1,16 @@
 package serving
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"reflect"
 
 	"github.com/reconq/reconq/broker/internal/feed"
 	"github.com/reconq/reconq/broker/internal/manifest"
 	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/rule"
+	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
 // agree reports to the store, and settles which spec is in force. All brokers must
@@ -18,21 +19,28 @@ func (q *Queue) agree(ctx context.Context) error {
 	q.mu.Lock()
 	loaded, unsent := q.loaded, q.unsent
 	q.mu.Unlock()
-	if unsent {
+	if unsent && loaded.Origin.IsFile() || q.revision() == 0 {
 		if err := q.configure(ctx, loaded); err != nil {
 			return err
 		}
 		q.mu.Lock()
-		q.unsent = !bytes.Equal(q.loaded.Manifest, loaded.Manifest)
+		q.unsent = !q.loaded.Same(loaded.InForce)
 		q.mu.Unlock()
 	}
 
 	revision, err := q.Store.Report(ctx, q.Broker, q.Report())
-	if err != nil || revision == q.revision() {
+	if errors.Is(err, queue.ErrNoQueue) || err == nil && revision != q.revision() {
+		// Either another broker loaded a later spec, or the store lost this one.
+		err = q.configure(ctx, q.held)
+	}
+	if err != nil {
 		return err
 	}
-	// Either another broker loaded a later spec, or the store lost this one.
-	return q.configure(ctx, q.held)
+	if outranks, err := q.outranks(ctx, loaded.Origin); err != nil || !outranks {
+		return err
+	}
+	loaded.Replaces = q.revision()
+	return q.configure(ctx, loaded)
 }
 
 // configure offers a spec, and adopts the one that wins.
@@ -42,8 +50,8 @@ func (q *Queue) configure(ctx context.Context, offer queue.Spec) error {
 		if err != nil {
 			return err
 		}
-		spec, unreadable := unpack(q.Name, inForce.Manifest)
-		if unreadable != nil || bytes.Equal(inForce.Manifest, offer.Manifest) && (offer.Revision == 0 || offer.Revision == inForce.Revision) {
+		spec, unreadable := manifest.ParseSpec(q.Name, inForce.Manifest)
+		if unreadable != nil || inForce.Same(offer.InForce) && (offer.Revision == 0 || offer.Revision == inForce.Revision) {
 			q.held = offer
 			if unreadable == nil {
 				q.held.Revision = inForce.Revision
@@ -52,7 +60,7 @@ func (q *Queue) configure(ctx context.Context, offer queue.Spec) error {
 			return nil
 		}
 		// Offer the winner too, so that it is the one to be restored after data loss.
-		q.log.Info("adopting a spec that another broker loaded later")
+		q.log.Info("adopting the spec that is in force in the store")
 		offer = pack(spec)
 		offer.InForce = inForce
 	}
@@ -70,7 +78,7 @@ func (q *Queue) adopt(inForce queue.InForce, spec manifest.Spec, unreadable erro
 		}
 		f = feed.Start(feed.Options{
 			Spec: spec, Revision: inForce.Revision, Unreadable: unreadable,
-			Store: q.Store, Cluster: q.cluster, OnStatus: q.Dispatcher.SetStatus, Logger: q.log,
+			Store: q.Store, Cluster: q.cluster, OnStatus: q.setStatus, Logger: q.log, Telemetry: q.telemetry,
 		})
 	}
 	q.unreadable = unreadable != nil
@@ -78,6 +86,13 @@ func (q *Queue) adopt(inForce queue.InForce, spec manifest.Spec, unreadable erro
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.inForce, q.spec, q.feed = inForce, spec, f
+	q.poke()
+}
+
+// setStatus tells the queue's workers of its state, and the other brokers too.
+func (q *Queue) setStatus(status *pb.QueueStatus) {
+	q.Dispatcher.SetStatus(status)
+	q.poke()
 }
 
 // pack returns a spec as a store keeps it, without a revision.
@@ -87,20 +102,4 @@ func pack(spec manifest.Spec) queue.Spec {
 		panic(err) // A spec is plain data.
 	}
 	return queue.Spec{InForce: queue.InForce{Manifest: data}, Rules: rule.Digest(spec), Policy: spec.Policy(), ResyncPeriod: spec.Resync()}
-}
-
-// unpack reads a stored spec. One with a field that a later release added is
-// refused, since to map by part of it could lose events.
-func unpack(name string, data []byte) (manifest.Spec, error) {
-	var m manifest.ReconcileQueue
-	m.APIVersion, m.Kind, m.Name = manifest.APIVersion, manifest.Kind, name
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&m.Spec); err != nil {
-		return manifest.Spec{}, err
-	}
-	if err := manifest.Validate(&m); err != nil {
-		return manifest.Spec{}, err
-	}
-	return m.Spec, nil
 }

@@ -26,11 +26,11 @@ func TestTheSpecLoadedLastWins(t *testing.T) {
 	a.runsBy(second)
 
 	// To read an unchanged file again is not to load a spec.
-	a.Offer(s.spec(first))
+	a.Offer(Manifest{Spec: s.spec(first)})
 	a.agrees()
 	s.stored(second)
 
-	a.Offer(s.spec(third))
+	a.Offer(Manifest{Spec: s.spec(third)})
 	b.runsBy(third)
 	s.stored(third)
 }

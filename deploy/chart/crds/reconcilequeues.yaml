@@ -11,8 +11,6 @@ spec:
     kind: ReconcileQueue
     listKind: ReconcileQueueList
     plural: reconcilequeues
-    shortNames:
-    - rq
     singular: reconcilequeue
   scope: Cluster
   versions:

@@ -31,11 +31,11 @@ func (o *options) checkCommand() *cobra.Command {
 func (o *options) rbacCommand() *cobra.Command {
 	var config broker.RBACConfig
 	cmd := &cobra.Command{
-		Use:   "rbac --config FILE|DIR",
+		Use:   "rbac [--config FILE|DIR] [--cluster-queues]",
 		Short: "Print the least RBAC that the manifests need",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			config.Manifests = o.config
+			config.Manifests, config.ClusterQueues = o.config, o.clusterQueues
 			if o.kubeconfig != "" {
 				if config.Cluster, err = o.cluster(); err != nil {
 					return err

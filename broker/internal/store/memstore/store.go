@@ -4,7 +4,6 @@
 package memstore
 
 import (
-	"bytes"
 	"context"
 	"maps"
 	"slices"
@@ -123,7 +122,8 @@ func (h *handle) install(spec queue.Spec) *state {
 	}
 	q.now = queue.TimeOf(h.store.clock())
 	q.served = q.now
-	if spec.Revision == 0 && (!existed || !bytes.Equal(spec.Manifest, q.spec.Manifest)) {
+	mayReplace := spec.Origin.IsFile() || spec.Replaces == q.spec.Revision
+	if spec.Revision == 0 && (!existed || mayReplace && !spec.Same(q.spec.InForce)) {
 		spec.Revision = max(int64(q.now), q.spec.Revision+1)
 	}
 	if spec.Revision <= q.spec.Revision {

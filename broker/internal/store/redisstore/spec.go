@@ -14,10 +14,13 @@ func (q *handle) Configure(ctx context.Context, spec queue.Spec) (queue.InForce,
 	if err != nil {
 		return queue.InForce{}, err
 	}
-	if spec.Revision == 0 {
+	if spec.Revision == 0 && spec.Same(inForce) {
 		spec.Revision = inForce.Revision
 	}
-	q.spec.Store(&spec)
+	// A spec that has never been in force is not one to put back.
+	if spec.Revision != 0 {
+		q.spec.Store(&spec)
+	}
 	q.store.hints.Send(q.name)
 	return inForce, nil
 }
@@ -26,6 +29,9 @@ func (q *handle) configure(ctx context.Context, spec queue.Spec) (queue.InForce,
 	var w writer
 	w.number(spec.Revision)
 	w.text(string(spec.Manifest))
+	w.text(spec.Origin.UID)
+	w.number(spec.Origin.Generation)
+	w.number(spec.Replaces)
 	w.text(spec.Rules)
 	fields := policyFields(&spec)
 	w.count(len(fields))
@@ -66,7 +72,7 @@ func policyFields(spec *queue.Spec) map[string]int64 {
 }
 
 func (r *reader) inForce() queue.InForce {
-	return queue.InForce{Revision: r.number(), Manifest: []byte(r.text())}
+	return queue.InForce{Revision: r.number(), Manifest: []byte(r.text()), Origin: queue.Origin{UID: r.text(), Generation: r.number()}}
 }
 
 func (q *handle) Spec(ctx context.Context) (queue.InForce, error) {

@@ -11,7 +11,8 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-// policy puts a new spec in force: the last one, with the given fields changed.
+// policy offers a new spec: the last one, with the given fields changed. With a uid
+// it is that of a resource.
 func (r *runner) policy() (phrase, error) {
 	spec := r.spec
 	p := &spec.Policy
@@ -27,7 +28,8 @@ func (r *runner) policy() (phrase, error) {
 	override(r, r.flag, map[string]*bool{"fair": &p.Fair})
 	override(r, r.text, map[string]*string{"rules": &spec.Rules})
 	manifest := cmp.Or(r.text("manifest"), fmt.Sprint("v", len(r.specs)+1))
-	spec.InForce = queue.InForce{Manifest: []byte(manifest)}
+	spec.InForce = queue.InForce{Manifest: []byte(manifest), Origin: queue.Origin{UID: r.text("uid"), Generation: int64(r.number("generation"))}}
+	spec.Replaces = r.specs[r.text("replaces")].Revision
 	inForce, err := r.offer(spec)
 	if inForce != manifest {
 		return say(inForce), err
@@ -76,7 +78,8 @@ func (r *runner) offer(spec queue.Spec) (inForce string, err error) {
 
 func (r *runner) inForce() (phrase, error) {
 	spec, err := r.q.Spec(r.t.Context())
-	return say(string(spec.Manifest)).with("revision", sinceEpoch(queue.Time(spec.Revision))), err
+	origin := fmt.Sprint(spec.Origin.UID, "/", spec.Origin.Generation)
+	return say(string(spec.Manifest)).with("revision", sinceEpoch(queue.Time(spec.Revision))).with("origin", origin), err
 }
 
 // handle goes on with a new handle, as a broker that just started would.

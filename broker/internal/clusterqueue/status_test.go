@@ -1,0 +1,54 @@
+package clusterqueue
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/serving"
+)
+
+var (
+	second  = queue.Origin{UID: "a", Generation: 2}
+	inForce = queue.InForce{Revision: 7, Origin: second}
+	active  = serving.State{Revision: 7}
+)
+
+func TestTheVerdictDoesNotDependOnTheOrderOfBrokers(t *testing.T) {
+	forbidden, unmet := serving.State{Revision: 7, Reason: "Forbidden", Message: "no"}, serving.State{Revision: 7, Reason: "RequirementUnmet"}
+	for want, states := range map[string][]serving.State{
+		"Active":       {active, {Revision: 7, Reason: "Starting"}, {Revision: 6, Reason: "Forbidden"}},
+		"PartlyActive": {active, unmet, forbidden},
+		"Forbidden":    {unmet, forbidden},
+		"Starting":     {{Revision: 6}, {Revision: 7, Reason: "Starting"}},
+		"Unreachable":  {{Revision: 7, Reason: "Unreachable", Message: "port 1"}, {Revision: 7, Reason: "Unreachable", Message: "port 2"}},
+	} {
+		got := judge(resource{origin: second}, inForce, states)
+		slices.Reverse(states)
+		if reversed := judge(resource{origin: second}, inForce, states); got != reversed || got.ready.reason != want {
+			t.Errorf("got %+v and %+v, want %s", got, reversed, want)
+		}
+	}
+}
+
+func TestASpecThatALaterReleaseAcceptedIsNotCalledInvalid(t *testing.T) {
+	if got := judge(resource{origin: second, invalid: errors.New("unknown field")}, inForce, []serving.State{active}); got.accepted != valid {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestStartingIsWrittenLateAndOnlyForANewGeneration(t *testing.T) {
+	r, rec, now := resource{origin: second, version: "1"}, &record{}, time.Now()
+	if _, due := rec.due(r, starting, now); due {
+		t.Error("it is written at once")
+	}
+	if status, due := rec.due(r, starting, now.Add(patience)); !due || status.ObservedGeneration != 2 {
+		t.Errorf("got %+v, %v; want a write for generation 2", status, due)
+	}
+	r.status, _ = judge(r, inForce, []serving.State{active}).statusOf(r)
+	if _, due := rec.due(r, starting, now.Add(time.Hour)); due {
+		t.Error("it replaces an answer")
+	}
+}

@@ -1,0 +1,103 @@
+package clusterqueue
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reconq/reconq/broker/internal/feed"
+	"github.com/reconq/reconq/broker/internal/manifest"
+	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/serving"
+	"github.com/reconq/reconq/broker/internal/source"
+)
+
+// verdict is a status without its times.
+type verdict struct {
+	accepted, ready finding
+	// provisional says that the brokers have yet to answer.
+	provisional bool
+}
+
+type finding struct {
+	holds           bool
+	reason, message string
+}
+
+var (
+	valid      = finding{true, "Valid", "the spec has no mistakes"}
+	overridden = finding{false, "OverriddenByFile", "a broker has a file for a queue of this name, which wins"}
+	starting   = verdict{valid, finding{false, feed.Starting.GetReason(), feed.Starting.GetMessage()}, true}
+)
+
+// outages are the reasons whose messages differ from one try to the next.
+var outages = []string{source.ReasonUnreachable, source.ReasonSilent, source.ReasonUnauthorized, source.ReasonThrottled, source.ReasonServerError}
+
+// judge reads only the resource and what the store holds, and names no broker. So all
+// brokers reach the same verdict, and it outlasts their restarts.
+func judge(r resource, inForce queue.InForce, states []serving.State) verdict {
+	switch {
+	case inForce.Origin == r.origin:
+		// Even if this broker finds mistakes: one of a later release has found none.
+		return judgeInForce(inForce.Revision, states)
+	case r.invalid != nil:
+		message := queue.CleanError(r.invalid.Error())
+		v := verdict{accepted: finding{false, "Invalid", message}, ready: finding{false, "Invalid", message}}
+		if inForce.Origin.UID == r.origin.UID {
+			v.ready.message = fmt.Sprintf("generation %d stays in force: %s", inForce.Origin.Generation, message)
+		}
+		return v
+	case serving.AnyFile(states):
+		return verdict{accepted: overridden, ready: overridden}
+	}
+	return starting
+}
+
+func judgeInForce(revision int64, states []serving.State) verdict {
+	active := false
+	var pending []finding
+	for _, s := range states {
+		switch {
+		case s.Revision != revision || s.Reason == starting.ready.reason:
+		case s.Reason == "":
+			active = true
+		case slices.Contains(outages, s.Reason):
+			pending = append(pending, finding{false, s.Reason, "a kind cannot be listed; `reconq describe` has the last error"})
+		default:
+			pending = append(pending, finding{false, s.Reason, s.Message})
+		}
+	}
+	if len(pending) == 0 {
+		if active {
+			return verdict{accepted: valid, ready: finding{true, "Active", "the queue is active"}}
+		}
+		return starting
+	}
+	first := slices.MinFunc(pending, func(a, b finding) int {
+		return cmp.Or(cmp.Compare(a.reason, b.reason), cmp.Compare(a.message, b.message))
+	})
+	if active {
+		first = finding{true, "PartlyActive", "the queue is pending on some brokers: " + first.message}
+	}
+	return verdict{accepted: valid, ready: first}
+}
+
+// statusOf returns the status that a resource should have, and whether that is a change.
+func (v verdict) statusOf(r resource) (manifest.Status, bool) {
+	generation := r.origin.Generation
+	status := manifest.Status{ObservedGeneration: generation, Conditions: slices.Clone(r.status.Conditions)}
+	accepted := meta.SetStatusCondition(&status.Conditions, v.accepted.condition("Accepted", generation))
+	ready := meta.SetStatusCondition(&status.Conditions, v.ready.condition("Ready", generation))
+	return status, accepted || ready || r.status.ObservedGeneration != generation
+}
+
+func (f finding) condition(name string, generation int64) metav1.Condition {
+	c := metav1.Condition{Type: name, Status: metav1.ConditionFalse, Reason: f.reason, Message: f.message, ObservedGeneration: generation}
+	if f.holds {
+		c.Status = metav1.ConditionTrue
+	}
+	return c
+}

@@ -1,0 +1,76 @@
+package serving
+
+import (
+	"context"
+	"time"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+const (
+	// fileGrace is how long a file's spec stays in force while no broker reports
+	// that file. It spans the first report, and the one after a loss of data.
+	fileGrace = 3 * reportInterval
+	// askTimeout keeps an API server that is away from delaying the next report much.
+	askTimeout = 2 * time.Second
+)
+
+// contest is what a queue knows of how its own spec stands to the one in force.
+type contest struct {
+	current func(ctx context.Context, name string) (queue.Origin, error)
+
+	// own and revision name the two specs. The rest holds only for them.
+	own      queue.Origin
+	revision int64
+	// outdated says that the resource has moved on from own.
+	outdated bool
+	// fileless is since when no broker has reported a file.
+	fileless time.Time
+}
+
+// outranks reports whether this broker's spec should replace the one in force.
+func (q *Queue) outranks(ctx context.Context, own queue.Origin) (bool, error) {
+	q.mu.Lock()
+	other, revision := q.inForce.Origin, q.inForce.Revision
+	q.mu.Unlock()
+	c := &q.contest
+	if c.own != own || c.revision != revision {
+		*c = contest{current: c.current, own: own, revision: revision}
+	}
+	switch {
+	case own == other:
+		return false, nil
+	case own.IsFile():
+		return true, nil
+	case other.IsFile():
+		return q.fileIsGone(ctx)
+	case c.outdated:
+		return false, nil
+	}
+	// Generations alone do not tell which broker lags: they go back when the resource is made
+	// anew or restored from a backup. A read that begins after the other spec was seen does.
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	current, err := c.current(ctx, q.Name)
+	if err != nil {
+		// The watch reports the outage, which is no trouble of the store's.
+		return false, nil //nolint:nilerr // The next round asks again.
+	}
+	// The current generation may have mistakes, so an earlier one can still be the best.
+	between := own.UID == current.UID && own.Generation < current.Generation && (own.UID != other.UID || own.Generation > other.Generation)
+	c.outdated = own != current && !between
+	return !c.outdated, nil
+}
+
+func (q *Queue) fileIsGone(ctx context.Context) (bool, error) {
+	c := &q.contest
+	reports, err := q.Store.Reports(ctx)
+	if err != nil || AnyFile(ReadStates(reports)) {
+		c.fileless = time.Time{}
+		return false, err
+	}
+	if c.fileless.IsZero() {
+		c.fileless = time.Now()
+	}
+	return time.Since(c.fileless) >= fileGrace, nil
+}
