@@ -2,6 +2,7 @@ BUF_VERSION                := v1.66.0
 PROTOC_GEN_GO_VERSION      := v1.36.12
 PROTOC_GEN_GO_GRPC_VERSION := v1.6.2
 GOLANGCI_LINT_VERSION      := v2.12.2
+HELM_VERSION               := v4.2.0
 
 TOOLS := .tools/bin
 
@@ -10,6 +11,7 @@ BUF           := .tools/stamps/buf@$(BUF_VERSION)
 GEN_GO        := .tools/stamps/protoc-gen-go@$(PROTOC_GEN_GO_VERSION)
 GEN_GO_GRPC   := .tools/stamps/protoc-gen-go-grpc@$(PROTOC_GEN_GO_GRPC_VERSION)
 GOLANGCI_LINT := .tools/stamps/golangci-lint@$(GOLANGCI_LINT_VERSION)
+HELM          := .tools/stamps/helm@$(HELM_VERSION)
 
 # Tests, their helper programs and the linters all build with -race, so that the
 # Kubernetes and etcd libraries are compiled once. RACE= works without a C compiler.
@@ -18,7 +20,7 @@ RACE      ?= -race
 TESTFLAGS ?= -count=1 -timeout=10m -vet=off
 
 .DEFAULT_GOAL := help
-.PHONY: help bench build demo servers test chaos generate lint lint-go lint-proto lint-mod clean
+.PHONY: help bench build image demo servers test chaos generate lint lint-chart lint-go lint-proto lint-mod clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-11s %s\n", $$1, $$2 }' Makefile
@@ -26,16 +28,24 @@ help: ## List the targets
 build: ## Build bin/reconqd and bin/reconq
 	go build -o bin/ ./server/cmd/reconqd ./client/cmd/reconq
 
+IMAGE ?= reconq:dev
+ARCH  ?= $(shell go env GOARCH)
+
+image: ## Build the container image as dist/reconq.tar: IMAGE=reconq:dev, ARCH=amd64
+	@mkdir -p dist
+	cd integration && go run ./image --tag '$(IMAGE)' --arch '$(ARCH)' --out ../dist/reconq.tar
+
 demo: build ## Run a broker and workers against a throwaway cluster
 	@bash integration/scripts/servers.sh --redis-optional
 	cd integration && go run ./demo
 
-servers: ## Put the servers that tests need into .tools/bin
+servers: $(HELM) ## Put the servers and tools that tests need into .tools/bin
 	@bash integration/scripts/servers.sh
 	cd integration && go build $(RACE) -o ../$(TOOLS)/ ./cmd/testcluster
 
 test: servers ## Run every test, against real servers
 	@bash integration/scripts/node.sh
+	@bash integration/scripts/promtool.sh
 	go test $(RACE) $(TESTFLAGS) ./...
 	cd integration && go test $(RACE) $(TESTFLAGS) ./...
 
@@ -51,10 +61,15 @@ chaos: ## Check real processes under faults: SEED=7 or SEEDS=1-20, DURATION=2m, 
 	@bash integration/scripts/servers.sh
 	cd integration && go run ./chaos --seeds '$(or $(SEED),$(SEEDS))' --duration '$(DURATION)' --parallel '$(PARALLEL)'
 
-generate: $(BUF) $(GEN_GO) $(GEN_GO_GRPC) ## Generate Go from the proto files
+generate: $(BUF) $(GEN_GO) $(GEN_GO_GRPC) ## Generate Go from the proto files, and the CRD from Go
 	$(TOOLS)/buf generate
+	@bash integration/scripts/crd.sh
 
-lint: lint-proto lint-mod lint-go ## Run the three checks below
+lint: lint-proto lint-chart lint-mod lint-go ## Run the four checks below
+
+lint-chart: $(HELM) ## Check the Helm chart, and that its CRD is current
+	$(TOOLS)/helm lint --strict deploy/chart
+	@bash integration/scripts/crd.sh --check
 
 lint-go: $(GOLANGCI_LINT) ## Check Go code: gofmt, go vet, golangci-lint
 	@files=$$(gofmt -l */) || exit; [ -z "$$files" ] || { printf 'Run gofmt -w on:\n%s\n' "$$files" >&2; exit 1; }
@@ -79,7 +94,8 @@ $(BUF):           FROM := github.com/bufbuild/buf/cmd/buf $(BUF_VERSION) buf
 $(GEN_GO):        FROM := google.golang.org/protobuf/cmd/protoc-gen-go $(PROTOC_GEN_GO_VERSION)
 $(GEN_GO_GRPC):   FROM := google.golang.org/grpc/cmd/protoc-gen-go-grpc $(PROTOC_GEN_GO_GRPC_VERSION)
 $(GOLANGCI_LINT): FROM := github.com/golangci/golangci-lint/v2/cmd/golangci-lint $(GOLANGCI_LINT_VERSION) golangci-lint
+$(HELM):          FROM := helm.sh/helm/v4/cmd/helm $(HELM_VERSION) kubernetes-helm
 
-$(BUF) $(GEN_GO) $(GEN_GO_GRPC) $(GOLANGCI_LINT):
+$(BUF) $(GEN_GO) $(GEN_GO_GRPC) $(GOLANGCI_LINT) $(HELM):
 	bash integration/scripts/tool.sh $(FROM)
 	@mkdir -p $(@D) && rm -f $(firstword $(subst @, ,$@))@* && touch $@

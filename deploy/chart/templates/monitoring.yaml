@@ -1,0 +1,51 @@
+{{- $name := include "reconq.name" . }}
+{{- $labels := merge (dict) .Values.monitoring.labels (include "reconq.labels" . | fromYaml) }}
+
+{{- if .Values.monitoring.podMonitor }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- toYaml $labels | nindent 4 }}
+spec:
+  jobLabel: app.kubernetes.io/name
+  selector:
+    matchLabels:
+      {{- include "reconq.brokerLabels" . | nindent 6 }}
+  podMetricsEndpoints:
+    - port: http
+      scheme: https
+      tlsConfig:
+        serverName: {{ include "reconq.host" . }}
+        ca:
+          configMap: {name: {{ $name }}-ca, key: ca.crt}
+{{- end }}
+
+{{- if .Values.monitoring.prometheusRule }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- toYaml $labels | nindent 4 }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}
+
+{{- if .Values.monitoring.grafanaDashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}-dashboard
+  namespace: {{ quote .Release.Namespace }}
+  labels:
+    {{- merge (dict) $labels (dict "grafana_dashboard" "1") | toYaml | nindent 4 }}
+data:
+  reconq.json: {{ .Files.Get "files/dashboard.json" | quote }}
+{{- end }}

@@ -1,0 +1,84 @@
+# No image is published: `make image` builds this one.
+image: reconq:dev
+# As in a Pod. These three apply to the bundled Valkey too.
+imagePullSecrets: []
+nodeSelector: {}
+tolerations: []
+
+# The number of brokers, and the resources of each.
+replicas: 2
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+# More flags for reconqd, such as --log-format=json. They win over the chart's.
+extraArgs: []
+
+# Serve the cluster's ReconcileQueue resources. Only one release in a cluster should.
+clusterQueues: true
+# Queues to keep in a ConfigMap: the spec of each, by its name.
+queues: {}
+#  jobs: {maxInFlight: 10}
+
+# What the brokers may list and watch: everywhere, or only in `namespaces`.
+watchRules: []
+#  - {apiGroups: [example.com], resources: [websites]}
+#  - {apiGroups: [""], resources: [configmaps], namespaces: [sites], resourceNames: [settings]}
+
+# Who may use which queues. The role is worker, enqueuer, viewer or admin.
+access: {}
+#  website-workers:
+#    role: worker
+#    queues: [websites]
+#    subjects:
+#      - {kind: ServiceAccount, namespace: sites, name: website-worker}
+
+tls:
+  # A Secret with tls.crt and tls.key, in place of the generated certificate.
+  existingSecret: ""
+  # With existingSecret: the PEM of the CAs that callers should trust.
+  ca: ""
+  # The namespaces, beside the release's, that get the CA in a ConfigMap.
+  caNamespaces: []
+
+redis:
+  # An outside Redis, in place of the bundled Valkey. It must hold no password.
+  url: ""
+  # A Secret with the credentials. Without it, the bundled Valkey gets a generated password.
+  existingSecret: ""
+  # The keys of that Secret. An empty one is not used.
+  secretKeys:
+    password: password
+    sentinelPassword: ""
+    ca: ""
+    cert: ""
+    key: ""
+
+valkey:
+  image: valkey/valkey:9.1.0
+  # Keep it to half of the memory limit: rewriting the log on disk can take as much again.
+  maxmemory: 512mb
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  # The volume. Neither value can change after the install.
+  storage: 4Gi
+  storageClassName: ""
+
+# Who can reach the brokers' ports, as NetworkPolicy peers. An empty list is nobody.
+networkPolicy:
+  grpcFrom:
+    - namespaceSelector: {}
+  httpFrom:
+    - namespaceSelector: {}
+
+keda:
+  # The namespaces that get a Secret with a client certificate that may view every queue.
+  namespaces: []
+
+monitoring:
+  # These two need the Prometheus Operator's kinds.
+  podMonitor: false
+  prometheusRule: false
+  # A ConfigMap for Grafana's sidecar.
+  grafanaDashboard: false
+  # Labels for all three, by which Prometheus or Grafana selects them.
+  labels: {}
