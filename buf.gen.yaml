@@ -2,8 +2,8 @@
 version: v2
 plugins:
   - local: .tools/bin/protoc-gen-go
-    out: proto
-    opt: paths=source_relative
+    out: .
+    opt: module=github.com/reconq/reconq
   - local: .tools/bin/protoc-gen-go-grpc
-    out: proto
-    opt: paths=source_relative
+    out: .
+    opt: module=github.com/reconq/reconq

@@ -28,7 +28,7 @@ type Client struct {
 	workers sync.WaitGroup
 }
 
-// New returns a client of the brokers at target. It does no I/O.
+// New returns a client of the brokers at target. It connects on first use.
 //
 // The target is one address, or several separated by commas. An address is
 // "host:port", where the port defaults to 7420 and a DNS name may stand for many
@@ -39,7 +39,11 @@ func New(target string, opts ...Option) (*Client, error) {
 	for _, opt := range opts {
 		opt(&o)
 	}
-	brokers, err := route.Parse(target, net.DefaultResolver.LookupHost, o.dial)
+	dial, err := o.dialOptions()
+	if err != nil {
+		return nil, invalid(err)
+	}
+	brokers, err := route.Parse(target, net.DefaultResolver.LookupHost, dial)
 	if err != nil {
 		return nil, invalid(err)
 	}

@@ -13,8 +13,10 @@ import (
 type Option func(*clientOptions)
 
 type clientOptions struct {
-	log  *slog.Logger
-	dial []grpc.DialOption
+	log       *slog.Logger
+	dial      []grpc.DialOption
+	tls       *TLSConfig
+	tokenFile tokenFile
 }
 
 // WithLogger sets where workers log. The default, also for nil, is [slog.Default].
@@ -22,8 +24,8 @@ func WithLogger(log *slog.Logger) Option {
 	return func(o *clientOptions) { o.log = log }
 }
 
-// WithDialOptions adds gRPC options, such as credentials, to every connection.
-// By default connections are plaintext.
+// WithDialOptions adds gRPC options to every connection, after all others. Without
+// [WithTLS] or such an option, connections are plaintext.
 func WithDialOptions(opts ...grpc.DialOption) Option {
 	return func(o *clientOptions) { o.dial = append(o.dial, opts...) }
 }

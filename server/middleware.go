@@ -19,12 +19,13 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/reconq/reconq/broker"
+	"github.com/reconq/reconq/server/internal/access"
 )
 
-// middleware returns the interceptors, outermost first: metrics, logging, recovery,
-// and the translation of the broker's errors. So each of the first two sees the code
-// that the caller gets, also after a panic.
-func middleware(log *slog.Logger, registry prometheus.Registerer) []grpc.ServerOption {
+// middleware returns the interceptors, outermost first: metrics, logging, recovery, the
+// guard, and the translation of the broker's errors. So each of the first two sees the
+// code that the caller gets, also after a refusal or a panic.
+func middleware(log *slog.Logger, registry prometheus.Registerer, guard *access.Guard) []grpc.ServerOption {
 	metrics := grpcprom.NewServerMetrics(grpcprom.WithServerHandlingTimeHistogram())
 	registry.MustRegister(metrics)
 
@@ -45,6 +46,7 @@ func middleware(log *slog.Logger, registry prometheus.Registerer) []grpc.ServerO
 			metrics.UnaryServerInterceptor(),
 			selector.UnaryServerInterceptor(logging.UnaryServerInterceptor(logger, logOptions...), notProbes),
 			recovery.UnaryServerInterceptor(onPanic),
+			guard.Unary,
 			func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
 				resp, err := next(ctx, req)
 				return resp, toStatus(err)
@@ -54,6 +56,7 @@ func middleware(log *slog.Logger, registry prometheus.Registerer) []grpc.ServerO
 			metrics.StreamServerInterceptor(),
 			selector.StreamServerInterceptor(logging.StreamServerInterceptor(logger, logOptions...), notProbes),
 			recovery.StreamServerInterceptor(onPanic),
+			guard.Stream,
 			func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
 				return toStatus(next(srv, stream))
 			},

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/reconq/reconq/proto/reconq/v1"
+	"github.com/reconq/reconq/server/internal/access"
 )
 
 type panicking struct{ pb.UnsafeWorkerServiceServer }
@@ -28,7 +29,8 @@ func (panicking) Enqueue(context.Context, *pb.EnqueueRequest) (*pb.EnqueueRespon
 func TestAPanicIsCountedAndLoggedAsInternal(t *testing.T) {
 	var log bytes.Buffer
 	registry := prometheus.NewRegistry()
-	rpc := grpc.NewServer(middleware(slog.New(slog.NewTextHandler(&log, nil)), registry)...)
+	logger := slog.New(slog.NewTextHandler(&log, nil))
+	rpc := grpc.NewServer(middleware(logger, registry, access.NewGuard(access.Open{}, access.Limits{Streams: 1, Requests: 10}, logger))...)
 	pb.RegisterWorkerServiceServer(rpc, panicking{})
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {

@@ -1,11 +1,13 @@
-// Package server puts a broker on the network: the reconq.v1 services, gRPC health
-// and reflection on one listener, and probes and metrics on another.
+// Package server puts a broker on the network: the reconq.v1 services, KEDA's scaler,
+// gRPC health and reflection on one listener, and probes and metrics on another.
 package server
 
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -16,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
@@ -23,12 +26,15 @@ import (
 
 	"github.com/reconq/reconq/broker"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
+	"github.com/reconq/reconq/server/internal/keda"
+	"github.com/reconq/reconq/server/internal/keda/externalscaler"
 )
 
 const (
 	// maxRequestBytes fits 10,000 keys of the greatest length.
-	maxRequestBytes = 16 << 20
-	flowWindow      = 1 << 20
+	maxRequestBytes       = 16 << 20
+	flowWindow            = 1 << 20
+	maxCallsPerConnection = 4096
 	// drainTimeout is how long workers have to leave. They need a round trip, and
 	// lose nothing if they take longer.
 	drainTimeout = 5 * time.Second
@@ -43,6 +49,8 @@ type Config struct {
 	GRPC net.Listener
 	// HTTP, if set, serves /healthz, /readyz and /metrics.
 	HTTP net.Listener
+	// Security, by default, allows everything to anybody, and only on loopback.
+	Security Security
 	// Logger defaults to slog.Default.
 	Logger *slog.Logger
 }
@@ -52,30 +60,32 @@ type Config struct {
 // them to leave, and closes the listeners.
 func Run(ctx context.Context, b *broker.Broker, c Config) error {
 	log := cmp.Or(c.Logger, slog.Default())
+	p, err := c.Security.start(log)
+	if err == nil && !p.mayServe(c.GRPC) {
+		err = fmt.Errorf("%s is beyond loopback, so it needs both TLS and --auth; or give --insecure", c.GRPC.Addr())
+	}
+	if err != nil {
+		return errors.Join(err, abandon(ctx, b, c))
+	}
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(b.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	group, ctx := errgroup.WithContext(ctx)
 
-	rpc := grpc.NewServer(append(middleware(log, registry),
-		grpc.MaxRecvMsgSize(maxRequestBytes),
-		// A window that adapts costs a ping and its answer for each message of an idle stream.
-		grpc.StaticStreamWindowSize(flowWindow), grpc.StaticConnWindowSize(flowWindow),
-		// Goroutines that are kept need not grow their stacks again for each call.
-		grpc.NumStreamWorkers(uint32(4*runtime.GOMAXPROCS(0))),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: keepaliveInterval, Timeout: keepaliveInterval}),
-		// Clients can ping every 10s at most, and the default would punish them for it.
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-	)...)
+	rpc := grpc.NewServer(append(middleware(log, registry, p.guard), transport(p)...)...)
 	healthServer := health.NewServer()
 	pb.RegisterWorkerServiceServer(rpc, workerService{broker: b})
 	pb.RegisterOperatorServiceServer(rpc, operatorService{Broker: b})
+	externalscaler.RegisterExternalScalerServer(rpc, keda.Scaler{Broker: b, Stopping: ctx.Done()})
 	grpc_health_v1.RegisterHealthServer(rpc, healthServer)
 	reflection.Register(rpc)
-	web := &http.Server{Handler: routes(b, registry), ReadHeaderTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn)}
+	web := &http.Server{
+		Handler: routes(b, registry), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
 
 	// The broker outlives the streams, so that their last outcomes reach the store.
 	brokerCtx, stopBroker := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopBroker()
-	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return b.Run(brokerCtx) })
 	group.Go(func() error {
 		followReadiness(ctx, b, healthServer)
@@ -86,10 +96,43 @@ func Run(ctx context.Context, b *broker.Broker, c Config) error {
 		return web.Close()
 	})
 	group.Go(func() error { return ignore(rpc.Serve(c.GRPC), grpc.ErrServerStopped) })
-	if c.HTTP != nil {
-		group.Go(func() error { return ignore(web.Serve(c.HTTP), http.ErrServerClosed) })
+	fields := []any{"grpc", c.GRPC.Addr().String()}
+	if listener := c.HTTP; listener != nil {
+		if fields = append(fields, "http", listener.Addr().String()); p.tls != nil {
+			listener = tls.NewListener(listener, p.tls)
+		}
+		group.Go(func() error { return ignore(web.Serve(listener), http.ErrServerClosed) })
 	}
+	log.Info("serving", append(fields, "tls", p.tls != nil, "auth", cmp.Or(c.Security.Auth, AuthNone))...)
 	return group.Wait()
+}
+
+func transport(p protection) []grpc.ServerOption {
+	options := []grpc.ServerOption{
+		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxConcurrentStreams(maxCallsPerConnection),
+		// A window that adapts costs a ping and its answer for each message of an idle stream.
+		grpc.StaticStreamWindowSize(flowWindow), grpc.StaticConnWindowSize(flowWindow),
+		// Goroutines that are kept need not grow their stacks again for each call.
+		grpc.NumStreamWorkers(uint32(4 * runtime.GOMAXPROCS(0))),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: keepaliveInterval, Timeout: keepaliveInterval}),
+		// Clients can ping every 10s at most, and the default would punish them for it.
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+	}
+	if p.tls != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(p.tls)))
+	}
+	return options
+}
+
+// abandon frees a broker and listeners that will not be served.
+func abandon(ctx context.Context, b *broker.Broker, c Config) error {
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	err := errors.Join(b.Run(ended), c.GRPC.Close())
+	if c.HTTP != nil {
+		err = errors.Join(err, c.HTTP.Close())
+	}
+	return err
 }
 
 // stopGracefully waits for the calls in flight, but not for ever as GracefulStop

@@ -20,6 +20,10 @@ import (
 
 // lab owns the servers and processes of a measure.
 type lab struct {
+	// brokerFlags go to each broker, and credentials to each client.
+	brokerFlags []string
+	credentials []client.Option
+
 	scale    float64
 	dir      string
 	cleanups []func()
@@ -109,7 +113,7 @@ func (l *lab) startBroker(ctx context.Context, s *store, spec string, flags ...s
 	if _, err := fmt.Fprintf(file, "apiVersion: reconq.dev/v1\nkind: ReconcileQueue\nmetadata: {name: %s}\nspec:\n  %s\n", queueName, spec); err != nil {
 		return nil, err
 	}
-	b := &broker{}
+	b, flags := &broker{}, append(flags, l.brokerFlags...)
 	if b.process, err = l.start(reconqd, append(flags, "--config", file.Name(), "--redis", s.server.URL, "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")...); err != nil {
 		return nil, err
 	}
@@ -135,7 +139,7 @@ func (l *lab) startQueue(ctx context.Context, spec string, flags ...string) (*st
 }
 
 func (l *lab) connect(addrs ...string) (*client.Client, error) {
-	c, err := client.New(strings.Join(addrs, ","), client.WithLogger(slog.New(slog.DiscardHandler)))
+	c, err := client.New(strings.Join(addrs, ","), append(l.credentials, client.WithLogger(slog.New(slog.DiscardHandler)))...)
 	if err == nil {
 		l.onClose(func() { _ = c.Close() })
 	}

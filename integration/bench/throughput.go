@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/reconq/reconq/client"
+	"github.com/reconq/reconq/integration/internal/testenv"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
@@ -41,6 +43,7 @@ var throughput = measure{
 				{"reconq", startReconq("{}"), 64}, {"nats", startNATS, 64},
 				{"reconq", startReconq("{}"), 512}, {"nats", startNATS, 512}, {"streams", startStreams, 512},
 				{"fair", startReconq("fairness: Namespace"), 512}, {"aof", startReconq("{}", "appendonly", "yes"), 512},
+				{"mtls", withMutualTLS(startReconq("{}")), 512},
 				{"workqueue", startWorkqueue, 512},
 			} {
 				rate, err := pump(ctx, l.bench(), c.start, c.concurrency)
@@ -60,6 +63,7 @@ var throughput = measure{
 			compare(at512, m["reconq512"], "Redis Streams", m["streams512"], "keys/s", atLeast(0.6)),
 			compare(at512, m["reconq512"], "client-go workqueue", m["workqueue512"], "keys/s", nil),
 			compare("the same with namespace fairness", m["fair512"], "without", m["reconq512"], "keys/s", nil),
+			compare("the same with mutual TLS", m["mtls512"], "without", m["reconq512"], "keys/s", nil),
 			compare("the same with an append-only file", m["aof512"], "without", m["reconq512"], "keys/s", nil),
 		}
 	},
@@ -142,6 +146,23 @@ func startReconq(spec string, redisConfig ...any) startSystem {
 				return b.waitFor(ctx, func(q *pb.Queue) bool { return q.GetTotals().GetAcks() == uint64(keys) })
 			},
 		}, b.waitFor(ctx, func(q *pb.Queue) bool { return q.GetWorkers() == 1 })
+	}
+}
+
+// withMutualTLS has the broker serve TLS, and check each call's certificate and right.
+func withMutualTLS(start startSystem) startSystem {
+	return func(ctx context.Context, l *lab, concurrency int, handled func()) (system, error) {
+		ca, err := testenv.NewCA(l.dir)
+		if err != nil {
+			return system{}, err
+		}
+		cert, key := filepath.Join(l.dir, "tls.crt"), filepath.Join(l.dir, "tls.key")
+		l.brokerFlags = []string{"--tls-cert", cert, "--tls-key", key, "--client-ca", ca.File, "--auth", "mtls"}
+		l.credentials = []client.Option{client.WithTLS(client.TLSConfig{CAFile: ca.File, CertFile: cert, KeyFile: key})}
+		if err := ca.Issue(cert, key, time.Hour, "bench", "reconq:work:*", "reconq:enqueue:*", "reconq:view:*"); err != nil {
+			return system{}, err
+		}
+		return start(ctx, l, concurrency, handled)
 	}
 }
 

@@ -85,13 +85,19 @@ func (a *app) advise(err error) error {
 	case codes.DeadlineExceeded:
 		return fmt.Errorf("no answer from %s in %s; check --server, or raise --timeout", a.server, a.timeout)
 	case codes.Unavailable:
+		if _, cause, ok := strings.Cut(message, "authentication handshake failed: "); ok {
+			cause, _, _ = strings.Cut(cause, `"; `)
+			return fmt.Errorf("TLS with %s failed (%s); check --tls-ca and --tls-server-name", a.server, strings.TrimSuffix(cause, `"`))
+		}
 		if cause, ok := connectionFailure(message); ok {
 			return fmt.Errorf("cannot reach a broker at %s (%s); start reconqd, or set --server or RECONQ_SERVER", a.server, cause)
 		}
 		return fmt.Errorf("%s is unavailable: %s; try again, or see the broker's log", a.server, message)
 	case codes.Unimplemented:
 		return fmt.Errorf("%s does not know this call (%s); check that --server is the gRPC address of a current reconqd", a.server, message)
-	case codes.Unauthenticated, codes.PermissionDenied:
+	case codes.Unauthenticated:
+		return fmt.Errorf("%s does not know you: %s; see --token-file and --tls-client-cert", a.server, message)
+	case codes.PermissionDenied:
 		return fmt.Errorf("%s refused the call: %s; ask its operator for access", a.server, message)
 	case codes.Internal, codes.DataLoss:
 		return fmt.Errorf("%s failed: %s; see the broker's log", a.server, message)
@@ -105,7 +111,7 @@ func (a *app) advise(err error) error {
 func connectionFailure(message string) (cause string, ok bool) {
 	switch {
 	case strings.Contains(message, "server preface"):
-		return "it does not answer in gRPC", true
+		return "it does not answer in gRPC, or wants --tls", true
 	case strings.Contains(message, "produced zero addresses"):
 		return "no such host", true
 	case strings.Contains(message, "connection error"), strings.Contains(message, "resolver error"):

@@ -22,6 +22,7 @@ type app struct {
 	server  string
 	output  format
 	timeout time.Duration
+	credentials
 
 	stdin          io.Reader
 	stdout, stderr io.Writer
@@ -64,6 +65,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVar(&a.server, "server", "127.0.0.1:7420", "broker `addresses`, separated by commas")
 	flags.VarP(&a.output, "output", "o", "table, json or yaml")
 	flags.DurationVar(&a.timeout, "timeout", 10*time.Second, "how long to wait for each answer of the broker")
+	a.credentials.addFlags(flags)
 	documentVariables(flags)
 
 	for _, cmd := range []*cobra.Command{
@@ -90,9 +92,9 @@ func (a *app) connected(run runFunc) runFunc {
 		if a.timeout <= 0 {
 			return errors.New("--timeout must be above zero, such as 10s")
 		}
-		c, err := client.New(a.server, client.WithLogger(a.log))
+		c, err := client.New(a.server, append(a.credentials.options(), client.WithLogger(a.log))...)
 		if err != nil {
-			return fmt.Errorf("--server: %w", err)
+			return fmt.Errorf("cannot connect to --server: %w", err)
 		}
 		defer c.Close()
 		a.client, a.operator = c, c.Operator()

@@ -112,7 +112,8 @@ func (c *Channel) try(ctx context.Context, call func(*link) (repeatable bool, er
 		return err
 	}
 	if l != nil {
-		if done, err := final(l); done {
+		// A connection can outlive the certificate that it was made with.
+		if done, err := final(l); done && status.Code(err) != codes.Unauthenticated {
 			return err
 		}
 		failures = nil // its address is tried again, on a new connection
@@ -179,9 +180,9 @@ func (c *Channel) open(address Address, timeout time.Duration) (*link, error) {
 	return l, nil
 }
 
-// judge retires a link whose call found its broker gone or silent.
+// judge retires a link whose call found its broker gone or silent, or was not known there.
 func (c *Channel) judge(l *link, err error) {
-	if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded {
+	if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded && code != codes.Unauthenticated {
 		return
 	}
 	c.update(l, func() {

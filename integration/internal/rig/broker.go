@@ -12,8 +12,10 @@ import (
 	"testing"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/reconq/reconq/client"
 	"github.com/reconq/reconq/integration/internal/testenv"
 )
 
@@ -28,6 +30,10 @@ type Broker struct {
 	Addr, HTTPAddr string
 	// ConfigPath is the file that holds its manifests.
 	ConfigPath string
+	// CA must be set if it serves TLS.
+	CA *testenv.CA
+	// Credentials are what a [Queue] connects to it with.
+	Credentials []client.Option
 
 	t    testing.TB
 	name string
@@ -109,12 +115,16 @@ func (b *Broker) WaitStatus(path string, want int) (body string) {
 }
 
 func (b *Broker) get(ctx context.Context, path string) (int, string, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+b.HTTPAddr+path, nil)
+	scheme, transport := "http://", &http.Transport{}
+	if b.CA != nil {
+		scheme, transport.TLSClientConfig = "https://", b.CA.Trust()
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+b.HTTPAddr+path, nil)
 	if err != nil {
 		return 0, "", err
 	}
 	req.Close = true // The next process at this address cannot use the connection.
-	resp, err := http.DefaultClient.Do(req)
+	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		return 0, "", err
 	}
@@ -126,7 +136,11 @@ func (b *Broker) get(ctx context.Context, path string) (int, string, error) {
 // Dial returns a plain gRPC connection, without the SDK's checks and retries.
 func (b *Broker) Dial() *grpc.ClientConn {
 	b.t.Helper()
-	conn, err := grpc.NewClient(b.Addr, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	transport := insecure.NewCredentials()
+	if b.CA != nil {
+		transport = credentials.NewTLS(b.CA.Trust())
+	}
+	conn, err := grpc.NewClient(b.Addr, grpc.WithTransportCredentials(transport))
 	Must(b.t, err)
 	b.t.Cleanup(func() { conn.Close() })
 	return conn

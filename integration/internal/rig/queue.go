@@ -21,8 +21,9 @@ type Queue struct {
 	// AllowOverlap is for a test in which a worker outlives its lease.
 	AllowOverlap bool
 
-	t      testing.TB
-	target string
+	t           testing.TB
+	target      string
+	credentials []client.Option
 
 	mu        sync.Mutex
 	reports   []history.Run
@@ -39,6 +40,9 @@ func (r *Rig) Queue(name string, brokers ...*Broker) *Queue {
 func NewQueue(t testing.TB, name string, brokers ...*Broker) *Queue {
 	t.Helper()
 	q := &Queue{Name: name, t: t, target: target(brokers)}
+	if len(brokers) > 0 {
+		q.credentials = brokers[0].Credentials
+	}
 	q.Client = q.connect(q.target)
 	q.Operator = q.Client.Operator()
 	t.Cleanup(q.checkRuns)

@@ -42,7 +42,7 @@ func Hold() (h client.Handler, release func()) {
 func (q *Queue) connect(target string) *client.Client {
 	q.t.Helper()
 	log := &testenv.Log{}
-	c, err := client.New(target, client.WithLogger(slog.New(slog.NewTextHandler(log, nil))))
+	c, err := client.New(target, append(slices.Clip(q.credentials), client.WithLogger(slog.New(slog.NewTextHandler(log, nil))))...)
 	Must(q.t, err)
 	q.t.Cleanup(func() {
 		c.Close()

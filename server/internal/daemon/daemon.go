@@ -26,7 +26,10 @@ import (
 // options are the flags of reconqd.
 type options struct {
 	config, kubeconfig  string
+	clusterQueues       bool
+	otlpEndpoint        string
 	redis               broker.RedisConfig
+	security            server.Security
 	listen, http        string
 	maxStreamAge        time.Duration
 	logLevel, logFormat string
@@ -69,15 +72,17 @@ func newCommand() *cobra.Command {
 			if err := readVariables(cmd.Flags()); err != nil || cmd.Name() == "help" {
 				return err
 			}
-			if o.config == "" {
-				return errors.New("there are no queues: give --config a file or directory of ReconcileQueue manifests")
+			if o.config == "" && (!o.clusterQueues || cmd.Name() == "check") {
+				return errors.New("there are no queues: give --config a file or directory of ReconcileQueue manifests, or run with --cluster-queues")
 			}
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.serve(cmd.Context(), cmd.ErrOrStderr()) },
 	}
 	cmd.PersistentFlags().StringVar(&o.config, "config", "", "`file` or directory of ReconcileQueue manifests")
+	cmd.PersistentFlags().BoolVar(&o.clusterQueues, "cluster-queues", false, "serve the cluster's ReconcileQueue resources")
 	flags := cmd.Flags()
+	flags.StringVar(&o.otlpEndpoint, "otlp-endpoint", "", "`URL` of an OTLP/gRPC collector to send traces to, such as http://collector:4317")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: $KUBECONFIG, ~/.kube/config, or the Pod's ServiceAccount)")
 	flags.StringVar(&o.redis.URL, "redis", "", "`URL` of Redis, such as redis://host:6379 (default: keep the queues in memory)")
 	flags.StringVar(&o.redis.Prefix, "redis-prefix", "reconq", "`prefix` of every Redis key; brokers with the same one share their queues")
@@ -88,6 +93,14 @@ func newCommand() *cobra.Command {
 	flags.StringVar(&o.redis.KeyFile, "redis-key", "", "PEM `file` of that certificate's key")
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:7420", "`address` for gRPC")
 	flags.StringVar(&o.http, "http", "127.0.0.1:7421", "`address` for /healthz, /readyz and /metrics; empty for none")
+	flags.StringVar(&o.security.CertFile, "tls-cert", "", "PEM `file` of the certificate that both addresses serve TLS with; it may be replaced at any time")
+	flags.StringVar(&o.security.KeyFile, "tls-key", "", "PEM `file` of that certificate's key")
+	flags.StringVar(&o.security.ClientCAFile, "client-ca", "", "PEM `file` of the CAs of clients' certificates")
+	flags.StringVar((*string)(&o.security.Auth), "auth", "none", "`way` to know callers: none, kubernetes or mtls")
+	flags.StringVar(&o.security.TokenAudience, "token-audience", "reconq", "`audience` that a token must be issued for")
+	flags.BoolVar(&o.security.Insecure, "insecure", false, "serve beyond loopback without both TLS and --auth")
+	flags.IntVar(&o.security.MaxStreamsPerCaller, "max-streams-per-caller", 2000, "how many streams one caller may have open")
+	flags.IntVar(&o.security.MaxRequestsPerCaller, "max-requests-per-caller", 5000, "how many calls one caller may make a second")
 	flags.DurationVar(&o.maxStreamAge, "max-stream-age", 30*time.Minute, "about how long a worker stays before it is asked to reconnect")
 	flags.StringVar(&o.logLevel, "log-level", "info", "`level`: debug, info, warn or error")
 	flags.StringVar(&o.logFormat, "log-format", "text", "`format`: text or json")
@@ -113,24 +126,34 @@ func (o *options) serve(ctx context.Context, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	b, err := broker.New(broker.Config{Manifests: o.config, Redis: o.redis, Cluster: o.cluster, MaxStreamAge: o.maxStreamAge, Logger: log})
+	traces, stopTraces, err := startTraces(ctx, o.otlpEndpoint, log)
+	if err != nil {
+		return fmt.Errorf("--otlp-endpoint: %w", err)
+	}
+	defer stopTraces()
+	b, err := broker.New(broker.Config{
+		Manifests: o.config, ClusterQueues: o.clusterQueues, Redis: o.redis, Cluster: o.cluster,
+		MaxStreamAge: o.maxStreamAge, TracerProvider: traces, Logger: log,
+	})
 	if err != nil {
 		return err
 	}
-	config := server.Config{Logger: log}
+	config := server.Config{Security: o.security, Logger: log}
+	if o.security.Auth == server.AuthKubernetes {
+		if config.Security.Cluster, err = o.cluster(); err != nil {
+			return fmt.Errorf("--auth kubernetes needs a cluster: %w", err)
+		}
+	}
 	var listener net.ListenConfig
 	if config.GRPC, err = listener.Listen(ctx, "tcp", o.listen); err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
-	addresses := []any{"grpc", config.GRPC.Addr().String()}
 	if o.http != "" {
 		if config.HTTP, err = listener.Listen(ctx, "tcp", o.http); err != nil {
 			return fmt.Errorf("--http: %w", err)
 		}
-		addresses = append(addresses, "http", config.HTTP.Addr().String())
 	}
 	defer runtime.KeepAlive(heapFloor())
-	log.Info("serving", addresses...)
 	if err := server.Run(ctx, b, config); err != nil {
 		return err
 	}

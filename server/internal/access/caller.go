@@ -1,0 +1,120 @@
+// Package access decides who a caller is, what it may do, and how much of it.
+package access
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/x509"
+	"net"
+	"slices"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+	authenticationv1 "k8s.io/api/authentication/v1"
+)
+
+// Verb is a right on a queue. None implies another.
+type Verb string
+
+// The verbs.
+const (
+	Work       Verb = "work"
+	Enqueue    Verb = "enqueue"
+	View       Verb = "view"
+	Administer Verb = "administer"
+)
+
+// everyQueue stands for a right on all queues at once.
+const everyQueue = ""
+
+// Caller is who makes a call.
+type Caller = authenticationv1.UserInfo
+
+// Policy knows callers and their rights. Its errors have a gRPC code.
+type Policy interface {
+	// Identify reads the credentials in a call's context.
+	Identify(ctx context.Context) (*Caller, error)
+	Allows(ctx context.Context, caller *Caller, verb Verb, queue string) (bool, error)
+}
+
+// Open lets everybody do everything. A caller is named after its address.
+type Open struct{}
+
+// Identify implements Policy.
+func (Open) Identify(ctx context.Context) (*Caller, error) {
+	return &Caller{Username: "anonymous@" + hostOf(ctx)}, nil
+}
+
+// Allows implements Policy.
+func (Open) Allows(context.Context, *Caller, Verb, string) (bool, error) { return true, nil }
+
+// Certificates knows callers by their client certificates, whose organizations are
+// their rights: "reconq:VERB:QUEUE", where the queue may be "*".
+type Certificates struct {
+	verify   func([]*x509.Certificate) error
+	verified *answers[error]
+}
+
+// NewCertificates trusts the chains that verify accepts.
+func NewCertificates(verify func([]*x509.Certificate) error) *Certificates {
+	return &Certificates{verify: verify, verified: newAnswers[error](rightsTTL)}
+}
+
+// Identify implements Policy.
+func (c *Certificates) Identify(ctx context.Context) (*Caller, error) {
+	chain := chainOf(ctx)
+	if len(chain) == 0 {
+		return nil, status.Error(codes.Unauthenticated, "the call has no client certificate")
+	}
+	id := sha256.Sum256(chain[0].Raw)
+	bad, err := c.verified.get(ctx, string(id[:]), func(context.Context) (error, bool, error) {
+		bad := c.verify(chain)
+		return bad, bad == nil, nil
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case bad != nil:
+		return nil, status.Errorf(codes.Unauthenticated, "the client certificate is not trusted: %v", bad)
+	case chain[0].Subject.CommonName == "":
+		return nil, status.Error(codes.Unauthenticated, "the client certificate has no common name")
+	}
+	return &Caller{Username: chain[0].Subject.CommonName, Groups: chain[0].Subject.Organization}, nil
+}
+
+// Allows implements Policy.
+func (*Certificates) Allows(_ context.Context, caller *Caller, verb Verb, queue string) (bool, error) {
+	right := "reconq:" + string(verb) + ":"
+	return slices.Contains(caller.Groups, right+"*") || queue != everyQueue && slices.Contains(caller.Groups, right+queue), nil
+}
+
+func chainOf(ctx context.Context) []*x509.Certificate {
+	if p, ok := peer.FromContext(ctx); ok {
+		if info, ok := p.AuthInfo.(credentials.TLSInfo); ok {
+			return info.State.PeerCertificates
+		}
+	}
+	return nil
+}
+
+func tokenOf(ctx context.Context) string {
+	for _, value := range metadata.ValueFromIncomingContext(ctx, "authorization") {
+		if scheme, token, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "bearer") {
+			return strings.TrimSpace(token)
+		}
+	}
+	return ""
+}
+
+func hostOf(ctx context.Context) string {
+	p, ok := peer.FromContext(ctx)
+	if !ok {
+		return ""
+	}
+	host, _, _ := net.SplitHostPort(p.Addr.String())
+	return host
+}

@@ -1,0 +1,105 @@
+package access
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"path"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	maxQueueName = 253
+	// auditedKeys is how many of an action's keys are logged.
+	auditedKeys = 10
+)
+
+// Guard holds each call to its rule and its caller's limits, and logs operators' actions.
+type Guard struct {
+	policy Policy
+	quotas *quotas
+	log    *slog.Logger
+}
+
+// NewGuard returns a guard under a policy.
+func NewGuard(policy Policy, limits Limits, log *slog.Logger) *Guard {
+	return &Guard{policy: policy, quotas: &quotas{Limits: limits, byCaller: map[string]*quota{}}, log: log}
+}
+
+// call is one call that has been let in, and whose right is yet to be checked.
+type call struct {
+	rule
+	method string
+	caller *Caller
+	quota  *quota
+}
+
+func (g *Guard) admit(ctx context.Context, method string) (*call, error) {
+	r, covered := rules[method]
+	if !covered {
+		return nil, status.Errorf(codes.PermissionDenied, "no rule allows %s", method)
+	}
+	policy := g.policy
+	if r.public {
+		policy = Open{}
+	}
+	caller, err := policy.Identify(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := &call{rule: r, method: method, caller: caller}
+	c.quota, err = g.quotas.charge(caller.Username)
+	return c, err
+}
+
+func (g *Guard) authorize(ctx context.Context, c *call, queue string) error {
+	if c.verb == "" || c.lists && queue == everyQueue {
+		return nil
+	}
+	if len(queue) > maxQueueName {
+		return status.Errorf(codes.InvalidArgument, "the queue's name is %d bytes long, and the limit is %d", len(queue), maxQueueName)
+	}
+	allowed, err := g.policy.Allows(ctx, c.caller, c.verb, queue)
+	if err == nil && !allowed {
+		err = status.Errorf(codes.PermissionDenied, "%q lacks the right %q on queue %q", c.caller.Username, c.verb, queue)
+	}
+	return err
+}
+
+// audit logs an operator's action, also one that was refused or failed.
+func (g *Guard) audit(ctx context.Context, c *call, request any, err error) {
+	if c.verb != Administer {
+		return
+	}
+	fields := []any{
+		"caller", c.caller.Username, "address", hostOf(ctx), "action", path.Base(c.method),
+		"queue", fmt.Sprintf("%.253s", queueOf(request)), "code", status.Code(err).String(),
+	}
+	if r, ok := request.(interface{ GetKeys() []string }); ok {
+		keys := r.GetKeys()
+		fields = append(fields, "count", len(keys), "keys", fmt.Sprintf("%.1024q", keys[:min(len(keys), auditedKeys)]))
+	}
+	g.log.InfoContext(ctx, "operator action", fields...)
+}
+
+// Unary is a grpc.UnaryServerInterceptor.
+func (g *Guard) Unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (response any, err error) {
+	c, err := g.admit(ctx, info.FullMethod)
+	if err != nil {
+		return nil, err
+	}
+	if err = g.authorize(ctx, c, queueOf(request)); err == nil {
+		response, err = next(ctx, request)
+	}
+	g.audit(ctx, c, request, err)
+	if err == nil {
+		err = g.redact(ctx, c.caller, response)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return response, nil
+}

@@ -1,0 +1,146 @@
+package access
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/lru"
+)
+
+const (
+	// certificatePrefix keeps whoever holds the client CA from posing as a user of the cluster.
+	certificatePrefix = "reconq:cert:"
+	maxTokenBytes     = 16 << 10
+	// One address may cost the API server this many reviews of bad tokens.
+	badTokensPerSecond, badTokenBurst = 5, 50
+)
+
+// Kubernetes asks the API server who holds a token, and what a caller may do.
+type Kubernetes struct {
+	audience string
+	// certificates, if set, identifies the callers that bring no token.
+	certificates *Certificates
+	tokenReviews authenticationclient.TokenReviewInterface
+	rightReviews authorizationclient.SubjectAccessReviewInterface
+	log          *slog.Logger
+
+	holders   *answers[*Caller]
+	rights    *answers[bool]
+	badTokens *lru.Cache
+	logging   rate.Sometimes
+}
+
+// NewKubernetes accepts the tokens that were issued for an audience. It does no I/O.
+func NewKubernetes(config *rest.Config, audience string, certificates *Certificates, log *slog.Logger) (*Kubernetes, error) {
+	config = rest.CopyConfig(config)
+	config.QPS = -1
+	authentication, err := authenticationclient.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	authorization, err := authorizationclient.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Kubernetes{
+		audience: audience, certificates: certificates, log: log,
+		tokenReviews: authentication.TokenReviews(), rightReviews: authorization.SubjectAccessReviews(),
+		holders: newAnswers[*Caller](tokenTTL), rights: newAnswers[bool](rightsTTL),
+		badTokens: lru.New(maxAnswers), logging: rate.Sometimes{Interval: 30 * time.Second},
+	}, nil
+}
+
+// Identify implements Policy.
+func (k *Kubernetes) Identify(ctx context.Context) (*Caller, error) {
+	token := tokenOf(ctx)
+	switch {
+	case token == "" && k.certificates != nil && len(chainOf(ctx)) > 0:
+		caller, err := k.certificates.Identify(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return &Caller{Username: certificatePrefix + caller.Username}, nil
+	case token == "":
+		return nil, status.Errorf(codes.Unauthenticated, "the call has no token; send a ServiceAccount's, for the audience %q", k.audience)
+	case len(token) > maxTokenBytes:
+		return nil, status.Error(codes.Unauthenticated, "the token is longer than the limit of 16 KiB")
+	}
+	id := sha256.Sum256([]byte(token))
+	caller, err := k.holders.get(ctx, string(id[:]), func(ctx context.Context) (*Caller, bool, error) {
+		caller, err := k.reviewToken(ctx, token)
+		return caller, caller != nil, err
+	})
+	if err == nil && caller == nil {
+		// The API server's reason is left out, since it can quote the token.
+		err = status.Errorf(codes.Unauthenticated, "the token is not valid, has expired, or is not for the audience %q", k.audience)
+	}
+	return caller, err
+}
+
+// reviewToken returns no caller for a bad token.
+func (k *Kubernetes) reviewToken(ctx context.Context, token string) (*Caller, error) {
+	host := hostOf(ctx)
+	budget := rate.NewLimiter(badTokensPerSecond, badTokenBurst)
+	if stored, ok := k.badTokens.Get(host); ok {
+		budget = stored.(*rate.Limiter)
+	}
+	if budget.Tokens() < 1 {
+		return nil, status.Errorf(codes.ResourceExhausted, "%s has sent more than %d bad tokens a second", host, badTokensPerSecond)
+	}
+	review, err := k.tokenReviews.Create(ctx, &authenticationv1.TokenReview{
+		Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{k.audience}},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return nil, k.unavailable("a TokenReview", err)
+	}
+	// An authenticator that knows nothing of audiences accepts a token, and names none.
+	if !review.Status.Authenticated || !slices.Contains(review.Status.Audiences, k.audience) {
+		budget.Allow()
+		k.badTokens.Add(host, budget)
+		return nil, nil
+	}
+	return &review.Status.User, nil
+}
+
+// Allows implements Policy.
+func (k *Kubernetes) Allows(ctx context.Context, caller *Caller, verb Verb, queue string) (bool, error) {
+	spec := authorizationv1.SubjectAccessReviewSpec{
+		User: caller.Username, UID: caller.UID, Groups: caller.Groups, Extra: map[string]authorizationv1.ExtraValue{},
+		ResourceAttributes: &authorizationv1.ResourceAttributes{Group: "reconq.dev", Resource: "reconcilequeues", Verb: string(verb), Name: queue},
+	}
+	for name, values := range caller.Extra {
+		spec.Extra[name] = authorizationv1.ExtraValue(values)
+	}
+	question, err := json.Marshal(spec)
+	if err != nil {
+		return false, err
+	}
+	id := sha256.Sum256(question)
+	return k.rights.get(ctx, string(id[:]), func(ctx context.Context) (bool, bool, error) {
+		review, err := k.rightReviews.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
+		if err != nil {
+			return false, false, k.unavailable("a SubjectAccessReview", err)
+		}
+		return review.Status.Allowed, review.Status.Allowed, nil
+	})
+}
+
+// unavailable tells the cause to the log alone: the caller may be anybody.
+func (k *Kubernetes) unavailable(review string, err error) error {
+	k.logging.Do(func() { k.log.Error("cannot check callers", "error", fmt.Errorf("create %s: %w", review, err)) })
+	return status.Errorf(codes.Unavailable, "the broker cannot check the caller, since %s failed", review)
+}

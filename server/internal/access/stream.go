@@ -1,0 +1,115 @@
+package access
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// recheckInterval is how often an open stream's credentials and right are checked again.
+const recheckInterval = 5 * time.Second
+
+// Stream is a grpc.StreamServerInterceptor.
+func (g *Guard) Stream(service any, inner grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+	c, err := g.admit(inner.Context(), info.FullMethod)
+	if err != nil {
+		return err
+	}
+	if err := g.quotas.open(c.quota); err != nil {
+		return err
+	}
+	defer g.quotas.close(c.quota)
+
+	s := &stream{ServerStream: inner, guard: g, call: c}
+	s.ctx, s.cancel = context.WithCancelCause(inner.Context())
+	var rechecks sync.WaitGroup
+	if _, open := g.policy.(Open); !open && !c.public {
+		rechecks.Go(s.recheck)
+	}
+	defer rechecks.Wait()
+	defer s.cancel(nil)
+
+	err = next(service, s)
+	if cause := context.Cause(s.ctx); err != nil && isRefusal(cause) {
+		err = cause
+	}
+	if first := s.first.Load(); first != nil {
+		g.audit(s.ctx, c, *first, err)
+	}
+	return err
+}
+
+// stream passes nothing on until its first request has been allowed, and nothing once
+// that no longer holds.
+type stream struct {
+	grpc.ServerStream
+	guard  *Guard
+	call   *call
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+
+	first   atomic.Pointer[any]
+	allowed atomic.Bool
+}
+
+func (s *stream) Context() context.Context { return s.ctx }
+
+func (s *stream) RecvMsg(request any) error {
+	if err := s.ServerStream.RecvMsg(request); err != nil {
+		return err
+	}
+	if s.first.Load() == nil {
+		first := request
+		s.first.Store(&first)
+		if err := s.guard.authorize(s.ctx, s.call, queueOf(request)); err != nil {
+			s.cancel(err)
+			return err
+		}
+		s.allowed.Store(true)
+	}
+	// To refuse a message would cost leases. Slowed down, a worker sends larger batches.
+	if limiter := s.call.quota.messages; !limiter.Allow() {
+		_ = limiter.Wait(s.ctx) // It fails if the stream ends first.
+	}
+	return context.Cause(s.ctx)
+}
+
+func (s *stream) SendMsg(response any) error {
+	if !s.allowed.Load() {
+		return status.Error(codes.PermissionDenied, "the stream has not named its queue")
+	}
+	if cause := context.Cause(s.ctx); cause != nil {
+		return cause
+	}
+	return s.ServerStream.SendMsg(response)
+}
+
+// recheck ends the stream on a definite no. It stays open while there is no answer.
+func (s *stream) recheck() {
+	ticker := time.NewTicker(recheckInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		_, err := s.guard.policy.Identify(s.ctx)
+		if first := s.first.Load(); err == nil && first != nil {
+			err = s.guard.authorize(s.ctx, s.call, queueOf(*first))
+		}
+		if isRefusal(err) {
+			s.cancel(err)
+		}
+	}
+}
+
+func isRefusal(err error) bool {
+	code := status.Code(err)
+	return code == codes.Unauthenticated || code == codes.PermissionDenied
+}
