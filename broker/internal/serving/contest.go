@@ -53,8 +53,8 @@ func (q *Queue) outranks(ctx context.Context, own queue.Origin) (bool, error) {
 	defer cancel()
 	current, err := c.current(ctx, q.Name)
 	if err != nil {
-		// The watch reports the outage, which is no trouble of the store's.
-		return false, nil //nolint:nilerr // The next round asks again.
+		// The watch reports the outage, and the next round asks again.
+		return false, nil
 	}
 	// The current generation may have mistakes, so an earlier one can still be the best.
 	between := own.UID == current.UID && own.Generation < current.Generation && (own.UID != other.UID || own.Generation > other.Generation)
