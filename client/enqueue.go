@@ -180,8 +180,9 @@ func (e *enqueuer) sendEach(queue string, calls []*enqueueCall) ([]*enqueueCall,
 
 // blamesEvents reports whether a part of the refused request might succeed.
 func blamesEvents(err error) bool {
-	code := status.Code(err)
-	return code == codes.InvalidArgument || code == codes.ResourceExhausted
+	s := status.Convert(err)
+	// A caller that is too fast is told when to retry, and more requests would not help.
+	return s.Code() == codes.InvalidArgument || s.Code() == codes.ResourceExhausted && len(s.Details()) == 0
 }
 
 func (e *enqueuer) close() {

@@ -15,6 +15,8 @@ const (
 	maxOutcomes = 256
 	// minPatience is the least time that a broker has to answer a ping.
 	minPatience = time.Second
+	// denialPatience is how long a worker that has been served goes on after a refusal.
+	denialPatience = 10 * time.Second
 	// defaultHeartbeat holds until a broker names its own interval.
 	defaultHeartbeat = time.Second
 )
@@ -63,8 +65,13 @@ func (w *worker) replaceSession() {
 func (w *worker) reconnect(cause error) error {
 	s := &w.session
 	code := status.Code(cause)
-	// A stream can outlive its credentials, so it takes a new one to be sure.
-	denied := !s.answered && (code == codes.Unauthenticated || code == codes.PermissionDenied)
+	denied := code == codes.Unauthenticated || code == codes.PermissionDenied
+	// Once a worker has been served, a refusal may only mean that its credentials or its
+	// rights are being replaced.
+	if denied && w.deniedUntil == never {
+		w.deniedUntil = w.now() + denialPatience
+	}
+	denied = denied && w.now() >= w.deniedUntil
 	if denied || code == codes.InvalidArgument || code == codes.Unimplemented {
 		return codedError{fmt.Errorf("%v refused to serve queue %q: %s", s.address, w.queue, status.Convert(cause).Message()), code}
 	}
@@ -138,7 +145,7 @@ func (w *worker) receive(response *reconqv1.WorkResponse) {
 	s, now := &w.session, w.now()
 	stamp := instant(min(response.GetStamp(), uint64(now)))
 	if !s.answered {
-		s.answered, s.since = true, now
+		s.answered, s.since, w.deniedUntil = true, now, never
 		w.notices.connected(w.log, s.address)
 	}
 	if interval := response.GetHeartbeatInterval().AsDuration(); interval > 0 {

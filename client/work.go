@@ -24,7 +24,8 @@ var errStopping = errors.New("the worker is stopping")
 // It waits for brokers that are away and for a queue that does not exist yet, and
 // moves between brokers without interrupting a run. If a broker refuses it for
 // good, as with the codes InvalidArgument, Unauthenticated and PermissionDenied,
-// it cancels its handlers and returns that error.
+// it cancels its handlers and returns that error. Once it has been served, the last two
+// must persist for 10s.
 //
 // When ctx ends, Work takes no more keys and lets running handlers go on for the
 // [ShutdownGrace]. It then cancels them, and gives back the keys of those that
@@ -90,6 +91,8 @@ type worker struct {
 	streams  sync.WaitGroup
 	session  session
 	notices  notices
+	// deniedUntil is how long refusals are borne: not at all before the first answer.
+	deniedUntil instant
 
 	stopping            bool
 	graceEnd, settleEnd instant

@@ -34,6 +34,7 @@ const (
 	// maxRequestBytes fits 10,000 keys of the greatest length.
 	maxRequestBytes       = 16 << 20
 	flowWindow            = 1 << 20
+	maxHeaderBytes        = 32 << 10
 	maxCallsPerConnection = 4096
 	// drainTimeout is how long workers have to leave. They need a round trip, and
 	// lose nothing if they take longer.
@@ -73,13 +74,14 @@ func Run(ctx context.Context, b *broker.Broker, c Config) error {
 
 	rpc := grpc.NewServer(append(middleware(log, registry, p.guard), transport(p)...)...)
 	healthServer := health.NewServer()
-	pb.RegisterWorkerServiceServer(rpc, workerService{broker: b})
-	pb.RegisterOperatorServiceServer(rpc, operatorService{Broker: b})
-	externalscaler.RegisterExternalScalerServer(rpc, keda.Scaler{Broker: b, Stopping: ctx.Done()})
-	grpc_health_v1.RegisterHealthServer(rpc, healthServer)
+	guarded := p.guard.Registrar(rpc)
+	pb.RegisterWorkerServiceServer(guarded, workerService{broker: b})
+	pb.RegisterOperatorServiceServer(guarded, operatorService{Broker: b})
+	externalscaler.RegisterExternalScalerServer(guarded, keda.Scaler{Broker: b, Stopping: ctx.Done()})
+	grpc_health_v1.RegisterHealthServer(guarded, healthServer)
 	reflection.Register(rpc)
 	web := &http.Server{
-		Handler: routes(b, registry), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		Handler: routes(b, registry), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 
@@ -109,7 +111,7 @@ func Run(ctx context.Context, b *broker.Broker, c Config) error {
 
 func transport(p protection) []grpc.ServerOption {
 	options := []grpc.ServerOption{
-		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxConcurrentStreams(maxCallsPerConnection),
+		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(maxHeaderBytes), grpc.MaxConcurrentStreams(maxCallsPerConnection),
 		// A window that adapts costs a ping and its answer for each message of an idle stream.
 		grpc.StaticStreamWindowSize(flowWindow), grpc.StaticConnWindowSize(flowWindow),
 		// Goroutines that are kept need not grow their stacks again for each call.

@@ -161,6 +161,28 @@ func TestRotationBreaksNoRun(t *testing.T) {
 	}
 }
 
+func TestKnownCallersOutlastTheAPIServer(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	link := r.Proxy(r.Cluster.Addr)
+	kubeconfig, err := r.Cluster.WriteKubeconfig(r.Cluster.ConfigVia(link.Addr))
+	rig.Must(t, err)
+	s := newScene(t, "--auth", "kubernetes", "--kubeconfig", kubeconfig, "--max-stream-age", "1s")
+	q := s.as("ours", s.account("reconq", "", "work", "enqueue").credentials())
+	q.Work(rig.Ack)
+	q.Enqueue("before")
+	q.WaitEnd("before", 1)
+
+	link.Cut()
+	// The worker reconnects all the time, so this comes once its right has been asked for again.
+	_, err = s.broker.WaitForLog(rig.Context(t), regexp.MustCompile("cannot check callers.*SubjectAccessReview"))
+	rig.Must(t, err)
+	q.Enqueue("during")
+	q.WaitEnd("during", 1)
+	stranger := s.as("ours", s.account("reconq", "", "enqueue").credentials())
+	expect(t, "a new caller", stranger.Client.Enqueue(rig.Context(t), "ours", client.Event{Key: "a"}), codes.Unavailable, "cannot check the caller")
+}
+
 func TestTheCommandSaysWhatIsMissing(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, "--auth", "kubernetes")

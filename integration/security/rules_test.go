@@ -55,8 +55,8 @@ func TestEveryMethodNeedsItsOwnRight(t *testing.T) {
 	}
 	want := map[string]string{}
 	for who, names := range map[string]string{
-		"public":  "Health.Check Health.List Health.Watch",
-		"known":   "ServerReflection.ServerReflectionInfo OperatorService.ListQueues",
+		"public":  "Health.Check Health.List",
+		"known":   "Health.Watch ServerReflection.ServerReflectionInfo OperatorService.ListQueues",
 		"work":    "WorkerService.Work",
 		"enqueue": "WorkerService.Enqueue",
 		"view": "OperatorService.GetQueue OperatorService.ListKeys OperatorService.GetKey OperatorService.ListWorkers " +
@@ -122,6 +122,10 @@ func try(ctx context.Context, conn *grpc.ClientConn, method protoreflect.MethodD
 	nameQueue(request)
 	if err := errors.Join(stream.SendMsg(request), stream.CloseSend()); err != nil && !errors.Is(err, io.EOF) {
 		return err
+	}
+	// A stream that has nothing to say yet shows by its headers that it was let in.
+	if header, _ := stream.Header(); len(header) > 0 {
+		return nil
 	}
 	return stream.RecvMsg(&emptypb.Empty{})
 }

@@ -11,7 +11,7 @@ metadata:
   labels:
     {{- toYaml $labels | nindent 4 }}
 spec:
-  jobLabel: app.kubernetes.io/name
+  jobLabel: app.kubernetes.io/instance
   selector:
     matchLabels:
       {{- include "reconq.brokerLabels" . | nindent 6 }}

@@ -50,6 +50,25 @@ func TestAStreamIsSlowedToItsCallersRate(t *testing.T) {
 	})
 }
 
+func TestASilentAuthorityHoldsUpNoKnownCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rights := newAnswers[bool](rightsTTL)
+		ask := func(ctx context.Context, granted bool) (bool, bool, error) {
+			if granted {
+				<-ctx.Done()
+			}
+			return true, true, ctx.Err()
+		}
+		for _, want := range []time.Duration{0, briefWait} {
+			start := time.Now()
+			if yes, err := rights.get(t.Context(), "may I?", ask); !yes || err != nil || time.Since(start) != want {
+				t.Errorf("got %v, %v after %v, want a yes after %v", yes, err, time.Since(start), want)
+			}
+			time.Sleep(rightsTTL)
+		}
+	})
+}
+
 func TestAnswersAreKeptBrieflyAndThroughAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rights, down := newAnswers[bool](rightsTTL), errors.New("down")
@@ -73,7 +92,7 @@ func TestAnswersAreKeptBrieflyAndThroughAnOutage(t *testing.T) {
 			{wait: outageRetry, fails: down, wantsErr: down},
 		} {
 			time.Sleep(step.wait)
-			got, err := rights.get(t.Context(), "may I?", func(context.Context) (bool, bool, error) { return step.says, step.says, step.fails })
+			got, err := rights.get(t.Context(), "may I?", func(context.Context, bool) (bool, bool, error) { return step.says, step.says, step.fails })
 			if got != step.want || !errors.Is(err, step.wantsErr) {
 				t.Fatalf("step %d: got %v, %v", i, got, err)
 			}

@@ -13,18 +13,20 @@ const (
 	tokenTTL, rightsTTL = 30 * time.Second, 10 * time.Second
 	// refusalTTL is short, so that a right that has just been granted soon works.
 	refusalTTL = time.Second
-	// An answer stands in for up to outageTTL while no new one can be had, so that a
-	// short outage of the API server stops no worker. It is asked again each outageRetry.
-	outageTTL, outageRetry = 5 * time.Minute, 5 * time.Second
-	askTimeout             = 3 * time.Second
-	maxAnswers             = 20_000
+	// A yes stands for up to outageTTL while no new answer can be had, so that an outage
+	// of the API server stops no worker. It is asked for again each outageRetry.
+	outageTTL, outageRetry = time.Hour, 5 * time.Second
+	// A caller that has had a yes waits only briefWait for the next answer.
+	askTimeout, briefWait = 3 * time.Second, 200 * time.Millisecond
+	maxAnswers            = 20_000
 )
 
 // answers remembers what an authority has said, and asks it one question once at a time.
 type answers[T any] struct {
-	ttl    time.Duration
-	known  *lru.Cache
-	asking singleflight.Group
+	ttl time.Duration
+	// Refusals are kept apart, so that a flood of them pushes out no yes.
+	grants, refusals *lru.Cache
+	asking           singleflight.Group
 }
 
 type answer[T any] struct {
@@ -32,38 +34,56 @@ type answer[T any] struct {
 	given, stale time.Time
 }
 
+// authority answers a question, and says whether that is a yes. It is told whether its
+// last answer was one.
+type authority[T any] func(ctx context.Context, granted bool) (value T, yes bool, err error)
+
 func newAnswers[T any](ttl time.Duration) *answers[T] {
-	return &answers[T]{ttl: ttl, known: lru.New(maxAnswers)}
+	return &answers[T]{ttl: ttl, grants: lru.New(maxAnswers), refusals: lru.New(maxAnswers)}
 }
 
-// get calls ask unless it has a fresh answer. ask also says whether its answer is a yes.
-func (a *answers[T]) get(ctx context.Context, question string, ask func(context.Context) (value T, yes bool, err error)) (T, error) {
-	stored, _ := a.known.Get(question)
+// get calls ask unless it has a fresh answer.
+func (a *answers[T]) get(ctx context.Context, question string, ask authority[T]) (T, error) {
+	stored, granted := a.grants.Get(question)
+	if !granted {
+		stored, _ = a.refusals.Get(question)
+	}
 	old, _ := stored.(answer[T])
 	if time.Now().Before(old.stale) {
 		return old.value, nil
 	}
+	granted = granted && time.Since(old.given) <= outageTTL
+
 	// The question outlives a caller that gives up, whose next call then finds the answer.
 	result := a.asking.DoChan(question, func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), askTimeout)
 		defer cancel()
-		value, yes, err := ask(ctx)
+		value, yes, err := ask(ctx, granted)
 		now := time.Now()
-		got := answer[T]{value, now, now.Add(refusalTTL)}
+		got := answer[T]{value, now, now.Add(a.ttl)}
 		switch {
-		case err != nil && now.Sub(old.given) > outageTTL:
+		case err != nil && !granted:
 			return got, err
 		case err != nil:
 			got = answer[T]{old.value, old.given, now.Add(outageRetry)}
-		case yes:
-			got.stale = now.Add(a.ttl)
+		case !yes:
+			got.stale = now.Add(refusalTTL)
+			a.refusals.Add(question, got)
+			a.grants.Remove(question)
+			return got, nil
 		}
-		a.known.Add(question, got)
+		a.grants.Add(question, got)
 		return got, nil
 	})
+	var impatient <-chan time.Time
+	if granted {
+		impatient = time.After(briefWait)
+	}
 	select {
 	case r := <-result:
 		return r.Val.(answer[T]).value, r.Err
+	case <-impatient:
+		return old.value, nil
 	case <-ctx.Done():
 		return *new(T), status.FromContextError(ctx.Err()).Err()
 	}

@@ -71,7 +71,7 @@ func (c *Certificates) Identify(ctx context.Context) (*Caller, error) {
 		return nil, status.Error(codes.Unauthenticated, "the call has no client certificate")
 	}
 	id := sha256.Sum256(chain[0].Raw)
-	bad, err := c.verified.get(ctx, string(id[:]), func(context.Context) (error, bool, error) {
+	bad, err := c.verified.get(ctx, string(id[:]), func(context.Context, bool) (error, bool, error) {
 		bad := c.verify(chain)
 		return bad, bad == nil, nil
 	})

@@ -69,7 +69,7 @@ func (g *Guard) authorize(ctx context.Context, c *call, queue string) error {
 	return err
 }
 
-// audit logs an operator's action, also one that was refused or failed.
+// audit logs an operator's action, also one that was denied or failed.
 func (g *Guard) audit(ctx context.Context, c *call, request any, err error) {
 	if c.verb != Administer {
 		return
@@ -87,9 +87,13 @@ func (g *Guard) audit(ctx context.Context, c *call, request any, err error) {
 
 // Unary is a grpc.UnaryServerInterceptor.
 func (g *Guard) Unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (response any, err error) {
-	c, err := g.admit(ctx, info.FullMethod)
-	if err != nil {
-		return nil, err
+	a, admitted := ctx.Value(admissionKey{}).(admission)
+	if !admitted {
+		a.call, a.err = g.admit(ctx, info.FullMethod)
+	}
+	c := a.call
+	if a.err != nil {
+		return nil, a.err
 	}
 	if err = g.authorize(ctx, c, queueOf(request)); err == nil {
 		response, err = next(ctx, request)

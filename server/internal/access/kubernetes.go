@@ -18,7 +18,6 @@ import (
 	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/utils/lru"
 )
 
 const (
@@ -27,6 +26,8 @@ const (
 	maxTokenBytes     = 16 << 10
 	// One address may cost the API server this many reviews of bad tokens.
 	badTokensPerSecond, badTokenBurst = 5, 50
+	// One caller may cost it this many refusals. A list of queues takes one for each that is hidden.
+	denialsPerSecond, denialBurst = 100, 2000
 )
 
 // Kubernetes asks the API server who holds a token, and what a caller may do.
@@ -38,10 +39,10 @@ type Kubernetes struct {
 	rightReviews authorizationclient.SubjectAccessReviewInterface
 	log          *slog.Logger
 
-	holders   *answers[*Caller]
-	rights    *answers[bool]
-	badTokens *lru.Cache
-	logging   rate.Sometimes
+	holders            *answers[*Caller]
+	rights             *answers[bool]
+	badTokens, denials *budgets
+	logging            rate.Sometimes
 }
 
 // NewKubernetes accepts the tokens that were issued for an audience. It does no I/O.
@@ -60,7 +61,8 @@ func NewKubernetes(config *rest.Config, audience string, certificates *Certifica
 		audience: audience, certificates: certificates, log: log,
 		tokenReviews: authentication.TokenReviews(), rightReviews: authorization.SubjectAccessReviews(),
 		holders: newAnswers[*Caller](tokenTTL), rights: newAnswers[bool](rightsTTL),
-		badTokens: lru.New(maxAnswers), logging: rate.Sometimes{Interval: 30 * time.Second},
+		badTokens: newBudgets(badTokensPerSecond, badTokenBurst), denials: newBudgets(denialsPerSecond, denialBurst),
+		logging: rate.Sometimes{Interval: 30 * time.Second},
 	}, nil
 }
 
@@ -80,8 +82,16 @@ func (k *Kubernetes) Identify(ctx context.Context) (*Caller, error) {
 		return nil, status.Error(codes.Unauthenticated, "the token is longer than the limit of 16 KiB")
 	}
 	id := sha256.Sum256([]byte(token))
-	caller, err := k.holders.get(ctx, string(id[:]), func(ctx context.Context) (*Caller, bool, error) {
+	caller, err := k.holders.get(ctx, string(id[:]), func(ctx context.Context, granted bool) (*Caller, bool, error) {
+		// A token that was good is reviewed whatever its address has spent, or it could not be revoked.
+		host := hostOf(ctx)
+		if !granted && !k.badTokens.pay(host) {
+			return nil, false, tooFast("%s has sent more than %d bad tokens a second", host, badTokensPerSecond)
+		}
 		caller, err := k.reviewToken(ctx, token)
+		if !granted && caller != nil {
+			k.badTokens.refund(host)
+		}
 		return caller, caller != nil, err
 	})
 	if err == nil && caller == nil {
@@ -93,14 +103,6 @@ func (k *Kubernetes) Identify(ctx context.Context) (*Caller, error) {
 
 // reviewToken returns no caller for a bad token.
 func (k *Kubernetes) reviewToken(ctx context.Context, token string) (*Caller, error) {
-	host := hostOf(ctx)
-	budget := rate.NewLimiter(badTokensPerSecond, badTokenBurst)
-	if stored, ok := k.badTokens.Get(host); ok {
-		budget = stored.(*rate.Limiter)
-	}
-	if budget.Tokens() < 1 {
-		return nil, status.Errorf(codes.ResourceExhausted, "%s has sent more than %d bad tokens a second", host, badTokensPerSecond)
-	}
 	review, err := k.tokenReviews.Create(ctx, &authenticationv1.TokenReview{
 		Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{k.audience}},
 	}, metav1.CreateOptions{})
@@ -109,8 +111,6 @@ func (k *Kubernetes) reviewToken(ctx context.Context, token string) (*Caller, er
 	}
 	// An authenticator that knows nothing of audiences accepts a token, and names none.
 	if !review.Status.Authenticated || !slices.Contains(review.Status.Audiences, k.audience) {
-		budget.Allow()
-		k.badTokens.Add(host, budget)
 		return nil, nil
 	}
 	return &review.Status.User, nil
@@ -130,10 +130,16 @@ func (k *Kubernetes) Allows(ctx context.Context, caller *Caller, verb Verb, queu
 		return false, err
 	}
 	id := sha256.Sum256(question)
-	return k.rights.get(ctx, string(id[:]), func(ctx context.Context) (bool, bool, error) {
+	return k.rights.get(ctx, string(id[:]), func(ctx context.Context, granted bool) (bool, bool, error) {
+		if !granted && !k.denials.pay(caller.Username) {
+			return false, false, tooFast("%q has been refused more than %d times a second", caller.Username, denialsPerSecond)
+		}
 		review, err := k.rightReviews.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
 		if err != nil {
 			return false, false, k.unavailable("a SubjectAccessReview", err)
+		}
+		if !granted && review.Status.Allowed {
+			k.denials.refund(caller.Username)
 		}
 		return review.Status.Allowed, review.Status.Allowed, nil
 	})

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 )
 
 // forgetAfter is how long a caller without a stream is remembered.
@@ -54,9 +56,18 @@ func (all *quotas) charge(caller string) (*quota, error) {
 		all.byCaller[caller] = q
 	}
 	if q.used = now; !q.calls.AllowN(now, 1) {
-		return nil, status.Errorf(codes.ResourceExhausted, "%q has passed the limit of %d calls a second", caller, all.Requests)
+		return nil, tooFast("%q has passed the limit of %d calls a second", caller, all.Requests)
 	}
 	return q, nil
+}
+
+// tooFast has a RetryInfo, which tells a client that the request itself is not at fault.
+func tooFast(format string, args ...any) error {
+	s, err := status.Newf(codes.ResourceExhausted, format, args...).WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(time.Second)})
+	if err != nil {
+		return err
+	}
+	return s.Err()
 }
 
 func (all *quotas) open(q *quota) error {

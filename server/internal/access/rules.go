@@ -47,7 +47,7 @@ var rules = map[string]rule{
 
 	grpc_health_v1.Health_Check_FullMethodName: {public: true},
 	grpc_health_v1.Health_List_FullMethodName:  {public: true},
-	grpc_health_v1.Health_Watch_FullMethodName: {public: true},
+	grpc_health_v1.Health_Watch_FullMethodName: {},
 
 	grpc_reflection_v1.ServerReflection_ServerReflectionInfo_FullMethodName:      {},
 	grpc_reflection_v1alpha.ServerReflection_ServerReflectionInfo_FullMethodName: {},

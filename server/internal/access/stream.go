@@ -28,7 +28,7 @@ func (g *Guard) Stream(service any, inner grpc.ServerStream, info *grpc.StreamSe
 	s := &stream{ServerStream: inner, guard: g, call: c}
 	s.ctx, s.cancel = context.WithCancelCause(inner.Context())
 	var rechecks sync.WaitGroup
-	if _, open := g.policy.(Open); !open && !c.public {
+	if _, open := g.policy.(Open); !open {
 		rechecks.Go(s.recheck)
 	}
 	defer rechecks.Wait()
@@ -37,9 +37,6 @@ func (g *Guard) Stream(service any, inner grpc.ServerStream, info *grpc.StreamSe
 	err = next(service, s)
 	if cause := context.Cause(s.ctx); err != nil && isRefusal(cause) {
 		err = cause
-	}
-	if first := s.first.Load(); first != nil {
-		g.audit(s.ctx, c, *first, err)
 	}
 	return err
 }
@@ -66,7 +63,10 @@ func (s *stream) RecvMsg(request any) error {
 	if s.first.Load() == nil {
 		first := request
 		s.first.Store(&first)
-		if err := s.guard.authorize(s.ctx, s.call, queueOf(request)); err != nil {
+		err := s.guard.authorize(s.ctx, s.call, queueOf(request))
+		// Long work is logged as it starts, since the broker may not live to see it end.
+		s.guard.audit(s.ctx, s.call, request, err)
+		if err != nil {
 			s.cancel(err)
 			return err
 		}

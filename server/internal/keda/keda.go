@@ -4,6 +4,7 @@ package keda
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -21,6 +22,10 @@ const (
 	defaultKeysPerReplica = "10"
 	pollInterval          = 500 * time.Millisecond
 )
+
+// undecided are the reasons for which a queue is pending on a broker that has not heard
+// from the cluster.
+var undecided = []string{"Starting", "Unreachable", "Silent", "Unauthorized", "Throttled", "ServerError"}
 
 // Scaler is KEDA's external scaler.
 type Scaler struct {
@@ -45,7 +50,7 @@ func (s Scaler) demand(ctx context.Context, ref *externalscaler.ScaledObjectRef)
 	q := response.GetQueue()
 	ready, leased := int64(q.GetKeys().GetReady()), int64(q.GetKeys().GetLeased())
 	switch state, limits := q.GetStatus(), q.GetLimitedBy(); {
-	case state.GetState() == pb.QueueState_QUEUE_STATE_STOPPED || state.GetReason() == "Starting":
+	case state.GetState() == pb.QueueState_QUEUE_STATE_STOPPED || slices.Contains(undecided, state.GetReason()):
 		// This broker does not know yet what the others may be delivering.
 		return 0, status.Errorf(codes.Unavailable, "queue %q: %s", q.GetName(), state.GetMessage())
 	case state.GetState() != pb.QueueState_QUEUE_STATE_ACTIVE:
@@ -66,21 +71,26 @@ func (s Scaler) IsActive(ctx context.Context, ref *externalscaler.ScaledObjectRe
 	return &externalscaler.IsActiveResponse{Result: keys > 0}, err
 }
 
-// StreamIsActive implements externalscaler.ExternalScalerServer.
+// StreamIsActive says when the queue turns active, and leaves the reverse to KEDA's polls:
+// some releases would scale to zero on it, whatever their other triggers say. It avoids
+// errors, since each one doubles KEDA's delay before it connects again.
 func (s Scaler) StreamIsActive(ref *externalscaler.ScaledObjectRef, stream externalscaler.ExternalScaler_StreamIsActiveServer) error {
-	var told *externalscaler.IsActiveResponse
-	for {
+	if err := stream.SendHeader(nil); err != nil {
+		return err
+	}
+	for was := false; ; {
 		now, err := s.IsActive(stream.Context(), ref)
-		if err == nil && (told == nil || told.GetResult() != now.GetResult()) {
-			told, err = now, stream.Send(now)
+		if now.GetResult() && !was {
+			err = stream.Send(now)
 		}
-		if err != nil {
+		if err != nil && status.Code(err) != codes.Unavailable && !errors.Is(err, broker.ErrUnavailable) {
 			return err
 		}
+		was = now.GetResult()
 		select {
 		case <-time.After(pollInterval):
 		case <-s.Stopping:
-			return status.Error(codes.Unavailable, "the broker is stopping")
+			return nil
 		case <-stream.Context().Done():
 			return stream.Context().Err()
 		}

@@ -54,19 +54,15 @@ func TestDemandFollowsReadyAndRunningWorkDownToZero(t *testing.T) {
 			t.Errorf("%s: got %v and active %v, want %d", when, got, active, want)
 		}
 	}
-	pushed := func(want bool) {
-		t.Helper()
-		if got := must(pushes.Recv()).GetResult(); got != want {
-			t.Errorf("pushed %v, want %v", got, want)
-		}
-	}
-	pushed(false)
+	expect("at first", "jobs", 0)
 	for _, queue := range []string{"jobs", "capped"} {
 		if err := c.Enqueue(ctx, queue, client.Event{Key: "a"}, client.Event{Key: "b"}, client.Event{Key: "c"}, client.Event{Key: "later", Delay: time.Hour}); err != nil {
 			t.Fatal(err)
 		}
 	}
-	pushed(true)
+	if !must(pushes.Recv()).GetResult() {
+		t.Error("the first push says that the queue is idle")
+	}
 	expect("three ready", "jobs", 3)
 	expect("under maxInFlight", "capped", 2)
 
@@ -87,7 +83,9 @@ func TestDemandFollowsReadyAndRunningWorkDownToZero(t *testing.T) {
 	expect("paused", "jobs", 1)
 	must(c.Operator().ResumeQueue(ctx, &pb.ResumeQueueRequest{Queue: "jobs"}))
 	close(release)
-	pushed(false)
+	for must(scaler.IsActive(ctx, trigger("jobs"))).GetResult() {
+		time.Sleep(time.Millisecond)
+	}
 	expect("all done", "jobs", 0)
 
 	// With no worker to ask for it, a timer must still wake the queue.

@@ -36,7 +36,7 @@ const (
 type ExternalScalerClient interface {
 	// IsActive says whether any worker is needed.
 	IsActive(ctx context.Context, in *ScaledObjectRef, opts ...grpc.CallOption) (*IsActiveResponse, error)
-	// StreamIsActive says so at once, and then at each change.
+	// StreamIsActive says so each time that one becomes needed.
 	StreamIsActive(ctx context.Context, in *ScaledObjectRef, opts ...grpc.CallOption) (grpc.ServerStreamingClient[IsActiveResponse], error)
 	// GetMetricSpec says how many keys one replica is meant for.
 	GetMetricSpec(ctx context.Context, in *ScaledObjectRef, opts ...grpc.CallOption) (*GetMetricSpecResponse, error)
@@ -109,7 +109,7 @@ func (c *externalScalerClient) GetMetrics(ctx context.Context, in *GetMetricsReq
 type ExternalScalerServer interface {
 	// IsActive says whether any worker is needed.
 	IsActive(context.Context, *ScaledObjectRef) (*IsActiveResponse, error)
-	// StreamIsActive says so at once, and then at each change.
+	// StreamIsActive says so each time that one becomes needed.
 	StreamIsActive(*ScaledObjectRef, grpc.ServerStreamingServer[IsActiveResponse]) error
 	// GetMetricSpec says how many keys one replica is meant for.
 	GetMetricSpec(context.Context, *ScaledObjectRef) (*GetMetricSpecResponse, error)
