@@ -23,7 +23,7 @@ const (
 
 var (
 	storeUp        = gauge("reconq_store_up", "1 if this broker reaches the store of each of its queues.")
-	manifestsValid = gauge("reconq_manifests_valid", "0 while this broker refuses the latest edit of its manifest files.")
+	manifestsValid = gauge("reconq_manifests_valid", "0 while this broker refuses the latest edit of its manifest files, or of a ReconcileQueue resource.")
 	queuePending   = gauge("reconq_queue_pending", "1 if the queue is pending on this broker.", "queue")
 	watchState     = gauge("reconq_watch_state", "1 for the state that the watch is in on this broker.", "queue", "watch", "state")
 	watchLag       = gauge("reconq_watch_lag_seconds", "Age of the oldest change that this broker has received and not yet stored.", "queue", "watch")
@@ -75,7 +75,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	for _, m := range read.([]prometheus.Metric) {
 		out <- m
 	}
-	out <- manifestsValid(oneIf(c.broker.lastManifestError() == ""))
+	out <- manifestsValid(oneIf(c.broker.lastManifestError() == "" && !c.broker.resources.AnyInvalid()))
 	c.broker.telemetry.Collect(out)
 	for _, q := range c.broker.served() {
 		collectOwn(q, out)

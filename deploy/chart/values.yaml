@@ -11,6 +11,8 @@ resources:
   requests: {cpu: 100m, memory: 256Mi}
 # More flags for reconqd, such as --log-format=json. They win over the chart's.
 extraArgs: []
+# Variables for the brokers, as in a container, such as OTEL_TRACES_SAMPLER.
+extraEnv: []
 
 # Serve the cluster's ReconcileQueue resources. Only one release in a cluster should.
 clusterQueues: true

@@ -1,10 +1,9 @@
 # Scales worker.yaml with the ready and running keys of its queue, down to zero.
-# The chart puts the Secret into each namespace of its value keda.namespaces.
+# The Secret must be in KEDA's own namespace: give the chart --set 'keda.namespaces={keda}'.
 apiVersion: keda.sh/v1alpha1
-kind: TriggerAuthentication
+kind: ClusterTriggerAuthentication
 metadata:
   name: reconq
-  namespace: sites
 spec:
   secretTargetRef:
     - {parameter: caCert, name: reconq-keda, key: ca.crt}
@@ -22,7 +21,7 @@ spec:
   maxReplicaCount: 20
   triggers:
     - type: external-push
-      authenticationRef: {name: reconq}
+      authenticationRef: {kind: ClusterTriggerAuthentication, name: reconq}
       metadata:
         scalerAddress: reconq.reconq.svc:7420
         queue: websites

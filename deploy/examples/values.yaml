@@ -11,6 +11,3 @@ access:
 
 tls:
   caNamespaces: [sites]
-
-keda:
-  namespaces: [sites]

@@ -22,8 +22,10 @@ import (
 	"github.com/reconq/reconq/integration/internal/rig"
 )
 
-// operatorValues add a queue from the ConfigMap, and its operator, to the example's values.
+// operatorValues add a queue from the ConfigMap, its operator and KEDA's certificate to the example's values.
 const operatorValues = `
+keda: {namespaces: [sites]}
+extraEnv: [{name: OTEL_TRACES_SAMPLER, value: always_off}]
 queues:
   jobs: {maxInFlight: 3}
 access:

@@ -163,7 +163,7 @@ func (r release) asKEDA(brokers string) caller {
 	type reference struct{ Parameter, Name, Key string }
 	authentication := as[struct {
 		Spec struct{ SecretTargetRef []reference }
-	}](r.t, parse(r.t, read(r.t, examples+"keda.yaml")), "TriggerAuthentication sites/reconq")
+	}](r.t, parse(r.t, read(r.t, examples+"keda.yaml")), "ClusterTriggerAuthentication reconq")
 	variables := map[string]string{"caCert": "RECONQ_TLS_CA", "tlsClientCert": "RECONQ_TLS_CLIENT_CERT", "tlsClientKey": "RECONQ_TLS_CLIENT_KEY"}
 	c := caller{"RECONQ_SERVER=" + brokers, "RECONQ_TLS_SERVER_NAME=" + host}
 	for _, ref := range authentication.Spec.SecretTargetRef {

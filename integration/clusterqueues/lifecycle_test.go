@@ -57,6 +57,8 @@ func TestAnInvalidResourceKeepsItsLastGoodSpec(t *testing.T) {
 	s.waitActive("q")
 	contains(t, s.waitStatus("never", "False/Invalid", "False/Invalid"), "spec.for.triggers[0].when: invalid CEL")
 	s.enqueueGives("never", b, codes.NotFound)
+	_, metrics := b.Get("/metrics")
+	contains(t, metrics, "reconq_manifests_valid 0")
 
 	s.apply("q", limit(2), mistake)
 	contains(t, s.waitStatus("q", "False/Invalid", "False/Invalid"), "generation 1 stays in force", "invalid CEL")

@@ -22,9 +22,10 @@ case "$*" in
   *) echo "usage: $0 [--redis-optional]" >&2; exit 2 ;;
 esac
 
-tools=$(cd "$(dirname "$0")/../.." && pwd -P)/.tools
-log=$tools/servers.log
+tools=$(dirname "$0")/../../.tools
 mkdir -p "$tools/bin"
+tools=$(cd "$tools" && pwd -P)
+log=$tools/servers.log
 : >"$log"
 
 say() { printf '%s\n' "$@" >&2; }

@@ -66,6 +66,19 @@ func (f *Follower) Unknown() error {
 	return f.unknown
 }
 
+// AnyInvalid reports whether some resource has mistakes. A nil Follower has none.
+func (f *Follower) AnyInvalid() bool {
+	if f == nil {
+		return false
+	}
+	for _, r := range f.snapshot() {
+		if r.invalid != nil {
+			return true
+		}
+	}
+	return false
+}
+
 // Starting reports whether the first list has neither ended nor failed.
 func (f *Follower) Starting() bool { return errors.Is(f.Unknown(), errListing) }
 

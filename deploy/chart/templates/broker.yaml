@@ -15,7 +15,11 @@ spec:
     metadata:
       labels:
         {{- include "reconq.brokerLabels" . | nindent 8 }}
+      annotations:
+        # A mistake in the queues then stalls the rollout, instead of the next restart.
+        reconq.dev/queues: {{ toJson .Values.queues | sha256sum | quote }}
     spec:
+      terminationGracePeriodSeconds: 50
       serviceAccountName: {{ $name }}
       {{- include "reconq.pod" . | nindent 6 }}
       topologySpreadConstraints:
@@ -54,6 +58,13 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- with .Values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          lifecycle:
+            # A stopping broker serves on until cluster DNS, which caches for 30s, names its successor.
+            preStop: {sleep: {seconds: 35}}
           ports:
             - {name: grpc, containerPort: 7420}
             - {name: http, containerPort: 7421}

@@ -19,6 +19,7 @@ They share this file because a second template would generate a second CA.
   {{- $data = dict "ca.crt" (b64enc $issuer.Cert) "tls.crt" (b64enc $cert.Cert) "tls.key" (b64enc $cert.Key) }}
 {{- end }}
 {{- $ca = get $data "ca.crt" | b64dec | required (printf "the Secret %s-tls has no ca.crt: delete it to get a new certificate" $name) }}
+{{- with .Values.tls.ca }}{{ $ca = print $ca . }}{{ end }}
 ---
 apiVersion: v1
 kind: Secret

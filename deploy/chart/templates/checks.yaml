@@ -12,7 +12,7 @@
   {{- end }}
 {{- end }}
 {{- with .Values.tls }}
-  {{- if ne (empty .existingSecret) (empty .ca) }}
+  {{- if and .existingSecret (not .ca) }}
     {{- fail "tls.existingSecret and tls.ca go together: give the certificate's CA with --set-file tls.ca=FILE" }}
   {{- end }}
   {{- if and .ca (or (contains "PRIVATE KEY" .ca) (not (contains "-----BEGIN CERTIFICATE-----" .ca))) }}

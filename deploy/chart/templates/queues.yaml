@@ -1,4 +1,3 @@
-# Mounted even when it has no queue, so that adding the first restarts no broker.
 apiVersion: v1
 kind: ConfigMap
 {{ include "reconq.metadata" (list . "-queues" .Release.Namespace) }}
