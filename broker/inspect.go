@@ -16,6 +16,9 @@ import (
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
+// maxKeysRead bounds the work of one filtered page.
+const maxKeysRead = 10_000
+
 var stoppedStatus = &pb.QueueStatus{
 	State: pb.QueueState_QUEUE_STATE_STOPPED, Reason: "NoManifest", Message: "this broker has no manifest for the queue",
 }
@@ -138,17 +141,24 @@ func (b *Broker) ListKeys(ctx context.Context, req *pb.ListKeysRequest) (*pb.Lis
 	}
 	return operate(b, req.GetQueue(), func(q stored) (*pb.ListKeysResponse, error) {
 		out := &pb.ListKeysResponse{}
-		for len(listing.States) > 0 && len(out.GetKeys()) < listing.Size {
-			limit := min(listing.Size-len(out.GetKeys()), queue.BatchSize)
+		for read := 0; len(listing.States) > 0 && len(out.GetKeys()) < listing.Size && read < maxKeysRead; {
+			limit := queue.BatchSize
+			if !listing.Filtered() {
+				limit = min(limit, listing.Size-len(out.GetKeys()))
+			}
 			page, err := q.List(ctx, listing.States[0], listing.After, limit)
 			if err != nil {
 				return nil, err
 			}
 			out.ReadTime = convert.Timestamp(page.Now)
-			for _, e := range page.Entries {
-				out.Keys, listing.After = append(out.Keys, convert.KeyInfo(e.Key, &e.Record)), e.Cursor
+			rest := page.Entries
+			for ; len(rest) > 0 && len(out.GetKeys()) < listing.Size; rest = rest[1:] {
+				e := &rest[0]
+				if read, listing.After = read+1, e.Cursor; listing.Wants(e.Key, &e.Record) {
+					out.Keys = append(out.Keys, convert.KeyInfo(e.Key, &e.Record))
+				}
 			}
-			if len(page.Entries) < limit {
+			if len(rest) == 0 && len(page.Entries) < limit {
 				listing.States, listing.After = listing.States[1:], queue.Cursor{}
 			}
 		}

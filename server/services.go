@@ -7,6 +7,7 @@ import (
 
 	"github.com/reconq/reconq/broker"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
+	"github.com/reconq/reconq/server/internal/release"
 )
 
 // The services embed the Unsafe interfaces and not the Unimplemented stubs, so that
@@ -41,4 +42,12 @@ func (s operatorService) ResyncQueue(req *pb.ResyncQueueRequest, stream pb.Opera
 
 func (s operatorService) PurgeQueue(req *pb.PurgeQueueRequest, stream pb.OperatorService_PurgeQueueServer) error {
 	return s.Broker.PurgeQueue(stream.Context(), req, stream.Send)
+}
+
+func (s operatorService) TailQueue(req *pb.TailQueueRequest, stream pb.OperatorService_TailQueueServer) error {
+	return s.Broker.TailQueue(stream.Context(), req, stream.Send)
+}
+
+func (operatorService) GetVersion(context.Context, *pb.GetVersionRequest) (*pb.GetVersionResponse, error) {
+	return &pb.GetVersionResponse{Version: release.Version()}, nil
 }

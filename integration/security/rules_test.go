@@ -56,11 +56,11 @@ func TestEveryMethodNeedsItsOwnRight(t *testing.T) {
 	want := map[string]string{}
 	for who, names := range map[string]string{
 		"public":  "Health.Check Health.List",
-		"known":   "Health.Watch ServerReflection.ServerReflectionInfo OperatorService.ListQueues",
+		"known":   "Health.Watch ServerReflection.ServerReflectionInfo OperatorService.ListQueues OperatorService.GetVersion",
 		"work":    "WorkerService.Work",
 		"enqueue": "WorkerService.Enqueue",
 		"view": "OperatorService.GetQueue OperatorService.ListKeys OperatorService.GetKey OperatorService.ListWorkers " +
-			"ExternalScaler.IsActive ExternalScaler.StreamIsActive ExternalScaler.GetMetricSpec ExternalScaler.GetMetrics",
+			"OperatorService.TailQueue ExternalScaler.IsActive ExternalScaler.StreamIsActive ExternalScaler.GetMetricSpec ExternalScaler.GetMetrics",
 		"administer": "OperatorService.PauseQueue OperatorService.ResumeQueue OperatorService.RetryKeys OperatorService.DropKeys " +
 			"OperatorService.ResyncQueue OperatorService.PurgeQueue",
 	} {

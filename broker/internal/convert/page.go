@@ -24,11 +24,31 @@ type Listing struct {
 	After  queue.Cursor
 	// Size is the most keys on a page.
 	Size int
+
+	// prefix and search are empty, and failing false, where they filter nothing.
+	prefix, search string
+	failing        bool
+}
+
+// Filtered says whether the listing may leave keys out.
+func (l *Listing) Filtered() bool { return l.prefix != "" || l.search != "" || l.failing }
+
+// Wants says whether a key passes the filters.
+func (l *Listing) Wants(key string, r *queue.Record) bool {
+	has := func(text string) bool { return strings.Contains(strings.ToLower(text), l.search) }
+	return strings.HasPrefix(key, l.prefix) && (!l.failing || r.Failures > 0 || r.State() == queue.Parked) &&
+		(l.search == "" || has(key) || has(r.LastError))
 }
 
 // ParseListing returns where a request continues.
 func ParseListing(req *pb.ListKeysRequest) (Listing, error) {
 	l := Listing{States: []queue.State{queue.Leased, queue.Ready, queue.Waiting, queue.Parked}, Size: defaultPageSize}
+	if len(req.GetSearch()) > queue.MaxKeyBytes || len(req.GetNamespace()) > queue.MaxKeyBytes {
+		return l, refusal.New(refusal.ErrInvalid, "search and namespace are limited to %d bytes each", queue.MaxKeyBytes)
+	}
+	if l.search, l.failing = strings.ToLower(req.GetSearch()), req.GetFailing(); req.GetNamespace() != "" {
+		l.prefix = req.GetNamespace() + "/"
+	}
 	if size := req.GetPageSize(); size != 0 {
 		l.Size = int(min(size, maxPageSize))
 	}

@@ -285,6 +285,75 @@ func (WaitReason) EnumDescriptor() ([]byte, []int) {
 	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{3}
 }
 
+// ActivityKind is what happened to a key. New kinds may appear.
+type ActivityKind int32
+
+const (
+	// Never sent.
+	ActivityKind_ACTIVITY_KIND_UNSPECIFIED ActivityKind = 0
+	// An event was accepted.
+	ActivityKind_ACTIVITY_KIND_EVENT ActivityKind = 1
+	// A worker was given the key.
+	ActivityKind_ACTIVITY_KIND_LEASE ActivityKind = 2
+	// Its run succeeded.
+	ActivityKind_ACTIVITY_KIND_ACK ActivityKind = 3
+	// Its run failed.
+	ActivityKind_ACTIVITY_KIND_NACK ActivityKind = 4
+	// The worker gave it back.
+	ActivityKind_ACTIVITY_KIND_RELEASE ActivityKind = 5
+	// Its lease ran out.
+	ActivityKind_ACTIVITY_KIND_EXPIRY ActivityKind = 6
+)
+
+// Enum value maps for ActivityKind.
+var (
+	ActivityKind_name = map[int32]string{
+		0: "ACTIVITY_KIND_UNSPECIFIED",
+		1: "ACTIVITY_KIND_EVENT",
+		2: "ACTIVITY_KIND_LEASE",
+		3: "ACTIVITY_KIND_ACK",
+		4: "ACTIVITY_KIND_NACK",
+		5: "ACTIVITY_KIND_RELEASE",
+		6: "ACTIVITY_KIND_EXPIRY",
+	}
+	ActivityKind_value = map[string]int32{
+		"ACTIVITY_KIND_UNSPECIFIED": 0,
+		"ACTIVITY_KIND_EVENT":       1,
+		"ACTIVITY_KIND_LEASE":       2,
+		"ACTIVITY_KIND_ACK":         3,
+		"ACTIVITY_KIND_NACK":        4,
+		"ACTIVITY_KIND_RELEASE":     5,
+		"ACTIVITY_KIND_EXPIRY":      6,
+	}
+)
+
+func (x ActivityKind) Enum() *ActivityKind {
+	p := new(ActivityKind)
+	*p = x
+	return p
+}
+
+func (x ActivityKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ActivityKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_reconq_v1_operator_proto_enumTypes[4].Descriptor()
+}
+
+func (ActivityKind) Type() protoreflect.EnumType {
+	return &file_reconq_v1_operator_proto_enumTypes[4]
+}
+
+func (x ActivityKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ActivityKind.Descriptor instead.
+func (ActivityKind) EnumDescriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{4}
+}
+
 // Queue describes one queue.
 type Queue struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1256,7 +1325,14 @@ type ListKeysRequest struct {
 	PageSize uint32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The next_page_token of the previous page of the same listing, or empty for
 	// the first page. Anything else is INVALID_ARGUMENT.
-	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// If set, only the keys of this namespace. The filters hold together. A filtered
+	// page reads a bounded number of keys, so it can be empty and not the last.
+	Namespace string `protobuf:"bytes,5,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// If set, only the keys whose name or last error has this text, in any case.
+	Search string `protobuf:"bytes,6,opt,name=search,proto3" json:"search,omitempty"`
+	// If set, only the keys whose last run failed, which includes the parked ones.
+	Failing       bool `protobuf:"varint,7,opt,name=failing,proto3" json:"failing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1317,6 +1393,27 @@ func (x *ListKeysRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ListKeysRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *ListKeysRequest) GetSearch() string {
+	if x != nil {
+		return x.Search
+	}
+	return ""
+}
+
+func (x *ListKeysRequest) GetFailing() bool {
+	if x != nil {
+		return x.Failing
+	}
+	return false
 }
 
 // ListKeysResponse is a page of keys. A listing is no snapshot: a key that stays
@@ -1613,6 +1710,282 @@ func (x *ListWorkersResponse) GetWorkers() []*Worker {
 	return nil
 }
 
+// TailQueueRequest says what to follow.
+type TailQueueRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The queue.
+	Queue string `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	// If set, only this key.
+	Key string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// If set, only the keys of this namespace.
+	Namespace     string `protobuf:"bytes,3,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TailQueueRequest) Reset() {
+	*x = TailQueueRequest{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TailQueueRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TailQueueRequest) ProtoMessage() {}
+
+func (x *TailQueueRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TailQueueRequest.ProtoReflect.Descriptor instead.
+func (*TailQueueRequest) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *TailQueueRequest) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *TailQueueRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *TailQueueRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+// TailQueueResponse is what has happened since the last response.
+type TailQueueResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the order in which the store applied them.
+	Activities []*Activity `protobuf:"bytes,1,rep,name=activities,proto3" json:"activities,omitempty"`
+	// How many activities were lost just before these. It may count some that the
+	// filters would have left out.
+	Lost          uint64 `protobuf:"varint,2,opt,name=lost,proto3" json:"lost,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TailQueueResponse) Reset() {
+	*x = TailQueueResponse{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TailQueueResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TailQueueResponse) ProtoMessage() {}
+
+func (x *TailQueueResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TailQueueResponse.ProtoReflect.Descriptor instead.
+func (*TailQueueResponse) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *TailQueueResponse) GetActivities() []*Activity {
+	if x != nil {
+		return x.Activities
+	}
+	return nil
+}
+
+func (x *TailQueueResponse) GetLost() uint64 {
+	if x != nil {
+		return x.Lost
+	}
+	return 0
+}
+
+// Activity is one step in the life of a key.
+type Activity struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When it happened, on the store's clock.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// What happened.
+	Kind ActivityKind `protobuf:"varint,2,opt,name=kind,proto3,enum=reconq.v1.ActivityKind" json:"kind,omitempty"`
+	// The key as that left it.
+	Key *KeyInfo `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	// The worker that holds or held the lease. Empty for an event.
+	Worker        string `protobuf:"bytes,4,opt,name=worker,proto3" json:"worker,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Activity) Reset() {
+	*x = Activity{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Activity) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Activity) ProtoMessage() {}
+
+func (x *Activity) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Activity.ProtoReflect.Descriptor instead.
+func (*Activity) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Activity) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Activity) GetKind() ActivityKind {
+	if x != nil {
+		return x.Kind
+	}
+	return ActivityKind_ACTIVITY_KIND_UNSPECIFIED
+}
+
+func (x *Activity) GetKey() *KeyInfo {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *Activity) GetWorker() string {
+	if x != nil {
+		return x.Worker
+	}
+	return ""
+}
+
+// GetVersionRequest asks for the broker's release.
+type GetVersionRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetVersionRequest) Reset() {
+	*x = GetVersionRequest{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetVersionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetVersionRequest) ProtoMessage() {}
+
+func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetVersionRequest.ProtoReflect.Descriptor instead.
+func (*GetVersionRequest) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{20}
+}
+
+// GetVersionResponse names it.
+type GetVersionResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A Go module version, such as "v1.2.3", or "(devel)".
+	Version       string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetVersionResponse) Reset() {
+	*x = GetVersionResponse{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetVersionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetVersionResponse) ProtoMessage() {}
+
+func (x *GetVersionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetVersionResponse.ProtoReflect.Descriptor instead.
+func (*GetVersionResponse) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *GetVersionResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
 // PauseQueueRequest names the queue to pause.
 type PauseQueueRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1624,7 +1997,7 @@ type PauseQueueRequest struct {
 
 func (x *PauseQueueRequest) Reset() {
 	*x = PauseQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[17]
+	mi := &file_reconq_v1_operator_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1636,7 +2009,7 @@ func (x *PauseQueueRequest) String() string {
 func (*PauseQueueRequest) ProtoMessage() {}
 
 func (x *PauseQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[17]
+	mi := &file_reconq_v1_operator_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1649,7 +2022,7 @@ func (x *PauseQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseQueueRequest.ProtoReflect.Descriptor instead.
 func (*PauseQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{17}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PauseQueueRequest) GetQueue() string {
@@ -1668,7 +2041,7 @@ type PauseQueueResponse struct {
 
 func (x *PauseQueueResponse) Reset() {
 	*x = PauseQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[18]
+	mi := &file_reconq_v1_operator_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1680,7 +2053,7 @@ func (x *PauseQueueResponse) String() string {
 func (*PauseQueueResponse) ProtoMessage() {}
 
 func (x *PauseQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[18]
+	mi := &file_reconq_v1_operator_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1693,7 +2066,7 @@ func (x *PauseQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseQueueResponse.ProtoReflect.Descriptor instead.
 func (*PauseQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{18}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{23}
 }
 
 // ResumeQueueRequest names the queue to resume.
@@ -1707,7 +2080,7 @@ type ResumeQueueRequest struct {
 
 func (x *ResumeQueueRequest) Reset() {
 	*x = ResumeQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[19]
+	mi := &file_reconq_v1_operator_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1719,7 +2092,7 @@ func (x *ResumeQueueRequest) String() string {
 func (*ResumeQueueRequest) ProtoMessage() {}
 
 func (x *ResumeQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[19]
+	mi := &file_reconq_v1_operator_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1732,7 +2105,7 @@ func (x *ResumeQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeQueueRequest.ProtoReflect.Descriptor instead.
 func (*ResumeQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{19}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ResumeQueueRequest) GetQueue() string {
@@ -1751,7 +2124,7 @@ type ResumeQueueResponse struct {
 
 func (x *ResumeQueueResponse) Reset() {
 	*x = ResumeQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[20]
+	mi := &file_reconq_v1_operator_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1763,7 +2136,7 @@ func (x *ResumeQueueResponse) String() string {
 func (*ResumeQueueResponse) ProtoMessage() {}
 
 func (x *ResumeQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[20]
+	mi := &file_reconq_v1_operator_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1776,7 +2149,7 @@ func (x *ResumeQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeQueueResponse.ProtoReflect.Descriptor instead.
 func (*ResumeQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{20}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{25}
 }
 
 // RetryKeysRequest names the keys to run now.
@@ -1792,7 +2165,7 @@ type RetryKeysRequest struct {
 
 func (x *RetryKeysRequest) Reset() {
 	*x = RetryKeysRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[21]
+	mi := &file_reconq_v1_operator_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1804,7 +2177,7 @@ func (x *RetryKeysRequest) String() string {
 func (*RetryKeysRequest) ProtoMessage() {}
 
 func (x *RetryKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[21]
+	mi := &file_reconq_v1_operator_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1817,7 +2190,7 @@ func (x *RetryKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryKeysRequest.ProtoReflect.Descriptor instead.
 func (*RetryKeysRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{21}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RetryKeysRequest) GetQueue() string {
@@ -1845,7 +2218,7 @@ type RetryKeysResponse struct {
 
 func (x *RetryKeysResponse) Reset() {
 	*x = RetryKeysResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[22]
+	mi := &file_reconq_v1_operator_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1857,7 +2230,7 @@ func (x *RetryKeysResponse) String() string {
 func (*RetryKeysResponse) ProtoMessage() {}
 
 func (x *RetryKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[22]
+	mi := &file_reconq_v1_operator_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1870,7 +2243,7 @@ func (x *RetryKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryKeysResponse.ProtoReflect.Descriptor instead.
 func (*RetryKeysResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{22}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *RetryKeysResponse) GetPreviousStates() []KeyState {
@@ -1893,7 +2266,7 @@ type DropKeysRequest struct {
 
 func (x *DropKeysRequest) Reset() {
 	*x = DropKeysRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[23]
+	mi := &file_reconq_v1_operator_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1905,7 +2278,7 @@ func (x *DropKeysRequest) String() string {
 func (*DropKeysRequest) ProtoMessage() {}
 
 func (x *DropKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[23]
+	mi := &file_reconq_v1_operator_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1918,7 +2291,7 @@ func (x *DropKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropKeysRequest.ProtoReflect.Descriptor instead.
 func (*DropKeysRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{23}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DropKeysRequest) GetQueue() string {
@@ -1946,7 +2319,7 @@ type DropKeysResponse struct {
 
 func (x *DropKeysResponse) Reset() {
 	*x = DropKeysResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[24]
+	mi := &file_reconq_v1_operator_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1958,7 +2331,7 @@ func (x *DropKeysResponse) String() string {
 func (*DropKeysResponse) ProtoMessage() {}
 
 func (x *DropKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[24]
+	mi := &file_reconq_v1_operator_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1971,7 +2344,7 @@ func (x *DropKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropKeysResponse.ProtoReflect.Descriptor instead.
 func (*DropKeysResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{24}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DropKeysResponse) GetPreviousStates() []KeyState {
@@ -1994,7 +2367,7 @@ type ResyncQueueRequest struct {
 
 func (x *ResyncQueueRequest) Reset() {
 	*x = ResyncQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[25]
+	mi := &file_reconq_v1_operator_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2006,7 +2379,7 @@ func (x *ResyncQueueRequest) String() string {
 func (*ResyncQueueRequest) ProtoMessage() {}
 
 func (x *ResyncQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[25]
+	mi := &file_reconq_v1_operator_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2019,7 +2392,7 @@ func (x *ResyncQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResyncQueueRequest.ProtoReflect.Descriptor instead.
 func (*ResyncQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{25}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ResyncQueueRequest) GetQueue() string {
@@ -2047,7 +2420,7 @@ type ResyncQueueResponse struct {
 
 func (x *ResyncQueueResponse) Reset() {
 	*x = ResyncQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[26]
+	mi := &file_reconq_v1_operator_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2059,7 +2432,7 @@ func (x *ResyncQueueResponse) String() string {
 func (*ResyncQueueResponse) ProtoMessage() {}
 
 func (x *ResyncQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[26]
+	mi := &file_reconq_v1_operator_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2072,7 +2445,7 @@ func (x *ResyncQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResyncQueueResponse.ProtoReflect.Descriptor instead.
 func (*ResyncQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{26}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ResyncQueueResponse) GetWoken() uint64 {
@@ -2093,7 +2466,7 @@ type PurgeQueueRequest struct {
 
 func (x *PurgeQueueRequest) Reset() {
 	*x = PurgeQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[27]
+	mi := &file_reconq_v1_operator_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2105,7 +2478,7 @@ func (x *PurgeQueueRequest) String() string {
 func (*PurgeQueueRequest) ProtoMessage() {}
 
 func (x *PurgeQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[27]
+	mi := &file_reconq_v1_operator_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2118,7 +2491,7 @@ func (x *PurgeQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeQueueRequest.ProtoReflect.Descriptor instead.
 func (*PurgeQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{27}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *PurgeQueueRequest) GetQueue() string {
@@ -2141,7 +2514,7 @@ type PurgeQueueResponse struct {
 
 func (x *PurgeQueueResponse) Reset() {
 	*x = PurgeQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[28]
+	mi := &file_reconq_v1_operator_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2153,7 +2526,7 @@ func (x *PurgeQueueResponse) String() string {
 func (*PurgeQueueResponse) ProtoMessage() {}
 
 func (x *PurgeQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[28]
+	mi := &file_reconq_v1_operator_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2166,7 +2539,7 @@ func (x *PurgeQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeQueueResponse.ProtoReflect.Descriptor instead.
 func (*PurgeQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{28}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *PurgeQueueResponse) GetDropped() uint64 {
@@ -2274,13 +2647,16 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\"a\n" +
 	"\x10GetQueueResponse\x12&\n" +
 	"\x05queue\x18\x01 \x01(\v2\x10.reconq.v1.QueueR\x05queue\x12%\n" +
-	"\x0emanifest_error\x18\x02 \x01(\tR\rmanifestError\"\x8e\x01\n" +
+	"\x0emanifest_error\x18\x02 \x01(\tR\rmanifestError\"\xde\x01\n" +
 	"\x0fListKeysRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.reconq.v1.KeyStateR\x05state\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"\x9b\x01\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\x12\x1c\n" +
+	"\tnamespace\x18\x05 \x01(\tR\tnamespace\x12\x16\n" +
+	"\x06search\x18\x06 \x01(\tR\x06search\x12\x18\n" +
+	"\afailing\x18\a \x01(\bR\afailing\"\x9b\x01\n" +
 	"\x10ListKeysResponse\x12&\n" +
 	"\x04keys\x18\x01 \x03(\v2\x12.reconq.v1.KeyInfoR\x04keys\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x127\n" +
@@ -2298,7 +2674,24 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\x12ListWorkersRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\"B\n" +
 	"\x13ListWorkersResponse\x12+\n" +
-	"\aworkers\x18\x01 \x03(\v2\x11.reconq.v1.WorkerR\aworkers\")\n" +
+	"\aworkers\x18\x01 \x03(\v2\x11.reconq.v1.WorkerR\aworkers\"X\n" +
+	"\x10TailQueueRequest\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12\x1c\n" +
+	"\tnamespace\x18\x03 \x01(\tR\tnamespace\"\\\n" +
+	"\x11TailQueueResponse\x123\n" +
+	"\n" +
+	"activities\x18\x01 \x03(\v2\x13.reconq.v1.ActivityR\n" +
+	"activities\x12\x12\n" +
+	"\x04lost\x18\x02 \x01(\x04R\x04lost\"\xa5\x01\n" +
+	"\bActivity\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12+\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x17.reconq.v1.ActivityKindR\x04kind\x12$\n" +
+	"\x03key\x18\x03 \x01(\v2\x12.reconq.v1.KeyInfoR\x03key\x12\x16\n" +
+	"\x06worker\x18\x04 \x01(\tR\x06worker\"\x13\n" +
+	"\x11GetVersionRequest\".\n" +
+	"\x12GetVersionResponse\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\")\n" +
 	"\x11PauseQueueRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\"\x14\n" +
 	"\x12PauseQueueResponse\"*\n" +
@@ -2354,14 +2747,25 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\x13WAIT_REASON_BACKOFF\x10\x04\x12\x14\n" +
 	"\x10WAIT_REASON_HOLD\x10\x05\x12\x17\n" +
 	"\x13WAIT_REASON_REQUEUE\x10\x06\x12\x18\n" +
-	"\x14WAIT_REASON_INTERVAL\x10\a2\xcf\x06\n" +
+	"\x14WAIT_REASON_INTERVAL\x10\a*\xc3\x01\n" +
+	"\fActivityKind\x12\x1d\n" +
+	"\x19ACTIVITY_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
+	"\x13ACTIVITY_KIND_EVENT\x10\x01\x12\x17\n" +
+	"\x13ACTIVITY_KIND_LEASE\x10\x02\x12\x15\n" +
+	"\x11ACTIVITY_KIND_ACK\x10\x03\x12\x16\n" +
+	"\x12ACTIVITY_KIND_NACK\x10\x04\x12\x19\n" +
+	"\x15ACTIVITY_KIND_RELEASE\x10\x05\x12\x18\n" +
+	"\x14ACTIVITY_KIND_EXPIRY\x10\x062\xee\a\n" +
 	"\x0fOperatorService\x12N\n" +
 	"\n" +
 	"ListQueues\x12\x1c.reconq.v1.ListQueuesRequest\x1a\x1d.reconq.v1.ListQueuesResponse\"\x03\x90\x02\x01\x12H\n" +
 	"\bGetQueue\x12\x1a.reconq.v1.GetQueueRequest\x1a\x1b.reconq.v1.GetQueueResponse\"\x03\x90\x02\x01\x12H\n" +
 	"\bListKeys\x12\x1a.reconq.v1.ListKeysRequest\x1a\x1b.reconq.v1.ListKeysResponse\"\x03\x90\x02\x01\x12B\n" +
 	"\x06GetKey\x12\x18.reconq.v1.GetKeyRequest\x1a\x19.reconq.v1.GetKeyResponse\"\x03\x90\x02\x01\x12Q\n" +
-	"\vListWorkers\x12\x1d.reconq.v1.ListWorkersRequest\x1a\x1e.reconq.v1.ListWorkersResponse\"\x03\x90\x02\x01\x12I\n" +
+	"\vListWorkers\x12\x1d.reconq.v1.ListWorkersRequest\x1a\x1e.reconq.v1.ListWorkersResponse\"\x03\x90\x02\x01\x12M\n" +
+	"\tTailQueue\x12\x1b.reconq.v1.TailQueueRequest\x1a\x1c.reconq.v1.TailQueueResponse\"\x03\x90\x02\x010\x01\x12N\n" +
+	"\n" +
+	"GetVersion\x12\x1c.reconq.v1.GetVersionRequest\x1a\x1d.reconq.v1.GetVersionResponse\"\x03\x90\x02\x01\x12I\n" +
 	"\n" +
 	"PauseQueue\x12\x1c.reconq.v1.PauseQueueRequest\x1a\x1d.reconq.v1.PauseQueueResponse\x12L\n" +
 	"\vResumeQueue\x12\x1d.reconq.v1.ResumeQueueRequest\x1a\x1e.reconq.v1.ResumeQueueResponse\x12F\n" +
@@ -2383,106 +2787,120 @@ func file_reconq_v1_operator_proto_rawDescGZIP() []byte {
 	return file_reconq_v1_operator_proto_rawDescData
 }
 
-var file_reconq_v1_operator_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_reconq_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_reconq_v1_operator_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_reconq_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_reconq_v1_operator_proto_goTypes = []any{
 	(Limit)(0),                    // 0: reconq.v1.Limit
 	(WatchState)(0),               // 1: reconq.v1.WatchState
 	(KeyState)(0),                 // 2: reconq.v1.KeyState
 	(WaitReason)(0),               // 3: reconq.v1.WaitReason
-	(*Queue)(nil),                 // 4: reconq.v1.Queue
-	(*KeyCounts)(nil),             // 5: reconq.v1.KeyCounts
-	(*Totals)(nil),                // 6: reconq.v1.Totals
-	(*Watch)(nil),                 // 7: reconq.v1.Watch
-	(*KeyInfo)(nil),               // 8: reconq.v1.KeyInfo
-	(*Lease)(nil),                 // 9: reconq.v1.Lease
-	(*Worker)(nil),                // 10: reconq.v1.Worker
-	(*ListQueuesRequest)(nil),     // 11: reconq.v1.ListQueuesRequest
-	(*ListQueuesResponse)(nil),    // 12: reconq.v1.ListQueuesResponse
-	(*GetQueueRequest)(nil),       // 13: reconq.v1.GetQueueRequest
-	(*GetQueueResponse)(nil),      // 14: reconq.v1.GetQueueResponse
-	(*ListKeysRequest)(nil),       // 15: reconq.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),      // 16: reconq.v1.ListKeysResponse
-	(*GetKeyRequest)(nil),         // 17: reconq.v1.GetKeyRequest
-	(*GetKeyResponse)(nil),        // 18: reconq.v1.GetKeyResponse
-	(*ListWorkersRequest)(nil),    // 19: reconq.v1.ListWorkersRequest
-	(*ListWorkersResponse)(nil),   // 20: reconq.v1.ListWorkersResponse
-	(*PauseQueueRequest)(nil),     // 21: reconq.v1.PauseQueueRequest
-	(*PauseQueueResponse)(nil),    // 22: reconq.v1.PauseQueueResponse
-	(*ResumeQueueRequest)(nil),    // 23: reconq.v1.ResumeQueueRequest
-	(*ResumeQueueResponse)(nil),   // 24: reconq.v1.ResumeQueueResponse
-	(*RetryKeysRequest)(nil),      // 25: reconq.v1.RetryKeysRequest
-	(*RetryKeysResponse)(nil),     // 26: reconq.v1.RetryKeysResponse
-	(*DropKeysRequest)(nil),       // 27: reconq.v1.DropKeysRequest
-	(*DropKeysResponse)(nil),      // 28: reconq.v1.DropKeysResponse
-	(*ResyncQueueRequest)(nil),    // 29: reconq.v1.ResyncQueueRequest
-	(*ResyncQueueResponse)(nil),   // 30: reconq.v1.ResyncQueueResponse
-	(*PurgeQueueRequest)(nil),     // 31: reconq.v1.PurgeQueueRequest
-	(*PurgeQueueResponse)(nil),    // 32: reconq.v1.PurgeQueueResponse
-	(*QueueStatus)(nil),           // 33: reconq.v1.QueueStatus
-	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
-	(*structpb.Struct)(nil),       // 35: google.protobuf.Struct
-	(*Cause)(nil),                 // 36: reconq.v1.Cause
-	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
+	(ActivityKind)(0),             // 4: reconq.v1.ActivityKind
+	(*Queue)(nil),                 // 5: reconq.v1.Queue
+	(*KeyCounts)(nil),             // 6: reconq.v1.KeyCounts
+	(*Totals)(nil),                // 7: reconq.v1.Totals
+	(*Watch)(nil),                 // 8: reconq.v1.Watch
+	(*KeyInfo)(nil),               // 9: reconq.v1.KeyInfo
+	(*Lease)(nil),                 // 10: reconq.v1.Lease
+	(*Worker)(nil),                // 11: reconq.v1.Worker
+	(*ListQueuesRequest)(nil),     // 12: reconq.v1.ListQueuesRequest
+	(*ListQueuesResponse)(nil),    // 13: reconq.v1.ListQueuesResponse
+	(*GetQueueRequest)(nil),       // 14: reconq.v1.GetQueueRequest
+	(*GetQueueResponse)(nil),      // 15: reconq.v1.GetQueueResponse
+	(*ListKeysRequest)(nil),       // 16: reconq.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),      // 17: reconq.v1.ListKeysResponse
+	(*GetKeyRequest)(nil),         // 18: reconq.v1.GetKeyRequest
+	(*GetKeyResponse)(nil),        // 19: reconq.v1.GetKeyResponse
+	(*ListWorkersRequest)(nil),    // 20: reconq.v1.ListWorkersRequest
+	(*ListWorkersResponse)(nil),   // 21: reconq.v1.ListWorkersResponse
+	(*TailQueueRequest)(nil),      // 22: reconq.v1.TailQueueRequest
+	(*TailQueueResponse)(nil),     // 23: reconq.v1.TailQueueResponse
+	(*Activity)(nil),              // 24: reconq.v1.Activity
+	(*GetVersionRequest)(nil),     // 25: reconq.v1.GetVersionRequest
+	(*GetVersionResponse)(nil),    // 26: reconq.v1.GetVersionResponse
+	(*PauseQueueRequest)(nil),     // 27: reconq.v1.PauseQueueRequest
+	(*PauseQueueResponse)(nil),    // 28: reconq.v1.PauseQueueResponse
+	(*ResumeQueueRequest)(nil),    // 29: reconq.v1.ResumeQueueRequest
+	(*ResumeQueueResponse)(nil),   // 30: reconq.v1.ResumeQueueResponse
+	(*RetryKeysRequest)(nil),      // 31: reconq.v1.RetryKeysRequest
+	(*RetryKeysResponse)(nil),     // 32: reconq.v1.RetryKeysResponse
+	(*DropKeysRequest)(nil),       // 33: reconq.v1.DropKeysRequest
+	(*DropKeysResponse)(nil),      // 34: reconq.v1.DropKeysResponse
+	(*ResyncQueueRequest)(nil),    // 35: reconq.v1.ResyncQueueRequest
+	(*ResyncQueueResponse)(nil),   // 36: reconq.v1.ResyncQueueResponse
+	(*PurgeQueueRequest)(nil),     // 37: reconq.v1.PurgeQueueRequest
+	(*PurgeQueueResponse)(nil),    // 38: reconq.v1.PurgeQueueResponse
+	(*QueueStatus)(nil),           // 39: reconq.v1.QueueStatus
+	(*durationpb.Duration)(nil),   // 40: google.protobuf.Duration
+	(*structpb.Struct)(nil),       // 41: google.protobuf.Struct
+	(*Cause)(nil),                 // 42: reconq.v1.Cause
+	(*timestamppb.Timestamp)(nil), // 43: google.protobuf.Timestamp
 }
 var file_reconq_v1_operator_proto_depIdxs = []int32{
-	33, // 0: reconq.v1.Queue.status:type_name -> reconq.v1.QueueStatus
-	5,  // 1: reconq.v1.Queue.keys:type_name -> reconq.v1.KeyCounts
-	34, // 2: reconq.v1.Queue.oldest_ready_age:type_name -> google.protobuf.Duration
-	6,  // 3: reconq.v1.Queue.totals:type_name -> reconq.v1.Totals
-	7,  // 4: reconq.v1.Queue.watches:type_name -> reconq.v1.Watch
-	35, // 5: reconq.v1.Queue.spec:type_name -> google.protobuf.Struct
+	39, // 0: reconq.v1.Queue.status:type_name -> reconq.v1.QueueStatus
+	6,  // 1: reconq.v1.Queue.keys:type_name -> reconq.v1.KeyCounts
+	40, // 2: reconq.v1.Queue.oldest_ready_age:type_name -> google.protobuf.Duration
+	7,  // 3: reconq.v1.Queue.totals:type_name -> reconq.v1.Totals
+	8,  // 4: reconq.v1.Queue.watches:type_name -> reconq.v1.Watch
+	41, // 5: reconq.v1.Queue.spec:type_name -> google.protobuf.Struct
 	0,  // 6: reconq.v1.Queue.limited_by:type_name -> reconq.v1.Limit
 	1,  // 7: reconq.v1.Watch.state:type_name -> reconq.v1.WatchState
 	2,  // 8: reconq.v1.KeyInfo.state:type_name -> reconq.v1.KeyState
 	3,  // 9: reconq.v1.KeyInfo.wait_reason:type_name -> reconq.v1.WaitReason
-	36, // 10: reconq.v1.KeyInfo.cause:type_name -> reconq.v1.Cause
-	37, // 11: reconq.v1.KeyInfo.due_time:type_name -> google.protobuf.Timestamp
-	37, // 12: reconq.v1.KeyInfo.timer_time:type_name -> google.protobuf.Timestamp
-	37, // 13: reconq.v1.KeyInfo.forget_time:type_name -> google.protobuf.Timestamp
-	9,  // 14: reconq.v1.KeyInfo.lease:type_name -> reconq.v1.Lease
-	37, // 15: reconq.v1.Lease.start_time:type_name -> google.protobuf.Timestamp
-	37, // 16: reconq.v1.Lease.expire_time:type_name -> google.protobuf.Timestamp
-	37, // 17: reconq.v1.Worker.connect_time:type_name -> google.protobuf.Timestamp
-	4,  // 18: reconq.v1.ListQueuesResponse.queues:type_name -> reconq.v1.Queue
-	4,  // 19: reconq.v1.GetQueueResponse.queue:type_name -> reconq.v1.Queue
+	42, // 10: reconq.v1.KeyInfo.cause:type_name -> reconq.v1.Cause
+	43, // 11: reconq.v1.KeyInfo.due_time:type_name -> google.protobuf.Timestamp
+	43, // 12: reconq.v1.KeyInfo.timer_time:type_name -> google.protobuf.Timestamp
+	43, // 13: reconq.v1.KeyInfo.forget_time:type_name -> google.protobuf.Timestamp
+	10, // 14: reconq.v1.KeyInfo.lease:type_name -> reconq.v1.Lease
+	43, // 15: reconq.v1.Lease.start_time:type_name -> google.protobuf.Timestamp
+	43, // 16: reconq.v1.Lease.expire_time:type_name -> google.protobuf.Timestamp
+	43, // 17: reconq.v1.Worker.connect_time:type_name -> google.protobuf.Timestamp
+	5,  // 18: reconq.v1.ListQueuesResponse.queues:type_name -> reconq.v1.Queue
+	5,  // 19: reconq.v1.GetQueueResponse.queue:type_name -> reconq.v1.Queue
 	2,  // 20: reconq.v1.ListKeysRequest.state:type_name -> reconq.v1.KeyState
-	8,  // 21: reconq.v1.ListKeysResponse.keys:type_name -> reconq.v1.KeyInfo
-	37, // 22: reconq.v1.ListKeysResponse.read_time:type_name -> google.protobuf.Timestamp
-	8,  // 23: reconq.v1.GetKeyResponse.key:type_name -> reconq.v1.KeyInfo
-	33, // 24: reconq.v1.GetKeyResponse.queue_status:type_name -> reconq.v1.QueueStatus
-	37, // 25: reconq.v1.GetKeyResponse.read_time:type_name -> google.protobuf.Timestamp
+	9,  // 21: reconq.v1.ListKeysResponse.keys:type_name -> reconq.v1.KeyInfo
+	43, // 22: reconq.v1.ListKeysResponse.read_time:type_name -> google.protobuf.Timestamp
+	9,  // 23: reconq.v1.GetKeyResponse.key:type_name -> reconq.v1.KeyInfo
+	39, // 24: reconq.v1.GetKeyResponse.queue_status:type_name -> reconq.v1.QueueStatus
+	43, // 25: reconq.v1.GetKeyResponse.read_time:type_name -> google.protobuf.Timestamp
 	0,  // 26: reconq.v1.GetKeyResponse.limited_by:type_name -> reconq.v1.Limit
-	10, // 27: reconq.v1.ListWorkersResponse.workers:type_name -> reconq.v1.Worker
-	2,  // 28: reconq.v1.RetryKeysResponse.previous_states:type_name -> reconq.v1.KeyState
-	2,  // 29: reconq.v1.DropKeysResponse.previous_states:type_name -> reconq.v1.KeyState
-	11, // 30: reconq.v1.OperatorService.ListQueues:input_type -> reconq.v1.ListQueuesRequest
-	13, // 31: reconq.v1.OperatorService.GetQueue:input_type -> reconq.v1.GetQueueRequest
-	15, // 32: reconq.v1.OperatorService.ListKeys:input_type -> reconq.v1.ListKeysRequest
-	17, // 33: reconq.v1.OperatorService.GetKey:input_type -> reconq.v1.GetKeyRequest
-	19, // 34: reconq.v1.OperatorService.ListWorkers:input_type -> reconq.v1.ListWorkersRequest
-	21, // 35: reconq.v1.OperatorService.PauseQueue:input_type -> reconq.v1.PauseQueueRequest
-	23, // 36: reconq.v1.OperatorService.ResumeQueue:input_type -> reconq.v1.ResumeQueueRequest
-	25, // 37: reconq.v1.OperatorService.RetryKeys:input_type -> reconq.v1.RetryKeysRequest
-	27, // 38: reconq.v1.OperatorService.DropKeys:input_type -> reconq.v1.DropKeysRequest
-	29, // 39: reconq.v1.OperatorService.ResyncQueue:input_type -> reconq.v1.ResyncQueueRequest
-	31, // 40: reconq.v1.OperatorService.PurgeQueue:input_type -> reconq.v1.PurgeQueueRequest
-	12, // 41: reconq.v1.OperatorService.ListQueues:output_type -> reconq.v1.ListQueuesResponse
-	14, // 42: reconq.v1.OperatorService.GetQueue:output_type -> reconq.v1.GetQueueResponse
-	16, // 43: reconq.v1.OperatorService.ListKeys:output_type -> reconq.v1.ListKeysResponse
-	18, // 44: reconq.v1.OperatorService.GetKey:output_type -> reconq.v1.GetKeyResponse
-	20, // 45: reconq.v1.OperatorService.ListWorkers:output_type -> reconq.v1.ListWorkersResponse
-	22, // 46: reconq.v1.OperatorService.PauseQueue:output_type -> reconq.v1.PauseQueueResponse
-	24, // 47: reconq.v1.OperatorService.ResumeQueue:output_type -> reconq.v1.ResumeQueueResponse
-	26, // 48: reconq.v1.OperatorService.RetryKeys:output_type -> reconq.v1.RetryKeysResponse
-	28, // 49: reconq.v1.OperatorService.DropKeys:output_type -> reconq.v1.DropKeysResponse
-	30, // 50: reconq.v1.OperatorService.ResyncQueue:output_type -> reconq.v1.ResyncQueueResponse
-	32, // 51: reconq.v1.OperatorService.PurgeQueue:output_type -> reconq.v1.PurgeQueueResponse
-	41, // [41:52] is the sub-list for method output_type
-	30, // [30:41] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	11, // 27: reconq.v1.ListWorkersResponse.workers:type_name -> reconq.v1.Worker
+	24, // 28: reconq.v1.TailQueueResponse.activities:type_name -> reconq.v1.Activity
+	43, // 29: reconq.v1.Activity.time:type_name -> google.protobuf.Timestamp
+	4,  // 30: reconq.v1.Activity.kind:type_name -> reconq.v1.ActivityKind
+	9,  // 31: reconq.v1.Activity.key:type_name -> reconq.v1.KeyInfo
+	2,  // 32: reconq.v1.RetryKeysResponse.previous_states:type_name -> reconq.v1.KeyState
+	2,  // 33: reconq.v1.DropKeysResponse.previous_states:type_name -> reconq.v1.KeyState
+	12, // 34: reconq.v1.OperatorService.ListQueues:input_type -> reconq.v1.ListQueuesRequest
+	14, // 35: reconq.v1.OperatorService.GetQueue:input_type -> reconq.v1.GetQueueRequest
+	16, // 36: reconq.v1.OperatorService.ListKeys:input_type -> reconq.v1.ListKeysRequest
+	18, // 37: reconq.v1.OperatorService.GetKey:input_type -> reconq.v1.GetKeyRequest
+	20, // 38: reconq.v1.OperatorService.ListWorkers:input_type -> reconq.v1.ListWorkersRequest
+	22, // 39: reconq.v1.OperatorService.TailQueue:input_type -> reconq.v1.TailQueueRequest
+	25, // 40: reconq.v1.OperatorService.GetVersion:input_type -> reconq.v1.GetVersionRequest
+	27, // 41: reconq.v1.OperatorService.PauseQueue:input_type -> reconq.v1.PauseQueueRequest
+	29, // 42: reconq.v1.OperatorService.ResumeQueue:input_type -> reconq.v1.ResumeQueueRequest
+	31, // 43: reconq.v1.OperatorService.RetryKeys:input_type -> reconq.v1.RetryKeysRequest
+	33, // 44: reconq.v1.OperatorService.DropKeys:input_type -> reconq.v1.DropKeysRequest
+	35, // 45: reconq.v1.OperatorService.ResyncQueue:input_type -> reconq.v1.ResyncQueueRequest
+	37, // 46: reconq.v1.OperatorService.PurgeQueue:input_type -> reconq.v1.PurgeQueueRequest
+	13, // 47: reconq.v1.OperatorService.ListQueues:output_type -> reconq.v1.ListQueuesResponse
+	15, // 48: reconq.v1.OperatorService.GetQueue:output_type -> reconq.v1.GetQueueResponse
+	17, // 49: reconq.v1.OperatorService.ListKeys:output_type -> reconq.v1.ListKeysResponse
+	19, // 50: reconq.v1.OperatorService.GetKey:output_type -> reconq.v1.GetKeyResponse
+	21, // 51: reconq.v1.OperatorService.ListWorkers:output_type -> reconq.v1.ListWorkersResponse
+	23, // 52: reconq.v1.OperatorService.TailQueue:output_type -> reconq.v1.TailQueueResponse
+	26, // 53: reconq.v1.OperatorService.GetVersion:output_type -> reconq.v1.GetVersionResponse
+	28, // 54: reconq.v1.OperatorService.PauseQueue:output_type -> reconq.v1.PauseQueueResponse
+	30, // 55: reconq.v1.OperatorService.ResumeQueue:output_type -> reconq.v1.ResumeQueueResponse
+	32, // 56: reconq.v1.OperatorService.RetryKeys:output_type -> reconq.v1.RetryKeysResponse
+	34, // 57: reconq.v1.OperatorService.DropKeys:output_type -> reconq.v1.DropKeysResponse
+	36, // 58: reconq.v1.OperatorService.ResyncQueue:output_type -> reconq.v1.ResyncQueueResponse
+	38, // 59: reconq.v1.OperatorService.PurgeQueue:output_type -> reconq.v1.PurgeQueueResponse
+	47, // [47:60] is the sub-list for method output_type
+	34, // [34:47] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_reconq_v1_operator_proto_init() }
@@ -2496,8 +2914,8 @@ func file_reconq_v1_operator_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reconq_v1_operator_proto_rawDesc), len(file_reconq_v1_operator_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   29,
+			NumEnums:      5,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -27,6 +27,8 @@ const (
 	OperatorService_ListKeys_FullMethodName    = "/reconq.v1.OperatorService/ListKeys"
 	OperatorService_GetKey_FullMethodName      = "/reconq.v1.OperatorService/GetKey"
 	OperatorService_ListWorkers_FullMethodName = "/reconq.v1.OperatorService/ListWorkers"
+	OperatorService_TailQueue_FullMethodName   = "/reconq.v1.OperatorService/TailQueue"
+	OperatorService_GetVersion_FullMethodName  = "/reconq.v1.OperatorService/GetVersion"
 	OperatorService_PauseQueue_FullMethodName  = "/reconq.v1.OperatorService/PauseQueue"
 	OperatorService_ResumeQueue_FullMethodName = "/reconq.v1.OperatorService/ResumeQueue"
 	OperatorService_RetryKeys_FullMethodName   = "/reconq.v1.OperatorService/RetryKeys"
@@ -52,6 +54,13 @@ type OperatorServiceClient interface {
 	GetKey(ctx context.Context, in *GetKeyRequest, opts ...grpc.CallOption) (*GetKeyResponse, error)
 	// ListWorkers returns the open Work streams of all brokers.
 	ListWorkers(ctx context.Context, in *ListWorkersRequest, opts ...grpc.CallOption) (*ListWorkersResponse, error)
+	// TailQueue streams what happens to a queue's keys from now on, on all brokers. Its
+	// first response is empty, and says that it listens. It never slows the queue: a
+	// reader that falls behind loses activities, and is told so. It ends with
+	// UNAVAILABLE when the broker stops.
+	TailQueue(ctx context.Context, in *TailQueueRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TailQueueResponse], error)
+	// GetVersion says which release the broker that answered is.
+	GetVersion(ctx context.Context, in *GetVersionRequest, opts ...grpc.CallOption) (*GetVersionResponse, error)
 	// PauseQueue stops deliveries on all brokers. Runs in flight finish, and events
 	// are still accepted.
 	PauseQueue(ctx context.Context, in *PauseQueueRequest, opts ...grpc.CallOption) (*PauseQueueResponse, error)
@@ -132,6 +141,35 @@ func (c *operatorServiceClient) ListWorkers(ctx context.Context, in *ListWorkers
 	return out, nil
 }
 
+func (c *operatorServiceClient) TailQueue(ctx context.Context, in *TailQueueRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TailQueueResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &OperatorService_ServiceDesc.Streams[0], OperatorService_TailQueue_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[TailQueueRequest, TailQueueResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type OperatorService_TailQueueClient = grpc.ServerStreamingClient[TailQueueResponse]
+
+func (c *operatorServiceClient) GetVersion(ctx context.Context, in *GetVersionRequest, opts ...grpc.CallOption) (*GetVersionResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetVersionResponse)
+	err := c.cc.Invoke(ctx, OperatorService_GetVersion_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *operatorServiceClient) PauseQueue(ctx context.Context, in *PauseQueueRequest, opts ...grpc.CallOption) (*PauseQueueResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PauseQueueResponse)
@@ -174,7 +212,7 @@ func (c *operatorServiceClient) DropKeys(ctx context.Context, in *DropKeysReques
 
 func (c *operatorServiceClient) ResyncQueue(ctx context.Context, in *ResyncQueueRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ResyncQueueResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &OperatorService_ServiceDesc.Streams[0], OperatorService_ResyncQueue_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &OperatorService_ServiceDesc.Streams[1], OperatorService_ResyncQueue_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -193,7 +231,7 @@ type OperatorService_ResyncQueueClient = grpc.ServerStreamingClient[ResyncQueueR
 
 func (c *operatorServiceClient) PurgeQueue(ctx context.Context, in *PurgeQueueRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[PurgeQueueResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &OperatorService_ServiceDesc.Streams[1], OperatorService_PurgeQueue_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &OperatorService_ServiceDesc.Streams[2], OperatorService_PurgeQueue_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -227,6 +265,13 @@ type OperatorServiceServer interface {
 	GetKey(context.Context, *GetKeyRequest) (*GetKeyResponse, error)
 	// ListWorkers returns the open Work streams of all brokers.
 	ListWorkers(context.Context, *ListWorkersRequest) (*ListWorkersResponse, error)
+	// TailQueue streams what happens to a queue's keys from now on, on all brokers. Its
+	// first response is empty, and says that it listens. It never slows the queue: a
+	// reader that falls behind loses activities, and is told so. It ends with
+	// UNAVAILABLE when the broker stops.
+	TailQueue(*TailQueueRequest, grpc.ServerStreamingServer[TailQueueResponse]) error
+	// GetVersion says which release the broker that answered is.
+	GetVersion(context.Context, *GetVersionRequest) (*GetVersionResponse, error)
 	// PauseQueue stops deliveries on all brokers. Runs in flight finish, and events
 	// are still accepted.
 	PauseQueue(context.Context, *PauseQueueRequest) (*PauseQueueResponse, error)
@@ -271,6 +316,12 @@ func (UnimplementedOperatorServiceServer) GetKey(context.Context, *GetKeyRequest
 }
 func (UnimplementedOperatorServiceServer) ListWorkers(context.Context, *ListWorkersRequest) (*ListWorkersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListWorkers not implemented")
+}
+func (UnimplementedOperatorServiceServer) TailQueue(*TailQueueRequest, grpc.ServerStreamingServer[TailQueueResponse]) error {
+	return status.Error(codes.Unimplemented, "method TailQueue not implemented")
+}
+func (UnimplementedOperatorServiceServer) GetVersion(context.Context, *GetVersionRequest) (*GetVersionResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetVersion not implemented")
 }
 func (UnimplementedOperatorServiceServer) PauseQueue(context.Context, *PauseQueueRequest) (*PauseQueueResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PauseQueue not implemented")
@@ -401,6 +452,35 @@ func _OperatorService_ListWorkers_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _OperatorService_TailQueue_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(TailQueueRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(OperatorServiceServer).TailQueue(m, &grpc.GenericServerStream[TailQueueRequest, TailQueueResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type OperatorService_TailQueueServer = grpc.ServerStreamingServer[TailQueueResponse]
+
+func _OperatorService_GetVersion_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetVersionRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OperatorServiceServer).GetVersion(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: OperatorService_GetVersion_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OperatorServiceServer).GetVersion(ctx, req.(*GetVersionRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _OperatorService_PauseQueue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(PauseQueueRequest)
 	if err := dec(in); err != nil {
@@ -523,6 +603,10 @@ var OperatorService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _OperatorService_ListWorkers_Handler,
 		},
 		{
+			MethodName: "GetVersion",
+			Handler:    _OperatorService_GetVersion_Handler,
+		},
+		{
 			MethodName: "PauseQueue",
 			Handler:    _OperatorService_PauseQueue_Handler,
 		},
@@ -540,6 +624,11 @@ var OperatorService_ServiceDesc = grpc.ServiceDesc{
 		},
 	},
 	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "TailQueue",
+			Handler:       _OperatorService_TailQueue_Handler,
+			ServerStreams: true,
+		},
 		{
 			StreamName:    "ResyncQueue",
 			Handler:       _OperatorService_ResyncQueue_Handler,

@@ -33,6 +33,8 @@ var rules = map[string]rule{
 	pb.OperatorService_GetQueue_FullMethodName:    {verb: View},
 	pb.OperatorService_ListKeys_FullMethodName:    {verb: View},
 	pb.OperatorService_GetKey_FullMethodName:      {verb: View},
+	pb.OperatorService_TailQueue_FullMethodName:   {verb: View},
+	pb.OperatorService_GetVersion_FullMethodName:  {},
 	pb.OperatorService_PauseQueue_FullMethodName:  {verb: Administer},
 	pb.OperatorService_ResumeQueue_FullMethodName: {verb: Administer},
 	pb.OperatorService_RetryKeys_FullMethodName:   {verb: Administer},

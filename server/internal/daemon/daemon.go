@@ -21,6 +21,7 @@ import (
 
 	"github.com/reconq/reconq/broker"
 	"github.com/reconq/reconq/server"
+	"github.com/reconq/reconq/server/internal/release"
 )
 
 // options are the flags of reconqd.
@@ -64,6 +65,7 @@ func newCommand() *cobra.Command {
 		Short: "Watch a cluster, queue its events as keys, and stream them to workers",
 		Long: "reconqd watches a cluster, queues its events as keys, and streams them to workers.\n\n" +
 			"Every flag has a variable: --redis-prefix is RECONQ_REDIS_PREFIX. The flag wins.",
+		Version:           release.Version(),
 		Args:              cobra.NoArgs,
 		SilenceUsage:      true,
 		SilenceErrors:     true,
@@ -112,7 +114,7 @@ func newCommand() *cobra.Command {
 func readVariables(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "RECONQ_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
-		if value, set := os.LookupEnv(name); set && !f.Changed && f.Name != "help" {
+		if value, set := os.LookupEnv(name); set && !f.Changed && f.Name != "help" && f.Name != "version" {
 			if bad := f.Value.Set(value); bad != nil {
 				err = errors.Join(err, fmt.Errorf("%s: %w", name, bad))
 			}
