@@ -12,8 +12,6 @@ package reconqv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	durationpb "google.golang.org/protobuf/types/known/durationpb"
-	structpb "google.golang.org/protobuf/types/known/structpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -27,1098 +25,6 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Limit names a field of the queue's spec that can hold ready keys back. A key
-// that waits for minInterval is not ready: see WAIT_REASON_INTERVAL.
-type Limit int32
-
-const (
-	// Never sent.
-	Limit_LIMIT_UNSPECIFIED Limit = 0
-	// rateLimit.
-	Limit_LIMIT_RATE Limit = 1
-	// maxInFlight.
-	Limit_LIMIT_IN_FLIGHT Limit = 2
-	// retry.rateLimit.
-	Limit_LIMIT_RETRY_RATE Limit = 3
-	// retry.maxInFlight.
-	Limit_LIMIT_RETRY_IN_FLIGHT Limit = 4
-)
-
-// Enum value maps for Limit.
-var (
-	Limit_name = map[int32]string{
-		0: "LIMIT_UNSPECIFIED",
-		1: "LIMIT_RATE",
-		2: "LIMIT_IN_FLIGHT",
-		3: "LIMIT_RETRY_RATE",
-		4: "LIMIT_RETRY_IN_FLIGHT",
-	}
-	Limit_value = map[string]int32{
-		"LIMIT_UNSPECIFIED":     0,
-		"LIMIT_RATE":            1,
-		"LIMIT_IN_FLIGHT":       2,
-		"LIMIT_RETRY_RATE":      3,
-		"LIMIT_RETRY_IN_FLIGHT": 4,
-	}
-)
-
-func (x Limit) Enum() *Limit {
-	p := new(Limit)
-	*p = x
-	return p
-}
-
-func (x Limit) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (Limit) Descriptor() protoreflect.EnumDescriptor {
-	return file_reconq_v1_operator_proto_enumTypes[0].Descriptor()
-}
-
-func (Limit) Type() protoreflect.EnumType {
-	return &file_reconq_v1_operator_proto_enumTypes[0]
-}
-
-func (x Limit) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use Limit.Descriptor instead.
-func (Limit) EnumDescriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{0}
-}
-
-// WatchState says whether a watch sees events.
-type WatchState int32
-
-const (
-	// Never sent.
-	WatchState_WATCH_STATE_UNSPECIFIED WatchState = 0
-	// It has listed its objects and is watching them.
-	WatchState_WATCH_STATE_ACTIVE WatchState = 1
-	// It has not listed its objects yet, or the API server gave a definite no.
-	WatchState_WATCH_STATE_PENDING WatchState = 2
-	// It was active and has lost touch with the API server. It catches up by itself,
-	// and its queue keeps delivering.
-	WatchState_WATCH_STATE_RETRYING WatchState = 3
-)
-
-// Enum value maps for WatchState.
-var (
-	WatchState_name = map[int32]string{
-		0: "WATCH_STATE_UNSPECIFIED",
-		1: "WATCH_STATE_ACTIVE",
-		2: "WATCH_STATE_PENDING",
-		3: "WATCH_STATE_RETRYING",
-	}
-	WatchState_value = map[string]int32{
-		"WATCH_STATE_UNSPECIFIED": 0,
-		"WATCH_STATE_ACTIVE":      1,
-		"WATCH_STATE_PENDING":     2,
-		"WATCH_STATE_RETRYING":    3,
-	}
-)
-
-func (x WatchState) Enum() *WatchState {
-	p := new(WatchState)
-	*p = x
-	return p
-}
-
-func (x WatchState) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (WatchState) Descriptor() protoreflect.EnumDescriptor {
-	return file_reconq_v1_operator_proto_enumTypes[1].Descriptor()
-}
-
-func (WatchState) Type() protoreflect.EnumType {
-	return &file_reconq_v1_operator_proto_enumTypes[1]
-}
-
-func (x WatchState) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use WatchState.Descriptor instead.
-func (WatchState) EnumDescriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{1}
-}
-
-// KeyState is where a key is in its life.
-type KeyState int32
-
-const (
-	// In a request, any state. Never sent in a response.
-	KeyState_KEY_STATE_UNSPECIFIED KeyState = 0
-	// No run is owed.
-	KeyState_KEY_STATE_ABSENT KeyState = 1
-	// A run is owed, and not yet due.
-	KeyState_KEY_STATE_WAITING KeyState = 2
-	// A run is due, and the key waits for a worker.
-	KeyState_KEY_STATE_READY KeyState = 3
-	// A worker holds the key.
-	KeyState_KEY_STATE_LEASED KeyState = 4
-	// The key failed for good, until an event or an operator wakes it.
-	KeyState_KEY_STATE_PARKED KeyState = 5
-)
-
-// Enum value maps for KeyState.
-var (
-	KeyState_name = map[int32]string{
-		0: "KEY_STATE_UNSPECIFIED",
-		1: "KEY_STATE_ABSENT",
-		2: "KEY_STATE_WAITING",
-		3: "KEY_STATE_READY",
-		4: "KEY_STATE_LEASED",
-		5: "KEY_STATE_PARKED",
-	}
-	KeyState_value = map[string]int32{
-		"KEY_STATE_UNSPECIFIED": 0,
-		"KEY_STATE_ABSENT":      1,
-		"KEY_STATE_WAITING":     2,
-		"KEY_STATE_READY":       3,
-		"KEY_STATE_LEASED":      4,
-		"KEY_STATE_PARKED":      5,
-	}
-)
-
-func (x KeyState) Enum() *KeyState {
-	p := new(KeyState)
-	*p = x
-	return p
-}
-
-func (x KeyState) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (KeyState) Descriptor() protoreflect.EnumDescriptor {
-	return file_reconq_v1_operator_proto_enumTypes[2].Descriptor()
-}
-
-func (KeyState) Type() protoreflect.EnumType {
-	return &file_reconq_v1_operator_proto_enumTypes[2]
-}
-
-func (x KeyState) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use KeyState.Descriptor instead.
-func (KeyState) EnumDescriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{2}
-}
-
-// WaitReason says what a waiting key waits for.
-type WaitReason int32
-
-const (
-	// The key is not waiting.
-	WaitReason_WAIT_REASON_UNSPECIFIED WaitReason = 0
-	// Its timer.
-	WaitReason_WAIT_REASON_DELAY WaitReason = 1
-	// The end of a throttle window.
-	WaitReason_WAIT_REASON_THROTTLE WaitReason = 2
-	// A pause in its events.
-	WaitReason_WAIT_REASON_DEBOUNCE WaitReason = 3
-	// The end of its backoff.
-	WaitReason_WAIT_REASON_BACKOFF WaitReason = 4
-	// The time that a nack named in retry_after.
-	WaitReason_WAIT_REASON_HOLD WaitReason = 5
-	// The time that an ack named in requeue_after.
-	WaitReason_WAIT_REASON_REQUEUE WaitReason = 6
-	// The end of the queue's minInterval.
-	WaitReason_WAIT_REASON_INTERVAL WaitReason = 7
-)
-
-// Enum value maps for WaitReason.
-var (
-	WaitReason_name = map[int32]string{
-		0: "WAIT_REASON_UNSPECIFIED",
-		1: "WAIT_REASON_DELAY",
-		2: "WAIT_REASON_THROTTLE",
-		3: "WAIT_REASON_DEBOUNCE",
-		4: "WAIT_REASON_BACKOFF",
-		5: "WAIT_REASON_HOLD",
-		6: "WAIT_REASON_REQUEUE",
-		7: "WAIT_REASON_INTERVAL",
-	}
-	WaitReason_value = map[string]int32{
-		"WAIT_REASON_UNSPECIFIED": 0,
-		"WAIT_REASON_DELAY":       1,
-		"WAIT_REASON_THROTTLE":    2,
-		"WAIT_REASON_DEBOUNCE":    3,
-		"WAIT_REASON_BACKOFF":     4,
-		"WAIT_REASON_HOLD":        5,
-		"WAIT_REASON_REQUEUE":     6,
-		"WAIT_REASON_INTERVAL":    7,
-	}
-)
-
-func (x WaitReason) Enum() *WaitReason {
-	p := new(WaitReason)
-	*p = x
-	return p
-}
-
-func (x WaitReason) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (WaitReason) Descriptor() protoreflect.EnumDescriptor {
-	return file_reconq_v1_operator_proto_enumTypes[3].Descriptor()
-}
-
-func (WaitReason) Type() protoreflect.EnumType {
-	return &file_reconq_v1_operator_proto_enumTypes[3]
-}
-
-func (x WaitReason) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use WaitReason.Descriptor instead.
-func (WaitReason) EnumDescriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{3}
-}
-
-// ActivityKind is what happened to a key. New kinds may appear.
-type ActivityKind int32
-
-const (
-	// Never sent.
-	ActivityKind_ACTIVITY_KIND_UNSPECIFIED ActivityKind = 0
-	// An event was accepted.
-	ActivityKind_ACTIVITY_KIND_EVENT ActivityKind = 1
-	// A worker was given the key.
-	ActivityKind_ACTIVITY_KIND_LEASE ActivityKind = 2
-	// Its run succeeded.
-	ActivityKind_ACTIVITY_KIND_ACK ActivityKind = 3
-	// Its run failed.
-	ActivityKind_ACTIVITY_KIND_NACK ActivityKind = 4
-	// The worker gave it back.
-	ActivityKind_ACTIVITY_KIND_RELEASE ActivityKind = 5
-	// Its lease ran out.
-	ActivityKind_ACTIVITY_KIND_EXPIRY ActivityKind = 6
-)
-
-// Enum value maps for ActivityKind.
-var (
-	ActivityKind_name = map[int32]string{
-		0: "ACTIVITY_KIND_UNSPECIFIED",
-		1: "ACTIVITY_KIND_EVENT",
-		2: "ACTIVITY_KIND_LEASE",
-		3: "ACTIVITY_KIND_ACK",
-		4: "ACTIVITY_KIND_NACK",
-		5: "ACTIVITY_KIND_RELEASE",
-		6: "ACTIVITY_KIND_EXPIRY",
-	}
-	ActivityKind_value = map[string]int32{
-		"ACTIVITY_KIND_UNSPECIFIED": 0,
-		"ACTIVITY_KIND_EVENT":       1,
-		"ACTIVITY_KIND_LEASE":       2,
-		"ACTIVITY_KIND_ACK":         3,
-		"ACTIVITY_KIND_NACK":        4,
-		"ACTIVITY_KIND_RELEASE":     5,
-		"ACTIVITY_KIND_EXPIRY":      6,
-	}
-)
-
-func (x ActivityKind) Enum() *ActivityKind {
-	p := new(ActivityKind)
-	*p = x
-	return p
-}
-
-func (x ActivityKind) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (ActivityKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_reconq_v1_operator_proto_enumTypes[4].Descriptor()
-}
-
-func (ActivityKind) Type() protoreflect.EnumType {
-	return &file_reconq_v1_operator_proto_enumTypes[4]
-}
-
-func (x ActivityKind) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use ActivityKind.Descriptor instead.
-func (ActivityKind) EnumDescriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{4}
-}
-
-// Queue describes one queue.
-type Queue struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The manifest's metadata.name.
-	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Its state, as the broker that answered sees it.
-	Status *QueueStatus `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
-	// How many keys are in each state, across all brokers.
-	Keys *KeyCounts `protobuf:"bytes,3,opt,name=keys,proto3" json:"keys,omitempty"`
-	// How long the oldest ready key has been ready. Unset when none is.
-	OldestReadyAge *durationpb.Duration `protobuf:"bytes,4,opt,name=oldest_ready_age,json=oldestReadyAge,proto3" json:"oldest_ready_age,omitempty"`
-	// What has happened to the queue since the store first held it.
-	Totals *Totals `protobuf:"bytes,5,opt,name=totals,proto3" json:"totals,omitempty"`
-	// How many Work streams are open, across all brokers.
-	Workers uint32 `protobuf:"varint,6,opt,name=workers,proto3" json:"workers,omitempty"`
-	// Its watches, as the broker that answered sees them, the `for` watch first.
-	Watches []*Watch `protobuf:"bytes,7,rep,name=watches,proto3" json:"watches,omitempty"`
-	// The manifest's spec that is in force, as JSON. Set by GetQueue only.
-	Spec *structpb.Struct `protobuf:"bytes,8,opt,name=spec,proto3" json:"spec,omitempty"`
-	// A resync was asked for and has not reached its last key.
-	Resyncing bool `protobuf:"varint,9,opt,name=resyncing,proto3" json:"resyncing,omitempty"`
-	// The limits that keep ready keys from being leased now.
-	LimitedBy     []Limit `protobuf:"varint,10,rep,packed,name=limited_by,json=limitedBy,proto3,enum=reconq.v1.Limit" json:"limited_by,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Queue) Reset() {
-	*x = Queue{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[0]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Queue) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Queue) ProtoMessage() {}
-
-func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[0]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Queue.ProtoReflect.Descriptor instead.
-func (*Queue) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{0}
-}
-
-func (x *Queue) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Queue) GetStatus() *QueueStatus {
-	if x != nil {
-		return x.Status
-	}
-	return nil
-}
-
-func (x *Queue) GetKeys() *KeyCounts {
-	if x != nil {
-		return x.Keys
-	}
-	return nil
-}
-
-func (x *Queue) GetOldestReadyAge() *durationpb.Duration {
-	if x != nil {
-		return x.OldestReadyAge
-	}
-	return nil
-}
-
-func (x *Queue) GetTotals() *Totals {
-	if x != nil {
-		return x.Totals
-	}
-	return nil
-}
-
-func (x *Queue) GetWorkers() uint32 {
-	if x != nil {
-		return x.Workers
-	}
-	return 0
-}
-
-func (x *Queue) GetWatches() []*Watch {
-	if x != nil {
-		return x.Watches
-	}
-	return nil
-}
-
-func (x *Queue) GetSpec() *structpb.Struct {
-	if x != nil {
-		return x.Spec
-	}
-	return nil
-}
-
-func (x *Queue) GetResyncing() bool {
-	if x != nil {
-		return x.Resyncing
-	}
-	return false
-}
-
-func (x *Queue) GetLimitedBy() []Limit {
-	if x != nil {
-		return x.LimitedBy
-	}
-	return nil
-}
-
-// KeyCounts counts a queue's keys by state.
-type KeyCounts struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Keys that wait for a time to come.
-	Waiting uint64 `protobuf:"varint,1,opt,name=waiting,proto3" json:"waiting,omitempty"`
-	// Keys that wait for a worker.
-	Ready uint64 `protobuf:"varint,2,opt,name=ready,proto3" json:"ready,omitempty"`
-	// Keys that a worker holds.
-	Leased uint64 `protobuf:"varint,3,opt,name=leased,proto3" json:"leased,omitempty"`
-	// Keys that wait for an event or an operator.
-	Parked        uint64 `protobuf:"varint,4,opt,name=parked,proto3" json:"parked,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *KeyCounts) Reset() {
-	*x = KeyCounts{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *KeyCounts) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*KeyCounts) ProtoMessage() {}
-
-func (x *KeyCounts) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use KeyCounts.ProtoReflect.Descriptor instead.
-func (*KeyCounts) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *KeyCounts) GetWaiting() uint64 {
-	if x != nil {
-		return x.Waiting
-	}
-	return 0
-}
-
-func (x *KeyCounts) GetReady() uint64 {
-	if x != nil {
-		return x.Ready
-	}
-	return 0
-}
-
-func (x *KeyCounts) GetLeased() uint64 {
-	if x != nil {
-		return x.Leased
-	}
-	return 0
-}
-
-func (x *KeyCounts) GetParked() uint64 {
-	if x != nil {
-		return x.Parked
-	}
-	return 0
-}
-
-// Totals are queue-wide counters. They start again when the store loses its data.
-type Totals struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// Events accepted.
-	Events uint64 `protobuf:"varint,1,opt,name=events,proto3" json:"events,omitempty"`
-	// Events that joined a run that was already owed.
-	Merged uint64 `protobuf:"varint,2,opt,name=merged,proto3" json:"merged,omitempty"`
-	// Leases granted.
-	Leases uint64 `protobuf:"varint,3,opt,name=leases,proto3" json:"leases,omitempty"`
-	// Runs that succeeded.
-	Acks uint64 `protobuf:"varint,4,opt,name=acks,proto3" json:"acks,omitempty"`
-	// Runs that failed.
-	Nacks uint64 `protobuf:"varint,5,opt,name=nacks,proto3" json:"nacks,omitempty"`
-	// Leases that were given back.
-	Releases uint64 `protobuf:"varint,6,opt,name=releases,proto3" json:"releases,omitempty"`
-	// Leases that ran out.
-	Expiries      uint64 `protobuf:"varint,7,opt,name=expiries,proto3" json:"expiries,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Totals) Reset() {
-	*x = Totals{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Totals) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Totals) ProtoMessage() {}
-
-func (x *Totals) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[2]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Totals.ProtoReflect.Descriptor instead.
-func (*Totals) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{2}
-}
-
-func (x *Totals) GetEvents() uint64 {
-	if x != nil {
-		return x.Events
-	}
-	return 0
-}
-
-func (x *Totals) GetMerged() uint64 {
-	if x != nil {
-		return x.Merged
-	}
-	return 0
-}
-
-func (x *Totals) GetLeases() uint64 {
-	if x != nil {
-		return x.Leases
-	}
-	return 0
-}
-
-func (x *Totals) GetAcks() uint64 {
-	if x != nil {
-		return x.Acks
-	}
-	return 0
-}
-
-func (x *Totals) GetNacks() uint64 {
-	if x != nil {
-		return x.Nacks
-	}
-	return 0
-}
-
-func (x *Totals) GetReleases() uint64 {
-	if x != nil {
-		return x.Releases
-	}
-	return 0
-}
-
-func (x *Totals) GetExpiries() uint64 {
-	if x != nil {
-		return x.Expiries
-	}
-	return 0
-}
-
-// Watch describes one watch on one broker.
-type Watch struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// "for", or its name under spec.watches.
-	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The watched kind's API version, such as "apps/v1".
-	ApiVersion string `protobuf:"bytes,2,opt,name=api_version,json=apiVersion,proto3" json:"api_version,omitempty"`
-	// The watched kind.
-	Kind string `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
-	// Whether the queue runs while this watch is pending.
-	Optional bool `protobuf:"varint,4,opt,name=optional,proto3" json:"optional,omitempty"`
-	// Its state.
-	State WatchState `protobuf:"varint,5,opt,name=state,proto3,enum=reconq.v1.WatchState" json:"state,omitempty"`
-	// One CamelCase word that says why it is not active. New words may appear.
-	Reason string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
-	// How many objects it sees.
-	Objects uint64 `protobuf:"varint,7,opt,name=objects,proto3" json:"objects,omitempty"`
-	// How many events it has seen since this broker loaded the manifest.
-	Events uint64 `protobuf:"varint,8,opt,name=events,proto3" json:"events,omitempty"`
-	// How many of those gave no key, because no trigger or no object matched.
-	Dropped uint64 `protobuf:"varint,9,opt,name=dropped,proto3" json:"dropped,omitempty"`
-	// How many times one of its expressions failed.
-	Errors uint64 `protobuf:"varint,10,opt,name=errors,proto3" json:"errors,omitempty"`
-	// The latest error from the API server or from an expression.
-	LastError     string `protobuf:"bytes,11,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Watch) Reset() {
-	*x = Watch{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Watch) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Watch) ProtoMessage() {}
-
-func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[3]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Watch.ProtoReflect.Descriptor instead.
-func (*Watch) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *Watch) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Watch) GetApiVersion() string {
-	if x != nil {
-		return x.ApiVersion
-	}
-	return ""
-}
-
-func (x *Watch) GetKind() string {
-	if x != nil {
-		return x.Kind
-	}
-	return ""
-}
-
-func (x *Watch) GetOptional() bool {
-	if x != nil {
-		return x.Optional
-	}
-	return false
-}
-
-func (x *Watch) GetState() WatchState {
-	if x != nil {
-		return x.State
-	}
-	return WatchState_WATCH_STATE_UNSPECIFIED
-}
-
-func (x *Watch) GetReason() string {
-	if x != nil {
-		return x.Reason
-	}
-	return ""
-}
-
-func (x *Watch) GetObjects() uint64 {
-	if x != nil {
-		return x.Objects
-	}
-	return 0
-}
-
-func (x *Watch) GetEvents() uint64 {
-	if x != nil {
-		return x.Events
-	}
-	return 0
-}
-
-func (x *Watch) GetDropped() uint64 {
-	if x != nil {
-		return x.Dropped
-	}
-	return 0
-}
-
-func (x *Watch) GetErrors() uint64 {
-	if x != nil {
-		return x.Errors
-	}
-	return 0
-}
-
-func (x *Watch) GetLastError() string {
-	if x != nil {
-		return x.LastError
-	}
-	return ""
-}
-
-// KeyInfo says why a key is where it is. Its times are on the store's clock.
-type KeyInfo struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The key.
-	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
-	// Its state.
-	State KeyState `protobuf:"varint,2,opt,name=state,proto3,enum=reconq.v1.KeyState" json:"state,omitempty"`
-	// What it waits for, if it is waiting.
-	WaitReason WaitReason `protobuf:"varint,3,opt,name=wait_reason,json=waitReason,proto3,enum=reconq.v1.WaitReason" json:"wait_reason,omitempty"`
-	// The priority of its run: the current one if it is leased, else the next.
-	Priority int32 `protobuf:"zigzag32,4,opt,name=priority,proto3" json:"priority,omitempty"`
-	// How many runs in a row have failed.
-	Failures uint32 `protobuf:"varint,5,opt,name=failures,proto3" json:"failures,omitempty"`
-	// The error of the last failed run, at most 2 KiB. Empty after an ack. It is
-	// the worker's text and may hold control characters.
-	LastError string `protobuf:"bytes,6,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
-	// The latest event.
-	Cause *Cause `protobuf:"bytes,7,opt,name=cause,proto3" json:"cause,omitempty"`
-	// How many events wait for the next run to start.
-	EventCount uint32 `protobuf:"varint,8,opt,name=event_count,json=eventCount,proto3" json:"event_count,omitempty"`
-	// When a waiting key will be ready, or when a ready one became so.
-	DueTime *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=due_time,json=dueTime,proto3" json:"due_time,omitempty"`
-	// When the key's timer fires. Unset when it has none.
-	TimerTime *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=timer_time,json=timerTime,proto3" json:"timer_time,omitempty"`
-	// When a parked key will be forgotten.
-	ForgetTime *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=forget_time,json=forgetTime,proto3" json:"forget_time,omitempty"`
-	// Set when the key is leased.
-	Lease         *Lease `protobuf:"bytes,12,opt,name=lease,proto3" json:"lease,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *KeyInfo) Reset() {
-	*x = KeyInfo{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *KeyInfo) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*KeyInfo) ProtoMessage() {}
-
-func (x *KeyInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use KeyInfo.ProtoReflect.Descriptor instead.
-func (*KeyInfo) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *KeyInfo) GetKey() string {
-	if x != nil {
-		return x.Key
-	}
-	return ""
-}
-
-func (x *KeyInfo) GetState() KeyState {
-	if x != nil {
-		return x.State
-	}
-	return KeyState_KEY_STATE_UNSPECIFIED
-}
-
-func (x *KeyInfo) GetWaitReason() WaitReason {
-	if x != nil {
-		return x.WaitReason
-	}
-	return WaitReason_WAIT_REASON_UNSPECIFIED
-}
-
-func (x *KeyInfo) GetPriority() int32 {
-	if x != nil {
-		return x.Priority
-	}
-	return 0
-}
-
-func (x *KeyInfo) GetFailures() uint32 {
-	if x != nil {
-		return x.Failures
-	}
-	return 0
-}
-
-func (x *KeyInfo) GetLastError() string {
-	if x != nil {
-		return x.LastError
-	}
-	return ""
-}
-
-func (x *KeyInfo) GetCause() *Cause {
-	if x != nil {
-		return x.Cause
-	}
-	return nil
-}
-
-func (x *KeyInfo) GetEventCount() uint32 {
-	if x != nil {
-		return x.EventCount
-	}
-	return 0
-}
-
-func (x *KeyInfo) GetDueTime() *timestamppb.Timestamp {
-	if x != nil {
-		return x.DueTime
-	}
-	return nil
-}
-
-func (x *KeyInfo) GetTimerTime() *timestamppb.Timestamp {
-	if x != nil {
-		return x.TimerTime
-	}
-	return nil
-}
-
-func (x *KeyInfo) GetForgetTime() *timestamppb.Timestamp {
-	if x != nil {
-		return x.ForgetTime
-	}
-	return nil
-}
-
-func (x *KeyInfo) GetLease() *Lease {
-	if x != nil {
-		return x.Lease
-	}
-	return nil
-}
-
-// Lease is a worker's hold on a key.
-type Lease struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The name that the worker gave in Hello.
-	Holder string `protobuf:"bytes,1,opt,name=holder,proto3" json:"holder,omitempty"`
-	// The lease token.
-	Token uint64 `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
-	// When the lease was granted.
-	StartTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
-	// When it ends unless it is renewed.
-	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Lease) Reset() {
-	*x = Lease{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Lease) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Lease) ProtoMessage() {}
-
-func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Lease.ProtoReflect.Descriptor instead.
-func (*Lease) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *Lease) GetHolder() string {
-	if x != nil {
-		return x.Holder
-	}
-	return ""
-}
-
-func (x *Lease) GetToken() uint64 {
-	if x != nil {
-		return x.Token
-	}
-	return 0
-}
-
-func (x *Lease) GetStartTime() *timestamppb.Timestamp {
-	if x != nil {
-		return x.StartTime
-	}
-	return nil
-}
-
-func (x *Lease) GetExpireTime() *timestamppb.Timestamp {
-	if x != nil {
-		return x.ExpireTime
-	}
-	return nil
-}
-
-// Worker is one open Work stream. What other brokers report can be a few seconds
-// old, and a dead broker's streams are listed for up to 15 seconds.
-type Worker struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The name that the worker gave in Hello.
-	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The queue that it works on.
-	Queue string `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
-	// The name of the broker that it is connected to.
-	Broker string `protobuf:"bytes,3,opt,name=broker,proto3" json:"broker,omitempty"`
-	// Its network address, as that broker sees it.
-	Address string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
-	// The concurrency that it gave in Hello.
-	Concurrency uint32 `protobuf:"varint,5,opt,name=concurrency,proto3" json:"concurrency,omitempty"`
-	// Its unused credits: the handlers that are free.
-	Credits uint32 `protobuf:"varint,6,opt,name=credits,proto3" json:"credits,omitempty"`
-	// How many keys this stream has been given.
-	Deliveries uint64 `protobuf:"varint,7,opt,name=deliveries,proto3" json:"deliveries,omitempty"`
-	// When the stream opened.
-	ConnectTime   *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=connect_time,json=connectTime,proto3" json:"connect_time,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Worker) Reset() {
-	*x = Worker{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[6]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Worker) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Worker) ProtoMessage() {}
-
-func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[6]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Worker.ProtoReflect.Descriptor instead.
-func (*Worker) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *Worker) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
-func (x *Worker) GetQueue() string {
-	if x != nil {
-		return x.Queue
-	}
-	return ""
-}
-
-func (x *Worker) GetBroker() string {
-	if x != nil {
-		return x.Broker
-	}
-	return ""
-}
-
-func (x *Worker) GetAddress() string {
-	if x != nil {
-		return x.Address
-	}
-	return ""
-}
-
-func (x *Worker) GetConcurrency() uint32 {
-	if x != nil {
-		return x.Concurrency
-	}
-	return 0
-}
-
-func (x *Worker) GetCredits() uint32 {
-	if x != nil {
-		return x.Credits
-	}
-	return 0
-}
-
-func (x *Worker) GetDeliveries() uint64 {
-	if x != nil {
-		return x.Deliveries
-	}
-	return 0
-}
-
-func (x *Worker) GetConnectTime() *timestamppb.Timestamp {
-	if x != nil {
-		return x.ConnectTime
-	}
-	return nil
-}
-
 // ListQueuesRequest asks for every queue.
 type ListQueuesRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1128,7 +34,7 @@ type ListQueuesRequest struct {
 
 func (x *ListQueuesRequest) Reset() {
 	*x = ListQueuesRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[7]
+	mi := &file_reconq_v1_operator_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1140,7 +46,7 @@ func (x *ListQueuesRequest) String() string {
 func (*ListQueuesRequest) ProtoMessage() {}
 
 func (x *ListQueuesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[7]
+	mi := &file_reconq_v1_operator_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1153,7 +59,7 @@ func (x *ListQueuesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQueuesRequest.ProtoReflect.Descriptor instead.
 func (*ListQueuesRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{7}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{0}
 }
 
 // ListQueuesResponse lists the queues.
@@ -1170,7 +76,7 @@ type ListQueuesResponse struct {
 
 func (x *ListQueuesResponse) Reset() {
 	*x = ListQueuesResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[8]
+	mi := &file_reconq_v1_operator_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1182,7 +88,7 @@ func (x *ListQueuesResponse) String() string {
 func (*ListQueuesResponse) ProtoMessage() {}
 
 func (x *ListQueuesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[8]
+	mi := &file_reconq_v1_operator_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1195,7 +101,7 @@ func (x *ListQueuesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQueuesResponse.ProtoReflect.Descriptor instead.
 func (*ListQueuesResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{8}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *ListQueuesResponse) GetQueues() []*Queue {
@@ -1223,7 +129,7 @@ type GetQueueRequest struct {
 
 func (x *GetQueueRequest) Reset() {
 	*x = GetQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[9]
+	mi := &file_reconq_v1_operator_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1235,7 +141,7 @@ func (x *GetQueueRequest) String() string {
 func (*GetQueueRequest) ProtoMessage() {}
 
 func (x *GetQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[9]
+	mi := &file_reconq_v1_operator_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1248,7 +154,7 @@ func (x *GetQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetQueueRequest.ProtoReflect.Descriptor instead.
 func (*GetQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{9}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *GetQueueRequest) GetQueue() string {
@@ -1271,7 +177,7 @@ type GetQueueResponse struct {
 
 func (x *GetQueueResponse) Reset() {
 	*x = GetQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[10]
+	mi := &file_reconq_v1_operator_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1283,7 +189,7 @@ func (x *GetQueueResponse) String() string {
 func (*GetQueueResponse) ProtoMessage() {}
 
 func (x *GetQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[10]
+	mi := &file_reconq_v1_operator_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1296,7 +202,7 @@ func (x *GetQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetQueueResponse.ProtoReflect.Descriptor instead.
 func (*GetQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{10}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *GetQueueResponse) GetQueue() *Queue {
@@ -1339,7 +245,7 @@ type ListKeysRequest struct {
 
 func (x *ListKeysRequest) Reset() {
 	*x = ListKeysRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[11]
+	mi := &file_reconq_v1_operator_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1351,7 +257,7 @@ func (x *ListKeysRequest) String() string {
 func (*ListKeysRequest) ProtoMessage() {}
 
 func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[11]
+	mi := &file_reconq_v1_operator_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1364,7 +270,7 @@ func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
 func (*ListKeysRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{11}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ListKeysRequest) GetQueue() string {
@@ -1432,7 +338,7 @@ type ListKeysResponse struct {
 
 func (x *ListKeysResponse) Reset() {
 	*x = ListKeysResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[12]
+	mi := &file_reconq_v1_operator_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1444,7 +350,7 @@ func (x *ListKeysResponse) String() string {
 func (*ListKeysResponse) ProtoMessage() {}
 
 func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[12]
+	mi := &file_reconq_v1_operator_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1457,7 +363,7 @@ func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
 func (*ListKeysResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{12}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListKeysResponse) GetKeys() []*KeyInfo {
@@ -1494,7 +400,7 @@ type GetKeyRequest struct {
 
 func (x *GetKeyRequest) Reset() {
 	*x = GetKeyRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[13]
+	mi := &file_reconq_v1_operator_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1506,7 +412,7 @@ func (x *GetKeyRequest) String() string {
 func (*GetKeyRequest) ProtoMessage() {}
 
 func (x *GetKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[13]
+	mi := &file_reconq_v1_operator_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1519,7 +425,7 @@ func (x *GetKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetKeyRequest.ProtoReflect.Descriptor instead.
 func (*GetKeyRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{13}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GetKeyRequest) GetQueue() string {
@@ -1555,7 +461,7 @@ type GetKeyResponse struct {
 
 func (x *GetKeyResponse) Reset() {
 	*x = GetKeyResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[14]
+	mi := &file_reconq_v1_operator_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1567,7 +473,7 @@ func (x *GetKeyResponse) String() string {
 func (*GetKeyResponse) ProtoMessage() {}
 
 func (x *GetKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[14]
+	mi := &file_reconq_v1_operator_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1580,7 +486,7 @@ func (x *GetKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetKeyResponse.ProtoReflect.Descriptor instead.
 func (*GetKeyResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{14}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetKeyResponse) GetKey() *KeyInfo {
@@ -1629,7 +535,7 @@ type ListWorkersRequest struct {
 
 func (x *ListWorkersRequest) Reset() {
 	*x = ListWorkersRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[15]
+	mi := &file_reconq_v1_operator_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1641,7 +547,7 @@ func (x *ListWorkersRequest) String() string {
 func (*ListWorkersRequest) ProtoMessage() {}
 
 func (x *ListWorkersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[15]
+	mi := &file_reconq_v1_operator_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1654,7 +560,7 @@ func (x *ListWorkersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWorkersRequest.ProtoReflect.Descriptor instead.
 func (*ListWorkersRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{15}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListWorkersRequest) GetQueue() string {
@@ -1675,7 +581,7 @@ type ListWorkersResponse struct {
 
 func (x *ListWorkersResponse) Reset() {
 	*x = ListWorkersResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[16]
+	mi := &file_reconq_v1_operator_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1687,7 +593,7 @@ func (x *ListWorkersResponse) String() string {
 func (*ListWorkersResponse) ProtoMessage() {}
 
 func (x *ListWorkersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[16]
+	mi := &file_reconq_v1_operator_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1700,7 +606,7 @@ func (x *ListWorkersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWorkersResponse.ProtoReflect.Descriptor instead.
 func (*ListWorkersResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{16}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListWorkersResponse) GetWorkers() []*Worker {
@@ -1725,7 +631,7 @@ type TailQueueRequest struct {
 
 func (x *TailQueueRequest) Reset() {
 	*x = TailQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[17]
+	mi := &file_reconq_v1_operator_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1737,7 +643,7 @@ func (x *TailQueueRequest) String() string {
 func (*TailQueueRequest) ProtoMessage() {}
 
 func (x *TailQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[17]
+	mi := &file_reconq_v1_operator_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1750,7 +656,7 @@ func (x *TailQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TailQueueRequest.ProtoReflect.Descriptor instead.
 func (*TailQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{17}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TailQueueRequest) GetQueue() string {
@@ -1788,7 +694,7 @@ type TailQueueResponse struct {
 
 func (x *TailQueueResponse) Reset() {
 	*x = TailQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[18]
+	mi := &file_reconq_v1_operator_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1800,7 +706,7 @@ func (x *TailQueueResponse) String() string {
 func (*TailQueueResponse) ProtoMessage() {}
 
 func (x *TailQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[18]
+	mi := &file_reconq_v1_operator_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1813,7 +719,7 @@ func (x *TailQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TailQueueResponse.ProtoReflect.Descriptor instead.
 func (*TailQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{18}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TailQueueResponse) GetActivities() []*Activity {
@@ -1830,79 +736,6 @@ func (x *TailQueueResponse) GetLost() uint64 {
 	return 0
 }
 
-// Activity is one step in the life of a key.
-type Activity struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// When it happened, on the store's clock.
-	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
-	// What happened.
-	Kind ActivityKind `protobuf:"varint,2,opt,name=kind,proto3,enum=reconq.v1.ActivityKind" json:"kind,omitempty"`
-	// The key as that left it.
-	Key *KeyInfo `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
-	// The worker that holds or held the lease. Empty for an event.
-	Worker        string `protobuf:"bytes,4,opt,name=worker,proto3" json:"worker,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Activity) Reset() {
-	*x = Activity{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[19]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Activity) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Activity) ProtoMessage() {}
-
-func (x *Activity) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[19]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Activity.ProtoReflect.Descriptor instead.
-func (*Activity) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{19}
-}
-
-func (x *Activity) GetTime() *timestamppb.Timestamp {
-	if x != nil {
-		return x.Time
-	}
-	return nil
-}
-
-func (x *Activity) GetKind() ActivityKind {
-	if x != nil {
-		return x.Kind
-	}
-	return ActivityKind_ACTIVITY_KIND_UNSPECIFIED
-}
-
-func (x *Activity) GetKey() *KeyInfo {
-	if x != nil {
-		return x.Key
-	}
-	return nil
-}
-
-func (x *Activity) GetWorker() string {
-	if x != nil {
-		return x.Worker
-	}
-	return ""
-}
-
 // GetVersionRequest asks for the broker's release.
 type GetVersionRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1912,7 +745,7 @@ type GetVersionRequest struct {
 
 func (x *GetVersionRequest) Reset() {
 	*x = GetVersionRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[20]
+	mi := &file_reconq_v1_operator_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1924,7 +757,7 @@ func (x *GetVersionRequest) String() string {
 func (*GetVersionRequest) ProtoMessage() {}
 
 func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[20]
+	mi := &file_reconq_v1_operator_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1937,7 +770,7 @@ func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionRequest.ProtoReflect.Descriptor instead.
 func (*GetVersionRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{20}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{12}
 }
 
 // GetVersionResponse names it.
@@ -1951,7 +784,7 @@ type GetVersionResponse struct {
 
 func (x *GetVersionResponse) Reset() {
 	*x = GetVersionResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[21]
+	mi := &file_reconq_v1_operator_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1963,7 +796,7 @@ func (x *GetVersionResponse) String() string {
 func (*GetVersionResponse) ProtoMessage() {}
 
 func (x *GetVersionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[21]
+	mi := &file_reconq_v1_operator_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1976,7 +809,7 @@ func (x *GetVersionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionResponse.ProtoReflect.Descriptor instead.
 func (*GetVersionResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{21}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetVersionResponse) GetVersion() string {
@@ -1997,7 +830,7 @@ type PauseQueueRequest struct {
 
 func (x *PauseQueueRequest) Reset() {
 	*x = PauseQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[22]
+	mi := &file_reconq_v1_operator_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2009,7 +842,7 @@ func (x *PauseQueueRequest) String() string {
 func (*PauseQueueRequest) ProtoMessage() {}
 
 func (x *PauseQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[22]
+	mi := &file_reconq_v1_operator_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2022,7 +855,7 @@ func (x *PauseQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseQueueRequest.ProtoReflect.Descriptor instead.
 func (*PauseQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{22}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PauseQueueRequest) GetQueue() string {
@@ -2041,7 +874,7 @@ type PauseQueueResponse struct {
 
 func (x *PauseQueueResponse) Reset() {
 	*x = PauseQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[23]
+	mi := &file_reconq_v1_operator_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2053,7 +886,7 @@ func (x *PauseQueueResponse) String() string {
 func (*PauseQueueResponse) ProtoMessage() {}
 
 func (x *PauseQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[23]
+	mi := &file_reconq_v1_operator_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2066,7 +899,7 @@ func (x *PauseQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseQueueResponse.ProtoReflect.Descriptor instead.
 func (*PauseQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{23}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{15}
 }
 
 // ResumeQueueRequest names the queue to resume.
@@ -2080,7 +913,7 @@ type ResumeQueueRequest struct {
 
 func (x *ResumeQueueRequest) Reset() {
 	*x = ResumeQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[24]
+	mi := &file_reconq_v1_operator_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2092,7 +925,7 @@ func (x *ResumeQueueRequest) String() string {
 func (*ResumeQueueRequest) ProtoMessage() {}
 
 func (x *ResumeQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[24]
+	mi := &file_reconq_v1_operator_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2105,7 +938,7 @@ func (x *ResumeQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeQueueRequest.ProtoReflect.Descriptor instead.
 func (*ResumeQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{24}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ResumeQueueRequest) GetQueue() string {
@@ -2124,7 +957,7 @@ type ResumeQueueResponse struct {
 
 func (x *ResumeQueueResponse) Reset() {
 	*x = ResumeQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[25]
+	mi := &file_reconq_v1_operator_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2136,7 +969,7 @@ func (x *ResumeQueueResponse) String() string {
 func (*ResumeQueueResponse) ProtoMessage() {}
 
 func (x *ResumeQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[25]
+	mi := &file_reconq_v1_operator_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2149,7 +982,7 @@ func (x *ResumeQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeQueueResponse.ProtoReflect.Descriptor instead.
 func (*ResumeQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{25}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{17}
 }
 
 // RetryKeysRequest names the keys to run now.
@@ -2165,7 +998,7 @@ type RetryKeysRequest struct {
 
 func (x *RetryKeysRequest) Reset() {
 	*x = RetryKeysRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[26]
+	mi := &file_reconq_v1_operator_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2177,7 +1010,7 @@ func (x *RetryKeysRequest) String() string {
 func (*RetryKeysRequest) ProtoMessage() {}
 
 func (x *RetryKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[26]
+	mi := &file_reconq_v1_operator_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2190,7 +1023,7 @@ func (x *RetryKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryKeysRequest.ProtoReflect.Descriptor instead.
 func (*RetryKeysRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{26}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RetryKeysRequest) GetQueue() string {
@@ -2218,7 +1051,7 @@ type RetryKeysResponse struct {
 
 func (x *RetryKeysResponse) Reset() {
 	*x = RetryKeysResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[27]
+	mi := &file_reconq_v1_operator_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2230,7 +1063,7 @@ func (x *RetryKeysResponse) String() string {
 func (*RetryKeysResponse) ProtoMessage() {}
 
 func (x *RetryKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[27]
+	mi := &file_reconq_v1_operator_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2243,7 +1076,7 @@ func (x *RetryKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryKeysResponse.ProtoReflect.Descriptor instead.
 func (*RetryKeysResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{27}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RetryKeysResponse) GetPreviousStates() []KeyState {
@@ -2266,7 +1099,7 @@ type DropKeysRequest struct {
 
 func (x *DropKeysRequest) Reset() {
 	*x = DropKeysRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[28]
+	mi := &file_reconq_v1_operator_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2278,7 +1111,7 @@ func (x *DropKeysRequest) String() string {
 func (*DropKeysRequest) ProtoMessage() {}
 
 func (x *DropKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[28]
+	mi := &file_reconq_v1_operator_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2291,7 +1124,7 @@ func (x *DropKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropKeysRequest.ProtoReflect.Descriptor instead.
 func (*DropKeysRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{28}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DropKeysRequest) GetQueue() string {
@@ -2319,7 +1152,7 @@ type DropKeysResponse struct {
 
 func (x *DropKeysResponse) Reset() {
 	*x = DropKeysResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[29]
+	mi := &file_reconq_v1_operator_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2331,7 +1164,7 @@ func (x *DropKeysResponse) String() string {
 func (*DropKeysResponse) ProtoMessage() {}
 
 func (x *DropKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[29]
+	mi := &file_reconq_v1_operator_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2344,7 +1177,7 @@ func (x *DropKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropKeysResponse.ProtoReflect.Descriptor instead.
 func (*DropKeysResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{29}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DropKeysResponse) GetPreviousStates() []KeyState {
@@ -2367,7 +1200,7 @@ type ResyncQueueRequest struct {
 
 func (x *ResyncQueueRequest) Reset() {
 	*x = ResyncQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[30]
+	mi := &file_reconq_v1_operator_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2379,7 +1212,7 @@ func (x *ResyncQueueRequest) String() string {
 func (*ResyncQueueRequest) ProtoMessage() {}
 
 func (x *ResyncQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[30]
+	mi := &file_reconq_v1_operator_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2392,7 +1225,7 @@ func (x *ResyncQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResyncQueueRequest.ProtoReflect.Descriptor instead.
 func (*ResyncQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{30}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ResyncQueueRequest) GetQueue() string {
@@ -2420,7 +1253,7 @@ type ResyncQueueResponse struct {
 
 func (x *ResyncQueueResponse) Reset() {
 	*x = ResyncQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[31]
+	mi := &file_reconq_v1_operator_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2432,7 +1265,7 @@ func (x *ResyncQueueResponse) String() string {
 func (*ResyncQueueResponse) ProtoMessage() {}
 
 func (x *ResyncQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[31]
+	mi := &file_reconq_v1_operator_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2445,7 +1278,7 @@ func (x *ResyncQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResyncQueueResponse.ProtoReflect.Descriptor instead.
 func (*ResyncQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{31}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ResyncQueueResponse) GetWoken() uint64 {
@@ -2466,7 +1299,7 @@ type PurgeQueueRequest struct {
 
 func (x *PurgeQueueRequest) Reset() {
 	*x = PurgeQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[32]
+	mi := &file_reconq_v1_operator_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2478,7 +1311,7 @@ func (x *PurgeQueueRequest) String() string {
 func (*PurgeQueueRequest) ProtoMessage() {}
 
 func (x *PurgeQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[32]
+	mi := &file_reconq_v1_operator_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2491,7 +1324,7 @@ func (x *PurgeQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeQueueRequest.ProtoReflect.Descriptor instead.
 func (*PurgeQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{32}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PurgeQueueRequest) GetQueue() string {
@@ -2514,7 +1347,7 @@ type PurgeQueueResponse struct {
 
 func (x *PurgeQueueResponse) Reset() {
 	*x = PurgeQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[33]
+	mi := &file_reconq_v1_operator_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2526,7 +1359,7 @@ func (x *PurgeQueueResponse) String() string {
 func (*PurgeQueueResponse) ProtoMessage() {}
 
 func (x *PurgeQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[33]
+	mi := &file_reconq_v1_operator_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2539,7 +1372,7 @@ func (x *PurgeQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeQueueResponse.ProtoReflect.Descriptor instead.
 func (*PurgeQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{33}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PurgeQueueResponse) GetDropped() uint64 {
@@ -2560,85 +1393,7 @@ var File_reconq_v1_operator_proto protoreflect.FileDescriptor
 
 const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\n" +
-	"\x18reconq/v1/operator.proto\x12\treconq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15reconq/v1/queue.proto\"\xa7\x03\n" +
-	"\x05Queue\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
-	"\x06status\x18\x02 \x01(\v2\x16.reconq.v1.QueueStatusR\x06status\x12(\n" +
-	"\x04keys\x18\x03 \x01(\v2\x14.reconq.v1.KeyCountsR\x04keys\x12C\n" +
-	"\x10oldest_ready_age\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x0eoldestReadyAge\x12)\n" +
-	"\x06totals\x18\x05 \x01(\v2\x11.reconq.v1.TotalsR\x06totals\x12\x18\n" +
-	"\aworkers\x18\x06 \x01(\rR\aworkers\x12*\n" +
-	"\awatches\x18\a \x03(\v2\x10.reconq.v1.WatchR\awatches\x12+\n" +
-	"\x04spec\x18\b \x01(\v2\x17.google.protobuf.StructR\x04spec\x12\x1c\n" +
-	"\tresyncing\x18\t \x01(\bR\tresyncing\x12/\n" +
-	"\n" +
-	"limited_by\x18\n" +
-	" \x03(\x0e2\x10.reconq.v1.LimitR\tlimitedBy\"k\n" +
-	"\tKeyCounts\x12\x18\n" +
-	"\awaiting\x18\x01 \x01(\x04R\awaiting\x12\x14\n" +
-	"\x05ready\x18\x02 \x01(\x04R\x05ready\x12\x16\n" +
-	"\x06leased\x18\x03 \x01(\x04R\x06leased\x12\x16\n" +
-	"\x06parked\x18\x04 \x01(\x04R\x06parked\"\xb2\x01\n" +
-	"\x06Totals\x12\x16\n" +
-	"\x06events\x18\x01 \x01(\x04R\x06events\x12\x16\n" +
-	"\x06merged\x18\x02 \x01(\x04R\x06merged\x12\x16\n" +
-	"\x06leases\x18\x03 \x01(\x04R\x06leases\x12\x12\n" +
-	"\x04acks\x18\x04 \x01(\x04R\x04acks\x12\x14\n" +
-	"\x05nacks\x18\x05 \x01(\x04R\x05nacks\x12\x1a\n" +
-	"\breleases\x18\x06 \x01(\x04R\breleases\x12\x1a\n" +
-	"\bexpiries\x18\a \x01(\x04R\bexpiries\"\xb4\x02\n" +
-	"\x05Watch\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
-	"\vapi_version\x18\x02 \x01(\tR\n" +
-	"apiVersion\x12\x12\n" +
-	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x1a\n" +
-	"\boptional\x18\x04 \x01(\bR\boptional\x12+\n" +
-	"\x05state\x18\x05 \x01(\x0e2\x15.reconq.v1.WatchStateR\x05state\x12\x16\n" +
-	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x18\n" +
-	"\aobjects\x18\a \x01(\x04R\aobjects\x12\x16\n" +
-	"\x06events\x18\b \x01(\x04R\x06events\x12\x18\n" +
-	"\adropped\x18\t \x01(\x04R\adropped\x12\x16\n" +
-	"\x06errors\x18\n" +
-	" \x01(\x04R\x06errors\x12\x1d\n" +
-	"\n" +
-	"last_error\x18\v \x01(\tR\tlastError\"\xf5\x03\n" +
-	"\aKeyInfo\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
-	"\x05state\x18\x02 \x01(\x0e2\x13.reconq.v1.KeyStateR\x05state\x126\n" +
-	"\vwait_reason\x18\x03 \x01(\x0e2\x15.reconq.v1.WaitReasonR\n" +
-	"waitReason\x12\x1a\n" +
-	"\bpriority\x18\x04 \x01(\x11R\bpriority\x12\x1a\n" +
-	"\bfailures\x18\x05 \x01(\rR\bfailures\x12\x1d\n" +
-	"\n" +
-	"last_error\x18\x06 \x01(\tR\tlastError\x12&\n" +
-	"\x05cause\x18\a \x01(\v2\x10.reconq.v1.CauseR\x05cause\x12\x1f\n" +
-	"\vevent_count\x18\b \x01(\rR\n" +
-	"eventCount\x125\n" +
-	"\bdue_time\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\adueTime\x129\n" +
-	"\n" +
-	"timer_time\x18\n" +
-	" \x01(\v2\x1a.google.protobuf.TimestampR\ttimerTime\x12;\n" +
-	"\vforget_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"forgetTime\x12&\n" +
-	"\x05lease\x18\f \x01(\v2\x10.reconq.v1.LeaseR\x05lease\"\xad\x01\n" +
-	"\x05Lease\x12\x16\n" +
-	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\x04R\x05token\x129\n" +
-	"\n" +
-	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12;\n" +
-	"\vexpire_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"\xff\x01\n" +
-	"\x06Worker\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x16\n" +
-	"\x06broker\x18\x03 \x01(\tR\x06broker\x12\x18\n" +
-	"\aaddress\x18\x04 \x01(\tR\aaddress\x12 \n" +
-	"\vconcurrency\x18\x05 \x01(\rR\vconcurrency\x12\x18\n" +
-	"\acredits\x18\x06 \x01(\rR\acredits\x12\x1e\n" +
-	"\n" +
-	"deliveries\x18\a \x01(\x04R\n" +
-	"deliveries\x12=\n" +
-	"\fconnect_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\vconnectTime\"\x13\n" +
+	"\x18reconq/v1/operator.proto\x12\treconq.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15reconq/v1/queue.proto\x1a\x15reconq/v1/state.proto\"\x13\n" +
 	"\x11ListQueuesRequest\"e\n" +
 	"\x12ListQueuesResponse\x12(\n" +
 	"\x06queues\x18\x01 \x03(\v2\x10.reconq.v1.QueueR\x06queues\x12%\n" +
@@ -2683,12 +1438,7 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\n" +
 	"activities\x18\x01 \x03(\v2\x13.reconq.v1.ActivityR\n" +
 	"activities\x12\x12\n" +
-	"\x04lost\x18\x02 \x01(\x04R\x04lost\"\xa5\x01\n" +
-	"\bActivity\x12.\n" +
-	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12+\n" +
-	"\x04kind\x18\x02 \x01(\x0e2\x17.reconq.v1.ActivityKindR\x04kind\x12$\n" +
-	"\x03key\x18\x03 \x01(\v2\x12.reconq.v1.KeyInfoR\x03key\x12\x16\n" +
-	"\x06worker\x18\x04 \x01(\tR\x06worker\"\x13\n" +
+	"\x04lost\x18\x02 \x01(\x04R\x04lost\"\x13\n" +
 	"\x11GetVersionRequest\".\n" +
 	"\x12GetVersionResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\")\n" +
@@ -2717,45 +1467,7 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\"F\n" +
 	"\x12PurgeQueueResponse\x12\x18\n" +
 	"\adropped\x18\x01 \x01(\x04R\adropped\x12\x16\n" +
-	"\x06leased\x18\x02 \x01(\x04R\x06leased*t\n" +
-	"\x05Limit\x12\x15\n" +
-	"\x11LIMIT_UNSPECIFIED\x10\x00\x12\x0e\n" +
-	"\n" +
-	"LIMIT_RATE\x10\x01\x12\x13\n" +
-	"\x0fLIMIT_IN_FLIGHT\x10\x02\x12\x14\n" +
-	"\x10LIMIT_RETRY_RATE\x10\x03\x12\x19\n" +
-	"\x15LIMIT_RETRY_IN_FLIGHT\x10\x04*t\n" +
-	"\n" +
-	"WatchState\x12\x1b\n" +
-	"\x17WATCH_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
-	"\x12WATCH_STATE_ACTIVE\x10\x01\x12\x17\n" +
-	"\x13WATCH_STATE_PENDING\x10\x02\x12\x18\n" +
-	"\x14WATCH_STATE_RETRYING\x10\x03*\x93\x01\n" +
-	"\bKeyState\x12\x19\n" +
-	"\x15KEY_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
-	"\x10KEY_STATE_ABSENT\x10\x01\x12\x15\n" +
-	"\x11KEY_STATE_WAITING\x10\x02\x12\x13\n" +
-	"\x0fKEY_STATE_READY\x10\x03\x12\x14\n" +
-	"\x10KEY_STATE_LEASED\x10\x04\x12\x14\n" +
-	"\x10KEY_STATE_PARKED\x10\x05*\xd6\x01\n" +
-	"\n" +
-	"WaitReason\x12\x1b\n" +
-	"\x17WAIT_REASON_UNSPECIFIED\x10\x00\x12\x15\n" +
-	"\x11WAIT_REASON_DELAY\x10\x01\x12\x18\n" +
-	"\x14WAIT_REASON_THROTTLE\x10\x02\x12\x18\n" +
-	"\x14WAIT_REASON_DEBOUNCE\x10\x03\x12\x17\n" +
-	"\x13WAIT_REASON_BACKOFF\x10\x04\x12\x14\n" +
-	"\x10WAIT_REASON_HOLD\x10\x05\x12\x17\n" +
-	"\x13WAIT_REASON_REQUEUE\x10\x06\x12\x18\n" +
-	"\x14WAIT_REASON_INTERVAL\x10\a*\xc3\x01\n" +
-	"\fActivityKind\x12\x1d\n" +
-	"\x19ACTIVITY_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
-	"\x13ACTIVITY_KIND_EVENT\x10\x01\x12\x17\n" +
-	"\x13ACTIVITY_KIND_LEASE\x10\x02\x12\x15\n" +
-	"\x11ACTIVITY_KIND_ACK\x10\x03\x12\x16\n" +
-	"\x12ACTIVITY_KIND_NACK\x10\x04\x12\x19\n" +
-	"\x15ACTIVITY_KIND_RELEASE\x10\x05\x12\x18\n" +
-	"\x14ACTIVITY_KIND_EXPIRY\x10\x062\xee\a\n" +
+	"\x06leased\x18\x02 \x01(\x04R\x06leased2\xee\a\n" +
 	"\x0fOperatorService\x12N\n" +
 	"\n" +
 	"ListQueues\x12\x1c.reconq.v1.ListQueuesRequest\x1a\x1d.reconq.v1.ListQueuesResponse\"\x03\x90\x02\x01\x12H\n" +
@@ -2787,120 +1499,88 @@ func file_reconq_v1_operator_proto_rawDescGZIP() []byte {
 	return file_reconq_v1_operator_proto_rawDescData
 }
 
-var file_reconq_v1_operator_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_reconq_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_reconq_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_reconq_v1_operator_proto_goTypes = []any{
-	(Limit)(0),                    // 0: reconq.v1.Limit
-	(WatchState)(0),               // 1: reconq.v1.WatchState
-	(KeyState)(0),                 // 2: reconq.v1.KeyState
-	(WaitReason)(0),               // 3: reconq.v1.WaitReason
-	(ActivityKind)(0),             // 4: reconq.v1.ActivityKind
-	(*Queue)(nil),                 // 5: reconq.v1.Queue
-	(*KeyCounts)(nil),             // 6: reconq.v1.KeyCounts
-	(*Totals)(nil),                // 7: reconq.v1.Totals
-	(*Watch)(nil),                 // 8: reconq.v1.Watch
-	(*KeyInfo)(nil),               // 9: reconq.v1.KeyInfo
-	(*Lease)(nil),                 // 10: reconq.v1.Lease
-	(*Worker)(nil),                // 11: reconq.v1.Worker
-	(*ListQueuesRequest)(nil),     // 12: reconq.v1.ListQueuesRequest
-	(*ListQueuesResponse)(nil),    // 13: reconq.v1.ListQueuesResponse
-	(*GetQueueRequest)(nil),       // 14: reconq.v1.GetQueueRequest
-	(*GetQueueResponse)(nil),      // 15: reconq.v1.GetQueueResponse
-	(*ListKeysRequest)(nil),       // 16: reconq.v1.ListKeysRequest
-	(*ListKeysResponse)(nil),      // 17: reconq.v1.ListKeysResponse
-	(*GetKeyRequest)(nil),         // 18: reconq.v1.GetKeyRequest
-	(*GetKeyResponse)(nil),        // 19: reconq.v1.GetKeyResponse
-	(*ListWorkersRequest)(nil),    // 20: reconq.v1.ListWorkersRequest
-	(*ListWorkersResponse)(nil),   // 21: reconq.v1.ListWorkersResponse
-	(*TailQueueRequest)(nil),      // 22: reconq.v1.TailQueueRequest
-	(*TailQueueResponse)(nil),     // 23: reconq.v1.TailQueueResponse
-	(*Activity)(nil),              // 24: reconq.v1.Activity
-	(*GetVersionRequest)(nil),     // 25: reconq.v1.GetVersionRequest
-	(*GetVersionResponse)(nil),    // 26: reconq.v1.GetVersionResponse
-	(*PauseQueueRequest)(nil),     // 27: reconq.v1.PauseQueueRequest
-	(*PauseQueueResponse)(nil),    // 28: reconq.v1.PauseQueueResponse
-	(*ResumeQueueRequest)(nil),    // 29: reconq.v1.ResumeQueueRequest
-	(*ResumeQueueResponse)(nil),   // 30: reconq.v1.ResumeQueueResponse
-	(*RetryKeysRequest)(nil),      // 31: reconq.v1.RetryKeysRequest
-	(*RetryKeysResponse)(nil),     // 32: reconq.v1.RetryKeysResponse
-	(*DropKeysRequest)(nil),       // 33: reconq.v1.DropKeysRequest
-	(*DropKeysResponse)(nil),      // 34: reconq.v1.DropKeysResponse
-	(*ResyncQueueRequest)(nil),    // 35: reconq.v1.ResyncQueueRequest
-	(*ResyncQueueResponse)(nil),   // 36: reconq.v1.ResyncQueueResponse
-	(*PurgeQueueRequest)(nil),     // 37: reconq.v1.PurgeQueueRequest
-	(*PurgeQueueResponse)(nil),    // 38: reconq.v1.PurgeQueueResponse
-	(*QueueStatus)(nil),           // 39: reconq.v1.QueueStatus
-	(*durationpb.Duration)(nil),   // 40: google.protobuf.Duration
-	(*structpb.Struct)(nil),       // 41: google.protobuf.Struct
-	(*Cause)(nil),                 // 42: reconq.v1.Cause
-	(*timestamppb.Timestamp)(nil), // 43: google.protobuf.Timestamp
+	(*ListQueuesRequest)(nil),     // 0: reconq.v1.ListQueuesRequest
+	(*ListQueuesResponse)(nil),    // 1: reconq.v1.ListQueuesResponse
+	(*GetQueueRequest)(nil),       // 2: reconq.v1.GetQueueRequest
+	(*GetQueueResponse)(nil),      // 3: reconq.v1.GetQueueResponse
+	(*ListKeysRequest)(nil),       // 4: reconq.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),      // 5: reconq.v1.ListKeysResponse
+	(*GetKeyRequest)(nil),         // 6: reconq.v1.GetKeyRequest
+	(*GetKeyResponse)(nil),        // 7: reconq.v1.GetKeyResponse
+	(*ListWorkersRequest)(nil),    // 8: reconq.v1.ListWorkersRequest
+	(*ListWorkersResponse)(nil),   // 9: reconq.v1.ListWorkersResponse
+	(*TailQueueRequest)(nil),      // 10: reconq.v1.TailQueueRequest
+	(*TailQueueResponse)(nil),     // 11: reconq.v1.TailQueueResponse
+	(*GetVersionRequest)(nil),     // 12: reconq.v1.GetVersionRequest
+	(*GetVersionResponse)(nil),    // 13: reconq.v1.GetVersionResponse
+	(*PauseQueueRequest)(nil),     // 14: reconq.v1.PauseQueueRequest
+	(*PauseQueueResponse)(nil),    // 15: reconq.v1.PauseQueueResponse
+	(*ResumeQueueRequest)(nil),    // 16: reconq.v1.ResumeQueueRequest
+	(*ResumeQueueResponse)(nil),   // 17: reconq.v1.ResumeQueueResponse
+	(*RetryKeysRequest)(nil),      // 18: reconq.v1.RetryKeysRequest
+	(*RetryKeysResponse)(nil),     // 19: reconq.v1.RetryKeysResponse
+	(*DropKeysRequest)(nil),       // 20: reconq.v1.DropKeysRequest
+	(*DropKeysResponse)(nil),      // 21: reconq.v1.DropKeysResponse
+	(*ResyncQueueRequest)(nil),    // 22: reconq.v1.ResyncQueueRequest
+	(*ResyncQueueResponse)(nil),   // 23: reconq.v1.ResyncQueueResponse
+	(*PurgeQueueRequest)(nil),     // 24: reconq.v1.PurgeQueueRequest
+	(*PurgeQueueResponse)(nil),    // 25: reconq.v1.PurgeQueueResponse
+	(*Queue)(nil),                 // 26: reconq.v1.Queue
+	(KeyState)(0),                 // 27: reconq.v1.KeyState
+	(*KeyInfo)(nil),               // 28: reconq.v1.KeyInfo
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*QueueStatus)(nil),           // 30: reconq.v1.QueueStatus
+	(Limit)(0),                    // 31: reconq.v1.Limit
+	(*Worker)(nil),                // 32: reconq.v1.Worker
+	(*Activity)(nil),              // 33: reconq.v1.Activity
 }
 var file_reconq_v1_operator_proto_depIdxs = []int32{
-	39, // 0: reconq.v1.Queue.status:type_name -> reconq.v1.QueueStatus
-	6,  // 1: reconq.v1.Queue.keys:type_name -> reconq.v1.KeyCounts
-	40, // 2: reconq.v1.Queue.oldest_ready_age:type_name -> google.protobuf.Duration
-	7,  // 3: reconq.v1.Queue.totals:type_name -> reconq.v1.Totals
-	8,  // 4: reconq.v1.Queue.watches:type_name -> reconq.v1.Watch
-	41, // 5: reconq.v1.Queue.spec:type_name -> google.protobuf.Struct
-	0,  // 6: reconq.v1.Queue.limited_by:type_name -> reconq.v1.Limit
-	1,  // 7: reconq.v1.Watch.state:type_name -> reconq.v1.WatchState
-	2,  // 8: reconq.v1.KeyInfo.state:type_name -> reconq.v1.KeyState
-	3,  // 9: reconq.v1.KeyInfo.wait_reason:type_name -> reconq.v1.WaitReason
-	42, // 10: reconq.v1.KeyInfo.cause:type_name -> reconq.v1.Cause
-	43, // 11: reconq.v1.KeyInfo.due_time:type_name -> google.protobuf.Timestamp
-	43, // 12: reconq.v1.KeyInfo.timer_time:type_name -> google.protobuf.Timestamp
-	43, // 13: reconq.v1.KeyInfo.forget_time:type_name -> google.protobuf.Timestamp
-	10, // 14: reconq.v1.KeyInfo.lease:type_name -> reconq.v1.Lease
-	43, // 15: reconq.v1.Lease.start_time:type_name -> google.protobuf.Timestamp
-	43, // 16: reconq.v1.Lease.expire_time:type_name -> google.protobuf.Timestamp
-	43, // 17: reconq.v1.Worker.connect_time:type_name -> google.protobuf.Timestamp
-	5,  // 18: reconq.v1.ListQueuesResponse.queues:type_name -> reconq.v1.Queue
-	5,  // 19: reconq.v1.GetQueueResponse.queue:type_name -> reconq.v1.Queue
-	2,  // 20: reconq.v1.ListKeysRequest.state:type_name -> reconq.v1.KeyState
-	9,  // 21: reconq.v1.ListKeysResponse.keys:type_name -> reconq.v1.KeyInfo
-	43, // 22: reconq.v1.ListKeysResponse.read_time:type_name -> google.protobuf.Timestamp
-	9,  // 23: reconq.v1.GetKeyResponse.key:type_name -> reconq.v1.KeyInfo
-	39, // 24: reconq.v1.GetKeyResponse.queue_status:type_name -> reconq.v1.QueueStatus
-	43, // 25: reconq.v1.GetKeyResponse.read_time:type_name -> google.protobuf.Timestamp
-	0,  // 26: reconq.v1.GetKeyResponse.limited_by:type_name -> reconq.v1.Limit
-	11, // 27: reconq.v1.ListWorkersResponse.workers:type_name -> reconq.v1.Worker
-	24, // 28: reconq.v1.TailQueueResponse.activities:type_name -> reconq.v1.Activity
-	43, // 29: reconq.v1.Activity.time:type_name -> google.protobuf.Timestamp
-	4,  // 30: reconq.v1.Activity.kind:type_name -> reconq.v1.ActivityKind
-	9,  // 31: reconq.v1.Activity.key:type_name -> reconq.v1.KeyInfo
-	2,  // 32: reconq.v1.RetryKeysResponse.previous_states:type_name -> reconq.v1.KeyState
-	2,  // 33: reconq.v1.DropKeysResponse.previous_states:type_name -> reconq.v1.KeyState
-	12, // 34: reconq.v1.OperatorService.ListQueues:input_type -> reconq.v1.ListQueuesRequest
-	14, // 35: reconq.v1.OperatorService.GetQueue:input_type -> reconq.v1.GetQueueRequest
-	16, // 36: reconq.v1.OperatorService.ListKeys:input_type -> reconq.v1.ListKeysRequest
-	18, // 37: reconq.v1.OperatorService.GetKey:input_type -> reconq.v1.GetKeyRequest
-	20, // 38: reconq.v1.OperatorService.ListWorkers:input_type -> reconq.v1.ListWorkersRequest
-	22, // 39: reconq.v1.OperatorService.TailQueue:input_type -> reconq.v1.TailQueueRequest
-	25, // 40: reconq.v1.OperatorService.GetVersion:input_type -> reconq.v1.GetVersionRequest
-	27, // 41: reconq.v1.OperatorService.PauseQueue:input_type -> reconq.v1.PauseQueueRequest
-	29, // 42: reconq.v1.OperatorService.ResumeQueue:input_type -> reconq.v1.ResumeQueueRequest
-	31, // 43: reconq.v1.OperatorService.RetryKeys:input_type -> reconq.v1.RetryKeysRequest
-	33, // 44: reconq.v1.OperatorService.DropKeys:input_type -> reconq.v1.DropKeysRequest
-	35, // 45: reconq.v1.OperatorService.ResyncQueue:input_type -> reconq.v1.ResyncQueueRequest
-	37, // 46: reconq.v1.OperatorService.PurgeQueue:input_type -> reconq.v1.PurgeQueueRequest
-	13, // 47: reconq.v1.OperatorService.ListQueues:output_type -> reconq.v1.ListQueuesResponse
-	15, // 48: reconq.v1.OperatorService.GetQueue:output_type -> reconq.v1.GetQueueResponse
-	17, // 49: reconq.v1.OperatorService.ListKeys:output_type -> reconq.v1.ListKeysResponse
-	19, // 50: reconq.v1.OperatorService.GetKey:output_type -> reconq.v1.GetKeyResponse
-	21, // 51: reconq.v1.OperatorService.ListWorkers:output_type -> reconq.v1.ListWorkersResponse
-	23, // 52: reconq.v1.OperatorService.TailQueue:output_type -> reconq.v1.TailQueueResponse
-	26, // 53: reconq.v1.OperatorService.GetVersion:output_type -> reconq.v1.GetVersionResponse
-	28, // 54: reconq.v1.OperatorService.PauseQueue:output_type -> reconq.v1.PauseQueueResponse
-	30, // 55: reconq.v1.OperatorService.ResumeQueue:output_type -> reconq.v1.ResumeQueueResponse
-	32, // 56: reconq.v1.OperatorService.RetryKeys:output_type -> reconq.v1.RetryKeysResponse
-	34, // 57: reconq.v1.OperatorService.DropKeys:output_type -> reconq.v1.DropKeysResponse
-	36, // 58: reconq.v1.OperatorService.ResyncQueue:output_type -> reconq.v1.ResyncQueueResponse
-	38, // 59: reconq.v1.OperatorService.PurgeQueue:output_type -> reconq.v1.PurgeQueueResponse
-	47, // [47:60] is the sub-list for method output_type
-	34, // [34:47] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	26, // 0: reconq.v1.ListQueuesResponse.queues:type_name -> reconq.v1.Queue
+	26, // 1: reconq.v1.GetQueueResponse.queue:type_name -> reconq.v1.Queue
+	27, // 2: reconq.v1.ListKeysRequest.state:type_name -> reconq.v1.KeyState
+	28, // 3: reconq.v1.ListKeysResponse.keys:type_name -> reconq.v1.KeyInfo
+	29, // 4: reconq.v1.ListKeysResponse.read_time:type_name -> google.protobuf.Timestamp
+	28, // 5: reconq.v1.GetKeyResponse.key:type_name -> reconq.v1.KeyInfo
+	30, // 6: reconq.v1.GetKeyResponse.queue_status:type_name -> reconq.v1.QueueStatus
+	29, // 7: reconq.v1.GetKeyResponse.read_time:type_name -> google.protobuf.Timestamp
+	31, // 8: reconq.v1.GetKeyResponse.limited_by:type_name -> reconq.v1.Limit
+	32, // 9: reconq.v1.ListWorkersResponse.workers:type_name -> reconq.v1.Worker
+	33, // 10: reconq.v1.TailQueueResponse.activities:type_name -> reconq.v1.Activity
+	27, // 11: reconq.v1.RetryKeysResponse.previous_states:type_name -> reconq.v1.KeyState
+	27, // 12: reconq.v1.DropKeysResponse.previous_states:type_name -> reconq.v1.KeyState
+	0,  // 13: reconq.v1.OperatorService.ListQueues:input_type -> reconq.v1.ListQueuesRequest
+	2,  // 14: reconq.v1.OperatorService.GetQueue:input_type -> reconq.v1.GetQueueRequest
+	4,  // 15: reconq.v1.OperatorService.ListKeys:input_type -> reconq.v1.ListKeysRequest
+	6,  // 16: reconq.v1.OperatorService.GetKey:input_type -> reconq.v1.GetKeyRequest
+	8,  // 17: reconq.v1.OperatorService.ListWorkers:input_type -> reconq.v1.ListWorkersRequest
+	10, // 18: reconq.v1.OperatorService.TailQueue:input_type -> reconq.v1.TailQueueRequest
+	12, // 19: reconq.v1.OperatorService.GetVersion:input_type -> reconq.v1.GetVersionRequest
+	14, // 20: reconq.v1.OperatorService.PauseQueue:input_type -> reconq.v1.PauseQueueRequest
+	16, // 21: reconq.v1.OperatorService.ResumeQueue:input_type -> reconq.v1.ResumeQueueRequest
+	18, // 22: reconq.v1.OperatorService.RetryKeys:input_type -> reconq.v1.RetryKeysRequest
+	20, // 23: reconq.v1.OperatorService.DropKeys:input_type -> reconq.v1.DropKeysRequest
+	22, // 24: reconq.v1.OperatorService.ResyncQueue:input_type -> reconq.v1.ResyncQueueRequest
+	24, // 25: reconq.v1.OperatorService.PurgeQueue:input_type -> reconq.v1.PurgeQueueRequest
+	1,  // 26: reconq.v1.OperatorService.ListQueues:output_type -> reconq.v1.ListQueuesResponse
+	3,  // 27: reconq.v1.OperatorService.GetQueue:output_type -> reconq.v1.GetQueueResponse
+	5,  // 28: reconq.v1.OperatorService.ListKeys:output_type -> reconq.v1.ListKeysResponse
+	7,  // 29: reconq.v1.OperatorService.GetKey:output_type -> reconq.v1.GetKeyResponse
+	9,  // 30: reconq.v1.OperatorService.ListWorkers:output_type -> reconq.v1.ListWorkersResponse
+	11, // 31: reconq.v1.OperatorService.TailQueue:output_type -> reconq.v1.TailQueueResponse
+	13, // 32: reconq.v1.OperatorService.GetVersion:output_type -> reconq.v1.GetVersionResponse
+	15, // 33: reconq.v1.OperatorService.PauseQueue:output_type -> reconq.v1.PauseQueueResponse
+	17, // 34: reconq.v1.OperatorService.ResumeQueue:output_type -> reconq.v1.ResumeQueueResponse
+	19, // 35: reconq.v1.OperatorService.RetryKeys:output_type -> reconq.v1.RetryKeysResponse
+	21, // 36: reconq.v1.OperatorService.DropKeys:output_type -> reconq.v1.DropKeysResponse
+	23, // 37: reconq.v1.OperatorService.ResyncQueue:output_type -> reconq.v1.ResyncQueueResponse
+	25, // 38: reconq.v1.OperatorService.PurgeQueue:output_type -> reconq.v1.PurgeQueueResponse
+	26, // [26:39] is the sub-list for method output_type
+	13, // [13:26] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_reconq_v1_operator_proto_init() }
@@ -2909,19 +1589,19 @@ func file_reconq_v1_operator_proto_init() {
 		return
 	}
 	file_reconq_v1_queue_proto_init()
+	file_reconq_v1_state_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reconq_v1_operator_proto_rawDesc), len(file_reconq_v1_operator_proto_rawDesc)),
-			NumEnums:      5,
-			NumMessages:   34,
+			NumEnums:      0,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_reconq_v1_operator_proto_goTypes,
 		DependencyIndexes: file_reconq_v1_operator_proto_depIdxs,
-		EnumInfos:         file_reconq_v1_operator_proto_enumTypes,
 		MessageInfos:      file_reconq_v1_operator_proto_msgTypes,
 	}.Build()
 	File_reconq_v1_operator_proto = out.File
