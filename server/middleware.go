@@ -22,10 +22,20 @@ import (
 	"github.com/reconq/reconq/server/internal/access"
 )
 
+// chains are what calls pass through. The dashboard's take the same unary one as gRPC's.
+type chains struct {
+	unary  grpc.UnaryServerInterceptor
+	stream []grpc.StreamServerInterceptor
+}
+
+func (c chains) options() []grpc.ServerOption {
+	return []grpc.ServerOption{grpc.UnaryInterceptor(c.unary), grpc.ChainStreamInterceptor(c.stream...)}
+}
+
 // middleware returns the interceptors, outermost first: metrics, logging, recovery, the
 // guard, and the translation of the broker's errors. So each of the first two sees the
 // code that the caller gets, also after a refusal or a panic.
-func middleware(log *slog.Logger, registry prometheus.Registerer, guard *access.Guard) []grpc.ServerOption {
+func middleware(log *slog.Logger, registry prometheus.Registerer, guard *access.Guard) chains {
 	metrics := grpcprom.NewServerMetrics(grpcprom.WithServerHandlingTimeHistogram())
 	registry.MustRegister(metrics)
 
@@ -41,8 +51,8 @@ func middleware(log *slog.Logger, registry prometheus.Registerer, guard *access.
 		return status.Error(codes.Internal, "the broker failed; see its log")
 	})
 
-	return []grpc.ServerOption{
-		grpc.ChainUnaryInterceptor(
+	return chains{
+		unary: chain(
 			metrics.UnaryServerInterceptor(),
 			selector.UnaryServerInterceptor(logging.UnaryServerInterceptor(logger, logOptions...), notProbes),
 			recovery.UnaryServerInterceptor(onPanic),
@@ -52,7 +62,7 @@ func middleware(log *slog.Logger, registry prometheus.Registerer, guard *access.
 				return resp, toStatus(err)
 			},
 		),
-		grpc.ChainStreamInterceptor(
+		stream: []grpc.StreamServerInterceptor{
 			metrics.StreamServerInterceptor(),
 			selector.StreamServerInterceptor(logging.StreamServerInterceptor(logger, logOptions...), notProbes),
 			recovery.StreamServerInterceptor(onPanic),
@@ -60,7 +70,18 @@ func middleware(log *slog.Logger, registry prometheus.Registerer, guard *access.
 			func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
 				return toStatus(next(srv, stream))
 			},
-		),
+		},
+	}
+}
+
+// chain joins interceptors, outermost first. gRPC does so only inside its own server.
+func chain(first grpc.UnaryServerInterceptor, rest ...grpc.UnaryServerInterceptor) grpc.UnaryServerInterceptor {
+	if len(rest) == 0 {
+		return first
+	}
+	inner := chain(rest[0], rest[1:]...)
+	return func(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+		return first(ctx, req, info, func(ctx context.Context, req any) (any, error) { return inner(ctx, req, info, next) })
 	}
 }
 

@@ -30,7 +30,7 @@ func TestAPanicIsCountedAndLoggedAsInternal(t *testing.T) {
 	var log bytes.Buffer
 	registry := prometheus.NewRegistry()
 	logger := slog.New(slog.NewTextHandler(&log, nil))
-	rpc := grpc.NewServer(middleware(logger, registry, access.NewGuard(access.Open{}, access.Limits{Streams: 1, Requests: 10}, logger))...)
+	rpc := grpc.NewServer(middleware(logger, registry, access.NewGuard(access.Open{}, access.Limits{Streams: 1, Requests: 10}, logger)).options()...)
 	pb.RegisterWorkerServiceServer(rpc, panicking{})
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {

@@ -17,8 +17,11 @@ import (
 
 const readinessInterval = 100 * time.Millisecond
 
-func routes(b *broker.Broker, registry *prometheus.Registry) http.Handler {
+// routes leaves to page whatever is not a probe or the metrics. Those answer to any
+// name, since they hold no key and change nothing.
+func routes(b *broker.Broker, registry *prometheus.Registry, page http.Handler) http.Handler {
 	mux := http.NewServeMux()
+	mux.Handle("/", page)
 	// Liveness asks nothing of Redis or the cluster: a restart would not bring them back.
 	mux.Handle("GET /healthz", probe(func() error { return nil }))
 	mux.Handle("GET /readyz", probe(b.Ready))

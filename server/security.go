@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"regexp"
 
 	"k8s.io/client-go/rest"
 
@@ -31,6 +32,9 @@ type Security struct {
 	TokenAudience string
 	// Insecure allows serving beyond loopback without both TLS and authentication.
 	Insecure bool
+	// DashboardHosts are more names that the dashboard answers to, such as a proxy's. It
+	// always answers to IP addresses, localhost and the names in CertFile.
+	DashboardHosts []string
 	// MaxStreamsPerCaller defaults to 2,000.
 	MaxStreamsPerCaller int
 	// MaxRequestsPerCaller is per second, and defaults to 5,000.
@@ -48,6 +52,8 @@ const (
 	// AuthMTLS takes client certificates, which name their own rights.
 	AuthMTLS Auth = "mtls"
 )
+
+var hostName = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*\.?$`)
 
 // protection is a Security at work.
 type protection struct {
@@ -73,6 +79,11 @@ func (s Security) start(log *slog.Logger) (p protection, err error) {
 	case limits.Streams < 0 || limits.Requests < 0:
 		return p, errors.New("a caller's limits must not be negative")
 	}
+	for _, host := range s.DashboardHosts {
+		if !hostName.MatchString(host) {
+			return p, fmt.Errorf("--dashboard-host is %q; give one name, such as reconq.example.com, without a scheme or port", host)
+		}
+	}
 
 	var certificates *access.Certificates
 	if s.CertFile+s.KeyFile+s.ClientCAFile != "" {
@@ -95,6 +106,15 @@ func (s Security) start(log *slog.Logger) (p protection, err error) {
 	}
 	p.guard, p.mayLeaveLoopback = access.NewGuard(policy, limits, log), s.Insecure || p.tls != nil && auth != AuthNone
 	return p, nil
+}
+
+// certified says whether the certificate that is served now has a name.
+func (p protection) certified(host string) bool {
+	if p.tls == nil {
+		return false
+	}
+	pair, err := p.tls.GetCertificate(&tls.ClientHelloInfo{ServerName: host})
+	return err == nil && pair.Leaf.VerifyHostname(host) == nil
 }
 
 // mayServe says whether queues may be served on a listener.

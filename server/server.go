@@ -1,5 +1,5 @@
 // Package server puts a broker on the network: the reconq.v1 services, KEDA's scaler,
-// gRPC health and reflection on one listener, and probes and metrics on another.
+// gRPC health and reflection on one listener, and the dashboard, probes and metrics on another.
 package server
 
 import (
@@ -26,6 +26,7 @@ import (
 
 	"github.com/reconq/reconq/broker"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
+	"github.com/reconq/reconq/server/internal/dashboard"
 	"github.com/reconq/reconq/server/internal/keda"
 	"github.com/reconq/reconq/server/internal/keda/externalscaler"
 )
@@ -48,7 +49,8 @@ const (
 type Config struct {
 	// GRPC takes the calls of workers and operators. It is required.
 	GRPC net.Listener
-	// HTTP, if set, serves /healthz, /readyz and /metrics.
+	// HTTP, if set, serves /healthz, /readyz and /metrics, and the dashboard wherever
+	// Security would allow GRPC.
 	HTTP net.Listener
 	// Security, by default, allows everything to anybody, and only on loopback.
 	Security Security
@@ -72,7 +74,8 @@ func Run(ctx context.Context, b *broker.Broker, c Config) error {
 	registry.MustRegister(b.Collector(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	group, ctx := errgroup.WithContext(ctx)
 
-	rpc := grpc.NewServer(append(middleware(log, registry, p.guard), transport(p)...)...)
+	calls := middleware(log, registry, p.guard)
+	rpc := grpc.NewServer(append(calls.options(), transport(p)...)...)
 	healthServer := health.NewServer()
 	guarded := p.guard.Registrar(rpc)
 	pb.RegisterWorkerServiceServer(guarded, workerService{broker: b})
@@ -81,7 +84,8 @@ func Run(ctx context.Context, b *broker.Broker, c Config) error {
 	grpc_health_v1.RegisterHealthServer(guarded, healthServer)
 	reflection.Register(rpc)
 	web := &http.Server{
-		Handler: routes(b, registry), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
+		Handler:     routes(b, registry, page(b, c, p, calls.unary, log)),
+		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 
@@ -107,6 +111,20 @@ func Run(ctx context.Context, b *broker.Broker, c Config) error {
 	}
 	log.Info("serving", append(fields, "tls", p.tls != nil, "auth", cmp.Or(c.Security.Auth, AuthNone))...)
 	return group.Wait()
+}
+
+// page returns the dashboard, or where queues may not be served, the reason.
+func page(b *broker.Broker, c Config, p protection, unary grpc.UnaryServerInterceptor, log *slog.Logger) http.Handler {
+	if c.HTTP != nil && !p.mayServe(c.HTTP) {
+		const why = "the dashboard is off, since beyond loopback it needs both TLS and --auth, or --insecure"
+		log.Warn(why+"; serving only probes and metrics there", "address", c.HTTP.Addr().String())
+		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, why, http.StatusNotFound) })
+	}
+	d := dashboard.New(dashboard.Config{
+		Interceptor: unary, Hosts: c.Security.DashboardHosts, Certified: p.certified, TakesTokens: c.Security.Auth == AuthKubernetes,
+	})
+	pb.RegisterOperatorServiceServer(p.guard.Registrar(d), operatorService{Broker: b})
+	return d
 }
 
 func transport(p protection) []grpc.ServerOption {
