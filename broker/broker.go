@@ -32,6 +32,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/source"
 	"github.com/reconq/reconq/broker/internal/store/memstore"
 	"github.com/reconq/reconq/broker/internal/store/redisstore"
+	"github.com/reconq/reconq/broker/internal/tail"
 	"github.com/reconq/reconq/broker/internal/telemetry"
 )
 
@@ -109,6 +110,7 @@ type Broker struct {
 	name      string
 	store     queue.Store
 	telemetry *telemetry.Telemetry
+	tails     tail.Hub
 	// wasReady says that Ready has returned nil.
 	wasReady atomic.Bool
 
@@ -217,6 +219,7 @@ func (b *Broker) Run(ctx context.Context) error {
 	background.Wait()
 
 	b.Drain()
+	b.tails.Wait()
 	for _, q := range b.served() {
 		q.Stop(errStopping)
 	}
@@ -226,12 +229,13 @@ func (b *Broker) Run(ctx context.Context) error {
 	return b.store.Close()
 }
 
-// Drain makes the broker not ready, turns new streams away, and asks its workers
-// to reconnect elsewhere. No run is interrupted, and other calls still work.
+// Drain makes the broker not ready, turns new streams away, ends its tails, and asks its
+// workers to reconnect elsewhere. No run is interrupted, and other calls still work.
 func (b *Broker) Drain() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.draining = true
+	b.tails.EndAll(errStopping)
 	for _, q := range b.queues {
 		q.Dispatcher.Drain()
 	}

@@ -66,6 +66,7 @@ func (b *Broker) serve() {
 
 	for name, q := range removed {
 		b.log.Info("the queue's manifest was removed; its keys stay", "queue", name)
+		b.tails.End(name, refusal.NoQueue(name))
 		q.Stop(refusal.NoQueue(name))
 	}
 }

@@ -20,6 +20,8 @@ var (
 	ErrNewerFormat = errors.New("queue is stored in a newer format")
 	// ErrSpecChanged says that another spec is in force than the caller's.
 	ErrSpecChanged = errors.New("another spec is in force")
+	// ErrForbidden says that the store does not let this broker tail a queue.
+	ErrForbidden = errors.New("the store forbids it to this broker")
 )
 
 // Store holds queues. Many brokers can share one.
@@ -80,6 +82,10 @@ type Queue interface {
 	Stats(ctx context.Context) (Stats, error)
 	// Spec returns the spec in force.
 	Spec(ctx context.Context) (InForce, error)
+	// Tail gives listener what all brokers do to the queue's keys, until ctx ends or
+	// it returns another error. The first call is empty; whatever happens after it is
+	// given or counted as lost. From then on it outlasts an outage.
+	Tail(ctx context.Context, listener Listener) error
 }
 
 // ReportTTL is how long a broker's report counts.

@@ -36,6 +36,7 @@ func (q *state) accept(e *queue.Event) {
 			q.totals.Merged++
 		}
 	})
+	q.note(queue.EventAccepted, e.Key, "")
 }
 
 func (q *state) raiseVersions(versions []queue.ReadVersion) {
@@ -75,20 +76,24 @@ func (h *handle) Exchange(_ context.Context, x queue.Exchange) (queue.Exchanged,
 }
 
 func (q *state) settle(o *queue.Outcome) (settled bool, ran time.Duration) {
+	var run queue.Lease
 	q.update(o.Key, func(r *queue.Record) {
-		started := r.Lease.Started
+		run = r.Lease
 		if settled = r.Settle(&q.spec.Policy, q.now, o); settled {
-			ran = max(0, q.now.Sub(started))
+			ran = max(0, q.now.Sub(run.Started))
 		}
 	})
 	switch {
 	case !settled:
 	case o.Result == queue.Ack:
 		q.totals.Acks++
+		q.note(queue.RunAcked, o.Key, run.Holder)
 	case o.Result == queue.Release:
 		q.totals.Releases++
+		q.note(queue.RunReleased, o.Key, run.Holder)
 	default:
 		q.totals.Nacks++
+		q.note(queue.RunNacked, o.Key, run.Holder)
 	}
 	return settled, ran
 }
@@ -155,6 +160,7 @@ func (q *state) lease(takers []string) []queue.Delivery {
 			d.Waited = waited
 			deliveries = append(deliveries, d)
 		})
+		q.note(queue.LeaseGranted, key, holder)
 	}
 	return deliveries
 }

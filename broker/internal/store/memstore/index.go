@@ -88,6 +88,7 @@ func (q *state) update(key string, step func(*queue.Record)) {
 	old := *e
 	if e.Advance(&q.spec.Policy, q.now) {
 		q.totals.Expiries++
+		q.noteEntry(queue.LeaseExpired, key, old.Lease.Holder, e)
 	}
 	step(&e.Record)
 	e.Advance(&q.spec.Policy, q.now)

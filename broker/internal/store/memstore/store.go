@@ -53,6 +53,7 @@ func (*Store) Close() error { return nil }
 type state struct {
 	index
 	progress
+	audience
 
 	now      queue.Time
 	spec     queue.Spec
@@ -91,6 +92,7 @@ func with[T any](h *handle, step func(*state) (T, error)) (T, error) {
 		return none, queue.ErrNoQueue
 	}
 	q.now = queue.TimeOf(h.store.clock())
+	defer q.publish()
 	return step(q)
 }
 
@@ -183,6 +185,7 @@ func (h *handle) Remove(_ context.Context, ifEmpty bool) (bool, error) {
 	abandoned := q.served.Add(q.spec.Policy.ParkedTTL) <= q.now
 	if len(q.liveReports()) == 0 && (abandoned || (ifEmpty && q.size() == 0)) {
 		delete(h.store.queues, h.name)
+		q.dismiss()
 		return true, nil
 	}
 	return false, nil

@@ -28,7 +28,7 @@ type script struct {
 // scripts has a script for each file in lua/ops.
 type scripts struct {
 	configure, report, remove, pause, command, purge      *script
-	enqueue, exchange, fence                              *script
+	enqueue, exchange, fence, listen                      *script
 	apply, positions, forget, startResync, continueResync *script
 	// advance is apply for a batch without events, which a full server must take.
 	advance                                      *script
@@ -49,7 +49,7 @@ func loadScripts(clock string) *scripts {
 	var (
 		exists   = []string{"exists"}
 		lane     = []string{"lane"}
-		records  = []string{"record", "life", "bands", "turns", "index", "plain"}
+		records  = []string{"tail", "record", "life", "bands", "turns", "index", "plain"}
 		events   = []string{"events"}
 		versions = []string{"versions"}
 		progress = []string{"versions", "progress"}
@@ -65,6 +65,7 @@ func loadScripts(clock string) *scripts {
 
 		enqueue:  build(grows, "enqueue", exists, lane, records, events, versions),
 		fence:    build(writes, "fence", lane),
+		listen:   build(writes, "listen", exists, []string{"tail"}),
 		exchange: build(writes, "exchange", exists, lane, records, versions, []string{"pick", "limits"}),
 
 		apply:          build(grows, "apply", exists, lane, records, events, progress),

@@ -51,6 +51,8 @@ type Store struct {
 	telemetry *telemetry.Telemetry
 	// patience is how long the server may take to answer.
 	patience time.Duration
+	// tailTerm is how long, on the clock of the scripts, they publish for a listener.
+	tailTerm time.Duration
 	// id tells this process's lanes and hints from those of others.
 	id    string
 	lanes atomic.Int64
@@ -72,7 +74,10 @@ func Open(o Options) (*Store, error) {
 		return nil, fmt.Errorf("redis prefix %q must not contain braces, which would put every queue on one shard", o.Prefix)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Store{scripts: loadScripts(part("clock")), prefix: o.Prefix, log: o.Logger, telemetry: o.Telemetry, id: rand.Text()[:12], stop: stop}
+	s := &Store{
+		scripts: loadScripts(part("clock")), prefix: o.Prefix, log: o.Logger, telemetry: o.Telemetry,
+		tailTerm: defaultTailTerm, id: rand.Text()[:12], stop: stop,
+	}
 	if err := s.connect(ctx, &o); err != nil {
 		stop()
 		return nil, err

@@ -22,8 +22,8 @@ import (
 // The suite runs under the least ACL, and so shows that it covers every script.
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	// The virtual clock is a key, and each case has a prefix of its own.
-	forSuite := []string{"+get", "&reconq:*:hints"}
+	// The virtual clock is a key.
+	forSuite := []string{"+get"}
 	for _, flavor := range redistest.Flavors() {
 		t.Run(string(flavor), func(t *testing.T) {
 			t.Parallel()
@@ -82,7 +82,8 @@ var virtualClockScripts = loadScripts(`local now = tonumber(redis.call('GET', KE
 func subjects(url string) storetest.Factory {
 	return func(t *testing.T) storetest.Subject {
 		s := open(t, url, DefaultPrefix+":"+rand.Text())
-		s.scripts = virtualClockScripts
+		// That clock leaps between two renewals of a tail.
+		s.scripts, s.tailTerm = virtualClockScripts, queue.MaxDuration
 		return storetest.Subject{Store: s, SetTime: func(name string, now time.Time) {
 			check(t, s.client.Set(t.Context(), s.Queue(name).(*handle).keys[0]+":clock", now.UnixMicro(), 0).Err())
 		}}

@@ -31,10 +31,12 @@ var mustReach = []string{
 	"waiting for requeue", "waiting for interval", "ready", "parked", "event during a run", "retry in flight",
 	"expired lease", "stale outcome", "last term", "read live", "held back by a limit", "clock stepped back",
 	"full", "spec-changed", "accepted", "diverged", "lagging", "elsewhere", "busy", "resync chunk",
+	"activity of every kind",
 }
 
-// Compare drives two stores through the same seeded, random histories. They must
-// give equal answers and hold equal state, and each history must keep the guarantees.
+// Compare drives two stores through the same seeded, random histories. They must give equal
+// answers and hold equal state, and each history must keep the guarantees. Every other
+// history is tailed, and must give equal activities.
 func Compare(t *testing.T, oracle, subject Factory) {
 	reached := map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
@@ -44,7 +46,7 @@ func Compare(t *testing.T, oracle, subject Factory) {
 			for i, store := range h.stores {
 				h.queues[i] = store.Queue(queueName)
 			}
-			h.play()
+			h.play(seed%2 == 0)
 		})
 		if !ok {
 			return
@@ -64,6 +66,7 @@ type history struct {
 	rand    *rand.Rand
 	stores  [2]Subject
 	queues  [2]queue.Queue
+	tails   [2]*Recording
 	model   *model
 	reached map[string]int
 	log     []string
@@ -75,9 +78,12 @@ type history struct {
 	batch     queue.Batch
 }
 
-func (h *history) play() {
+func (h *history) play(tailed bool) {
 	h.setTime(Epoch)
 	h.configure(h.randomPolicy())
+	if tailed {
+		h.tails = [2]*Recording{Record(h.t, h.queues[0]), Record(h.t, h.queues[1])}
+	}
 	for range stepsPerHistory {
 		h.randomStep()
 		if h.oneIn(5) {
@@ -86,6 +92,9 @@ func (h *history) play() {
 	}
 	h.drain()
 	h.compareState()
+	if tailed {
+		h.compareActivities()
+	}
 }
 
 // drain acks every key until nothing more will happen.

@@ -65,6 +65,8 @@ func Run(t *testing.T, factory Factory) {
 		"a change that can give work sends a hint": testHints,
 		"jitter is added and never taken off":      testJitter,
 		"racing brokers never share a key":         testRacingBrokers,
+		"a tail shows each step of a key":          testTail,
+		"a tail ends with its queue":               testTailEnds,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

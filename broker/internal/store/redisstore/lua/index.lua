@@ -34,6 +34,7 @@ local function open(key)
   old_state = state()
   old_wake, old_band, old_retrying = wake_at(old_state), r.ready and band(), r.token ~= 0 and r.run_retry
   advance()
+  if activities and old_state == IS_LEASED and r.token == 0 then note(LEASE_EXPIRED, key, r.holder, encode()) end
 end
 
 local function refile_ready(key, new_band)
@@ -142,5 +143,6 @@ end
 local function commit()
   flush()
   hint = hint or (entered and call('EXISTS', READY) == 1)
+  if activities and activities[1] then publish() end
   return finish()
 end

@@ -71,6 +71,7 @@ local function ack_plain(keys, tokens, outcomes, ran)
     if unpack_at('<I2', raw) ~= PLAIN_LEASED then break end
     local token, started, expires = unpack_at('<I7I7I7', raw, 8)
     if token ~= tokens[i] or expires <= now or byte(raw, 34) ~= 0 then break end
+    if activities then note(RUN_ACKED, key, (unpack_at('<Bc0', raw, 50))) end
     records[key], ran[i], n = false, now - started, i
   end
   remove_all(RECORDS, keys, n)

@@ -13,6 +13,7 @@ local same = manifest == old[1] and uid == old_uid and generation == meta.genera
 local may_replace = uid == '' or replaces == meta.revision
 
 meta.format, meta.served, hint = FORMAT, now, true
+if not existed then meta.created = now end
 if revision == 0 and (not existed or (may_replace and not same)) then revision = max(now, meta.revision + 1) end
 if revision > meta.revision then
   local old_period = meta.resync_period

@@ -37,6 +37,9 @@ for i = plain + 1, #settling do
   local counted = settle(tokens[i], outcome, after, has_priority == 1 and priority, unversioned == 1, message)
   ran[i] = counted and now - r.started or 0
   close(settling[i])
+  if activities and counted then
+    note(outcome == ACK and RUN_ACKED or outcome == RELEASE and RUN_RELEASED or RUN_NACKED, settling[i], r.holder, records[settling[i]])
+  end
   settled[#settled + 1], results[outcome] = counted and '\1' or '\0', results[outcome] + (counted and 1 or 0)
 end
 put_text(table.concat(settled))
@@ -62,6 +65,7 @@ if not paused and #takers > 0 then
     end
     flush()
     for i = 1, #keys do leases[i] = records[keys[i]] end
+    for i = 1, activities and #keys or 0 do note(LEASE_GRANTED, keys[i], holders[byte(takers, i) + 1], leases[i]) end
     meta.token, meta.leases = before_these + #keys, meta.leases + #keys
     spend('rate', #keys)
     spend('retry_rate', retried)

@@ -1,0 +1,102 @@
+// Package tail shares a queue's activities among the operators who follow it on one
+// broker. They have one subscription to the store, and none of them can hold it up.
+package tail
+
+import (
+	"context"
+	"sync"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+// Hub has the subscriptions. The zero Hub is ready to use.
+type Hub struct {
+	mu      sync.Mutex
+	byQueue map[string]*subscription
+	running sync.WaitGroup
+}
+
+// subscription lasts while it has readers.
+type subscription struct {
+	// life ends with the reason that the readers are given.
+	life context.Context
+	end  context.CancelCauseFunc
+	// listening is closed once the store listens.
+	listening chan struct{}
+
+	mu      sync.Mutex
+	readers map[*Reader]struct{}
+}
+
+// Join returns a reader of the keys that it wants, which must be closed. It does no I/O.
+func (h *Hub) Join(name string, q queue.Queue, wants func(key string) bool) *Reader {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.byQueue[name]
+	if s == nil || s.life.Err() != nil {
+		s = h.subscribe(name, q)
+	}
+	r := &Reader{hub: h, from: s, wants: wants, news: make(chan struct{}, 1)}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.readers[r] = struct{}{}
+	return r
+}
+
+func (h *Hub) subscribe(name string, q queue.Queue) *subscription {
+	s := &subscription{listening: make(chan struct{}), readers: map[*Reader]struct{}{}}
+	s.life, s.end = context.WithCancelCause(context.Background())
+	if h.byQueue == nil {
+		h.byQueue = map[string]*subscription{}
+	}
+	h.byQueue[name] = s
+	listens := sync.OnceFunc(func() { close(s.listening) })
+	h.running.Go(func() {
+		s.end(q.Tail(s.life, func(activities []queue.Activity, lost uint64) {
+			listens()
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			for r := range s.readers {
+				r.add(activities, lost)
+			}
+		}))
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if h.byQueue[name] == s {
+			delete(h.byQueue, name)
+		}
+	})
+	return s
+}
+
+func (h *Hub) leave(r *Reader) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := r.from
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if delete(s.readers, r); len(s.readers) == 0 {
+		s.end(nil)
+	}
+}
+
+// End gives the present readers of a queue an error.
+func (h *Hub) End(name string, cause error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if s := h.byQueue[name]; s != nil {
+		s.end(cause)
+	}
+}
+
+// EndAll is End for every queue.
+func (h *Hub) EndAll(cause error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, s := range h.byQueue {
+		s.end(cause)
+	}
+}
+
+// Wait returns once the subscriptions have ended. No Join may follow.
+func (h *Hub) Wait() { h.running.Wait() }
