@@ -1,0 +1,52 @@
+// Numbers, times and enum values, in the words of the CLI.
+
+const compact = new Intl.NumberFormat('en', {notation: 'compact', maximumSignificantDigits: 3});
+
+/** Turns KEY_STATE_READY into "ready". @param {string} value */
+export const word = (value) => value.slice(value.lastIndexOf('_') + 1).toLowerCase();
+
+/** @param {string|number} [n] */
+export const whole = (n = 0) => Number(n).toLocaleString('en');
+
+/** @param {number} n */
+export const short = (n) => compact.format(Math.round(n * 10) / 10);
+
+/** @param {number} n @param {string} noun */
+export const count = (n, noun) => `${whole(n)} ${noun}${n === 1 ? '' : 's'}`;
+
+/** @param {string} text @param {string} detail */
+export const qualified = (text, detail) => (detail ? `${text} (${detail})` : text);
+
+/** @param {number} ms */
+export function age(ms) {
+  if (ms < 1) return '0s';
+  if (ms < 1000) return `${Math.floor(ms)}ms`;
+  const s = Math.floor(ms / 1000), m = Math.floor(s / 60), hours = Math.floor(m / 60);
+  if (s < 120) return `${s}s`;
+  if (m < 10) return `${m}m${s % 60 ? `${s % 60}s` : ''}`;
+  if (hours < 3) return `${m}m`;
+  return hours < 48 ? `${hours}h` : `${Math.floor(hours / 24)}d`;
+}
+
+/** Places a time before or after now. @param {string|undefined} time @param {string} now */
+export function relative(time, now) {
+  const ms = Date.parse(time ?? now) - Date.parse(now);
+  return ms > 0 ? `in ${age(ms)}` : `${age(-ms)} ago`;
+}
+
+/** Adds the time itself, for matching against logs. @param {string|undefined} time @param {string} now */
+export const moment = (time, now) => (time ? `${relative(time, now)} (${time.replace(/\.\d+/, '')})` : '');
+
+/** @type {Record<string, string>} */
+const limitFields = {
+  LIMIT_RATE: 'rateLimit',
+  LIMIT_IN_FLIGHT: 'maxInFlight',
+  LIMIT_RETRY_RATE: 'retry.rateLimit',
+  LIMIT_RETRY_IN_FLIGHT: 'retry.maxInFlight',
+};
+
+/** @param {string[]} limits */
+export const limitNames = (limits) => limits.map((limit) => limitFields[limit] ?? limit).join(' and ');
+
+/** @param {string} text */
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1) + (text.endsWith('.') ? '' : '.');
