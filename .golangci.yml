@@ -3,6 +3,7 @@ version: "2"
 run:
   relative-path-mode: cfg
   allow-serial-runners: true
+  build-tags: [reconq_release]
 
 linters:
   default: standard
@@ -28,12 +29,9 @@ linters:
     depguard:
       rules:
         proto:
-          list-mode: lax
-          files: ["${config-path}/proto/**"]
-          allow: [github.com/reconq/reconq/proto]
-          deny:
-            - pkg: github.com/reconq/reconq
-              desc: proto imports nothing else of this module
+          list-mode: strict
+          files: ["${config-path}/proto/**", "!$test"]
+          allow: [$gostd, github.com/reconq/reconq/proto, google.golang.org/grpc, google.golang.org/protobuf]
         broker:
           list-mode: lax
           files: ["${config-path}/broker/**"]
@@ -50,6 +48,8 @@ linters:
           deny:
             - pkg: github.com/reconq/reconq/client
               desc: the server and the client share only proto
+            - pkg: github.com/redis
+              desc: only the broker talks to Redis
         client:
           list-mode: lax
           files: ["${config-path}/client/**", "!$test"]
@@ -60,14 +60,24 @@ linters:
               desc: the client and the server share only proto
             - pkg: github.com/redis
               desc: only the broker talks to Redis
+        # Package client, and all that it imports, goes into every worker: no Kubernetes,
+        # no Redis, and OpenTelemetry's API without its SDK. A package of this module
+        # that is allowed here must also be among the files.
         sdk:
-          list-mode: lax
-          files: ["${config-path}/client/*.go", "!$test"]
-          deny:
-            - pkg: k8s.io
-              desc: package client must not pull Kubernetes into a worker
-            - pkg: sigs.k8s.io
-              desc: package client must not pull Kubernetes into a worker
+          list-mode: strict
+          files: ["${config-path}/client/*.go", "${config-path}/client/internal/route/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/reconq/reconq/client/internal/route
+            - github.com/reconq/reconq/proto
+            - go.opentelemetry.io/otel$
+            - go.opentelemetry.io/otel/attribute
+            - go.opentelemetry.io/otel/codes
+            - go.opentelemetry.io/otel/propagation
+            - go.opentelemetry.io/otel/trace
+            - golang.org/x/sync
+            - google.golang.org/grpc
+            - google.golang.org/protobuf
         etcd:
           list-mode: lax
           files: ["$all", "!${config-path}/integration/**"]
