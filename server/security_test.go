@@ -43,6 +43,7 @@ func TestServingBeyondLoopbackNeedsTLSAndAuth(t *testing.T) {
 		{Security{Insecure: true, CertFile: pem, KeyFile: pem, ClientCAFile: pem}, "checks nobody"},
 		{Security{Insecure: true, CertFile: pem, KeyFile: pem + ".missing"}, "no such file"},
 		{Security{Insecure: true, MaxStreamsPerCaller: -1}, "must not be negative"},
+		{Security{Insecure: true, DashboardHosts: []string{"https://proxy:443"}}, "without a scheme or port"},
 	} {
 		log := slog.New(slog.DiscardHandler)
 		b, err := broker.New(broker.Config{Logger: log})
