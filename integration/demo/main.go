@@ -1,11 +1,12 @@
-// Command demo runs a broker and two example workers against a throwaway cluster,
+// Command demo runs two brokers and two example workers against a throwaway cluster,
 // and shows what they do. It checks all that it shows, and fails if that did not
-// happen.
+// happen. With --keep it then goes on running, until Ctrl-C.
 package main
 
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/signal"
@@ -21,12 +22,21 @@ const (
 	storyTimeout = 2 * time.Minute
 	// exitInterrupted is what a shell reports for a command that Ctrl-C ended.
 	exitInterrupted = 130
+	exitUsage       = 2
 )
 
 func main() { os.Exit(run(testenv.StartRedis)) }
 
 // run returns the exit status.
 func run(startRedis redisStarter) int {
+	flags := flag.NewFlagSet("demo", flag.ExitOnError)
+	keep := flags.Bool("keep", false, "go on running after the last scene, with a little traffic, until Ctrl-C")
+	_ = flags.Parse(os.Args[1:]) // It exits on a mistake.
+	if flags.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "The demo takes no argument, and got %q. Its only flag is --keep.\n", flags.Arg(0))
+		return exitUsage
+	}
+
 	// Further signals, and a reader that goes away, must not cut the cleanup short.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -34,6 +44,10 @@ func run(startRedis redisStarter) int {
 
 	s := stage{interrupt: ctx.Done()}
 	err := play(ctx, &s, startRedis)
+	told := err == nil
+	if told && *keep {
+		err = fmt.Errorf("%w\n%s", keepRunning(ctx, &s), s.logs())
+	}
 	if s.interrupted() {
 		err = nil // It only says what was cut short.
 	}
@@ -41,7 +55,7 @@ func run(startRedis redisStarter) int {
 		fmt.Fprintln(os.Stderr, "\nThe demo failed:", err)
 		return 1
 	}
-	if s.interrupted() {
+	if !told {
 		fmt.Fprintln(os.Stderr, "\nInterrupted. Everything is stopped and removed.")
 		return exitInterrupted
 	}

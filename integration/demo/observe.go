@@ -94,7 +94,7 @@ func succeeded(runs []loggedRun) bool { return len(runs) > 0 && !runs[len(runs)-
 func (s *stage) awaitState(ctx context.Context, w site, state reconqv1.KeyState) (*reconqv1.KeyInfo, error) {
 	var key *reconqv1.KeyInfo
 	err := s.broker.WaitUntil(ctx, func(ctx context.Context) error {
-		resp, err := s.operator.GetKey(ctx, &reconqv1.GetKeyRequest{Queue: queueName, Key: w.key()})
+		resp, err := s.broker.operator.GetKey(ctx, &reconqv1.GetKeyRequest{Queue: queueName, Key: w.key()})
 		if key = resp.GetKey(); err == nil && key.GetState() != state {
 			return fmt.Errorf("%s is in %v, not in %v", w.key(), key.GetState(), state)
 		}
@@ -103,25 +103,18 @@ func (s *stage) awaitState(ctx context.Context, w site, state reconqv1.KeyState)
 	return key, err
 }
 
-// awaitListed waits for the end of the resync that follows a queue's first list,
-// which would add its own events to the story.
-func (s *stage) awaitListed(ctx context.Context) error {
-	return s.broker.WaitUntil(ctx, func(ctx context.Context) error {
-		resp, err := s.operator.GetQueue(ctx, &reconqv1.GetQueueRequest{Queue: queueName})
-		if resp.GetQueue().GetResyncing() {
-			return errors.New("the queue is still resyncing")
-		}
-		return err
-	})
-}
-
-// command runs reconq, and prints and returns its output.
-func (s *stage) command(ctx context.Context, args ...string) (string, error) {
+// commandSays runs reconq and prints its output, which must hold all that is wanted.
+func (s *stage) commandSays(ctx context.Context, args []string, wanted ...string) error {
 	quote("$ reconq " + strings.Join(args, " "))
-	out, err := exec.CommandContext(ctx, s.reconq, append([]string{"--server", s.server}, args...)...).CombinedOutput()
+	out, err := exec.CommandContext(ctx, s.reconq, append([]string{"--server", s.broker.server}, args...)...).CombinedOutput()
 	quote(string(out))
 	if err != nil {
-		return "", fmt.Errorf("reconq %s: %w", args[0], err)
+		return fmt.Errorf("reconq %s: %w", args[0], err)
 	}
-	return string(out), nil
+	for _, want := range wanted {
+		if !strings.Contains(string(out), want) {
+			return fmt.Errorf("reconq %s does not say %q", args[0], want)
+		}
+	}
+	return nil
 }

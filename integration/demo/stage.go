@@ -4,17 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"k8s.io/client-go/dynamic"
 
-	"github.com/reconq/reconq/client"
 	"github.com/reconq/reconq/integration/internal/testenv"
 	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
 )
@@ -23,13 +19,11 @@ const (
 	exampleDir  = "client/examples/website"
 	queueName   = "websites"
 	workerCount = 2
-	// startTimeout bounds the start of the broker and workers, and stopTimeout the
+	// startTimeout bounds the start of the brokers and workers, and stopTimeout the
 	// end of each.
 	startTimeout = 2 * time.Minute
 	stopTimeout  = 30 * time.Second
 )
-
-var serving = regexp.MustCompile(`msg=serving grpc=(\S+) http=(\S+)`)
 
 type redisStarter func(ctx context.Context, extraArgs ...string) (*testenv.Redis, error)
 
@@ -38,13 +32,17 @@ type stage struct {
 	// interrupt is closed when the user ends the demo early.
 	interrupt <-chan struct{}
 
-	cluster  dynamic.Interface
-	operator reconqv1.OperatorServiceClient
-	// reconq is the path of the command-line client, and server the broker's address.
-	reconq, server string
+	// root is the repository, and reconq the path of the command-line client.
+	root, reconq string
+	apiServer    *testenv.Cluster
+	cluster      dynamic.Interface
 
-	broker  *testenv.Process
+	// The workers begin on the first of the brokers. Questions go to broker, which
+	// is the last. Without Redis there is only one.
+	brokers []*broker
+	broker  *broker
 	workers []worker
+	killed  *testenv.Process
 	stops   []func() error
 }
 
@@ -53,9 +51,8 @@ type worker struct {
 	*testenv.Process
 }
 
-func (s *stage) start(ctx context.Context, startRedis redisStarter) error {
-	root, err := testenv.Root()
-	if err != nil {
+func (s *stage) start(ctx context.Context, startRedis redisStarter) (err error) {
+	if s.root, err = testenv.Root(); err != nil {
 		return err
 	}
 	say("Building reconqd, reconq and %s.", exampleDir)
@@ -71,98 +68,67 @@ func (s *stage) start(ctx context.Context, startRedis redisStarter) error {
 		return err
 	}
 
-	kubeconfig, err := s.startCluster(ctx, filepath.Join(root, exampleDir, "crd.yaml"))
-	if err != nil {
+	if err := s.startCluster(ctx); err != nil {
 		return err
 	}
-	args := []string{
-		"--config", filepath.Join(root, exampleDir, "queue.yaml"), "--kubeconfig", kubeconfig,
-		"--listen", "127.0.0.1:0", "--http", "127.0.0.1:0",
-	}
+	args := []string{"--config", filepath.Join(s.root, exampleDir, "queue.yaml"), "--kubeconfig", s.apiServer.KubeconfigPath}
+	brokerCount := 1
 	switch redis, err := startRedis(ctx); {
 	case errors.Is(err, testenv.ErrNotInstalled):
-		say("Redis 7.0 or later is not installed, so the broker will use its memory store.")
+		say("Redis 7.0 or later is not installed, so one broker will use its memory store.")
+		say("That leaves out the second broker, and the last scene, in which the first is killed.")
 	case err != nil:
 		return err
 	default:
 		s.stops = append(s.stops, redis.Stop)
-		args = append(args, "--redis", redis.URL)
+		args, brokerCount = append(args, "--redis", redis.URL), 2
 		say("Redis is on %s.", redis.Addr)
+	}
+	if err := s.planBrokers(brokerCount); err != nil {
+		return err
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	if err := s.startBroker(ctx, reconqd, args); err != nil {
+	// The workers start while only the first broker is up, so that its death hits them all.
+	if err := s.startBroker(ctx, s.brokers[0], reconqd, args); err != nil {
 		return err
 	}
-	return s.startWorkers(ctx, website, kubeconfig)
+	if err := s.startWorkers(ctx, website); err != nil {
+		return err
+	}
+	for _, b := range s.brokers[1:] {
+		if err := s.startBroker(ctx, b, reconqd, args); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// startCluster returns the path of the cluster's kubeconfig.
-func (s *stage) startCluster(ctx context.Context, crdPath string) (string, error) {
-	crd, err := os.ReadFile(crdPath)
-	if err != nil {
-		return "", err
-	}
+func (s *stage) startCluster(ctx context.Context) (err error) {
 	say("Starting a throwaway kube-apiserver and etcd.")
-	cluster, err := testenv.StartCluster(ctx)
-	if err != nil {
-		return "", err
+	if s.apiServer, err = testenv.StartCluster(ctx); err != nil {
+		return err
 	}
-	s.stops = append(s.stops, cluster.Stop)
-	if s.cluster, err = dynamic.NewForConfig(cluster.Config); err != nil {
-		return "", err
-	}
-	return cluster.KubeconfigPath, cluster.InstallCRD(ctx, crd)
+	s.stops = append(s.stops, s.apiServer.Stop)
+	s.cluster, err = dynamic.NewForConfig(s.apiServer.Config)
+	return err
 }
 
-func (s *stage) startBroker(ctx context.Context, program string, args []string) (err error) {
-	if s.broker, err = s.startProcess(program, args...); err != nil {
-		return err
+func (s *stage) startWorkers(ctx context.Context, program string) error {
+	var servers []string
+	for _, b := range s.brokers {
+		servers = append(servers, b.server)
 	}
-	addrs, err := s.broker.WaitForLog(ctx, serving)
-	if err != nil {
-		return err
-	}
-	s.server = addrs[1]
-	if err := s.broker.WaitUntil(ctx, func(ctx context.Context) error { return ready(ctx, addrs[2]) }); err != nil {
-		return err
-	}
-	c, err := client.New(s.server)
-	if err != nil {
-		return err
-	}
-	s.operator, s.stops = c.Operator(), append(s.stops, c.Close)
-	say("The broker is on %s, and watches Websites.", s.server)
-	return nil
-}
-
-func ready(ctx context.Context, addr string) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+addr+"/readyz", nil)
-	if err != nil {
-		return err
-	}
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("/readyz answers %s", resp.Status)
-	}
-	return nil
-}
-
-func (s *stage) startWorkers(ctx context.Context, program, kubeconfig string) error {
 	for i := 1; i <= workerCount; i++ {
 		name := fmt.Sprintf("worker-%d", i)
-		p, err := s.startProcess(program, "--server", s.server, "--kubeconfig", kubeconfig, "--name", name)
+		p, err := s.startProcess(program, "--server", strings.Join(servers, ","), "--kubeconfig", s.apiServer.KubeconfigPath, "--name", name)
 		if err != nil {
 			return err
 		}
 		s.workers = append(s.workers, worker{name, p})
 		err = p.WaitUntil(ctx, func(ctx context.Context) error {
-			resp, err := s.operator.ListWorkers(ctx, &reconqv1.ListWorkersRequest{Queue: queueName})
+			resp, err := s.broker.operator.ListWorkers(ctx, &reconqv1.ListWorkersRequest{Queue: queueName})
 			if err == nil && len(resp.GetWorkers()) < i {
 				return fmt.Errorf("%s has not connected", name)
 			}
@@ -172,7 +138,7 @@ func (s *stage) startWorkers(ctx context.Context, program, kubeconfig string) er
 			return err
 		}
 	}
-	say("%d worker processes are connected. They publish each Website as a ConfigMap.", workerCount)
+	say("%d worker processes are connected to it. They publish each Website as a ConfigMap.", workerCount)
 	return nil
 }
 
@@ -185,7 +151,7 @@ func (s *stage) startProcess(program string, args ...string) (*testenv.Process, 
 		ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 		defer cancel()
 		// Ctrl-C reaches the program too, perhaps before it can exit cleanly.
-		if err := p.Stop(ctx); !s.interrupted() {
+		if err := p.Stop(ctx); !s.interrupted() && p != s.killed {
 			return err
 		}
 		return nil
@@ -216,7 +182,9 @@ func (s *stage) stop() error {
 func (s *stage) logs() string {
 	const lines = 10
 	var b strings.Builder
-	fmt.Fprintf(&b, "\nThe broker's log ends:\n%s\n", s.broker.Log.Tail(lines))
+	for _, each := range s.brokers {
+		fmt.Fprintf(&b, "\nThe log of %s ends:\n%s\n", each.name, each.Log.Tail(lines))
+	}
 	for _, w := range s.workers {
 		fmt.Fprintf(&b, "\nThe log of %s ends:\n%s\n", w.name, w.Log.Tail(lines))
 	}

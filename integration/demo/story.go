@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -10,6 +12,8 @@ import (
 )
 
 const (
+	// notServed is a queue's reason while the cluster lacks one of its kinds.
+	notServed  = "NotServed"
 	burstEdits = 20
 	// A machine that stalls for the debounce's second splits a burst, and rightly
 	// so. One that is split this many times was not merged.
@@ -27,10 +31,11 @@ var (
 )
 
 func tell(ctx context.Context, s *stage) error {
-	if err := s.awaitListed(ctx); err != nil {
-		return err
+	scenes := []func(context.Context, *stage) error{showLateCRD, showBurst, showBackoff, showExplain, showFix}
+	if len(s.brokers) > 1 {
+		scenes = append(scenes, showKill)
 	}
-	for _, scene := range []func(context.Context, *stage) error{showBurst, showBackoff, showExplain, showFix} {
+	for _, scene := range scenes {
 		if err := scene(ctx, s); err != nil {
 			return err
 		}
@@ -38,9 +43,43 @@ func tell(ctx context.Context, s *stage) error {
 	return nil
 }
 
+func showLateCRD(ctx context.Context, s *stage) error {
+	heading("1. A queue waits for its CRD")
+	say("The cluster does not know Websites yet. The indented lines are real output.")
+	pending, err := s.awaitQueue(ctx, func(q *reconqv1.Queue) bool {
+		return q.GetStatus().GetReason() == notServed && q.GetWorkers() == workerCount
+	})
+	if err != nil {
+		return err
+	}
+	if err := s.commandSays(ctx, []string{"queues"}, "pending", notServed); err != nil {
+		return err
+	}
+	say("The broker's reason: %s", pending.GetStatus().GetMessage())
+
+	crd, err := os.ReadFile(filepath.Join(s.root, exampleDir, "crd.yaml"))
+	if err != nil {
+		return err
+	}
+	say("Installing the CRD, and restarting nothing.")
+	began := time.Now()
+	if err := s.apiServer.InstallCRD(ctx, crd); err != nil {
+		return err
+	}
+	// The resync that follows a queue's first list would add its own events to the story.
+	_, err = s.awaitQueue(ctx, func(q *reconqv1.Queue) bool {
+		return q.GetStatus().GetState() == reconqv1.QueueState_QUEUE_STATE_ACTIVE && !q.GetResyncing()
+	})
+	if err != nil {
+		return err
+	}
+	say("The queue was active %.1fs later:", time.Since(began).Seconds())
+	return s.commandSays(ctx, []string{"queues"}, "active")
+}
+
 func showBurst(ctx context.Context, s *stage) error {
-	heading("1. A burst of edits is one run")
-	say("Creating the Website %s. The indented lines are real output.", blog.key())
+	heading("2. A burst of edits is one run")
+	say("Creating the Website %s.", blog.key())
 	if _, err := publish(ctx, s, s.openTranscript(), blog); err != nil {
 		return err
 	}
@@ -80,7 +119,7 @@ func countEvents(runs []loggedRun) (n int) {
 }
 
 func showBackoff(ctx context.Context, s *stage) error {
-	heading("2. A failing key backs off, and the others flow")
+	heading("3. A failing key backs off, and the others flow")
 	say("Creating %s with a theme that does not exist.", shop.key())
 	t := s.openTranscript()
 	if err := s.write(ctx, shop); err != nil {
@@ -134,24 +173,15 @@ func backoffs(runs []loggedRun) (gaps []string, err error) {
 }
 
 func showExplain(ctx context.Context, s *stage) error {
-	heading("3. Why is this key here?")
+	heading("4. Why is this key here?")
 	if _, err := s.awaitState(ctx, shop, reconqv1.KeyState_KEY_STATE_WAITING); err != nil {
 		return err
 	}
-	out, err := s.command(ctx, "explain", queueName, shop.key())
-	if err != nil {
-		return err
-	}
-	for _, want := range []string{"waiting (backoff)", shop.theme} {
-		if !strings.Contains(out, want) {
-			return fmt.Errorf("explain does not say %q", want)
-		}
-	}
-	return nil
+	return s.commandSays(ctx, []string{"explain", queueName, shop.key()}, "waiting (backoff)", shop.theme)
 }
 
 func showFix(ctx context.Context, s *stage) error {
-	heading("4. The fix does not wait for the backoff")
+	heading("5. The fix does not wait for the backoff")
 	key, err := s.awaitState(ctx, shop, reconqv1.KeyState_KEY_STATE_WAITING)
 	if err != nil {
 		return err
@@ -170,10 +200,10 @@ func showFix(ctx context.Context, s *stage) error {
 	}
 	say("It was done %v after the edit, and %.1fs before its retry was due. No key is left:",
 		run.ended.Sub(edited).Round(time.Millisecond), due.Sub(run.ended).Seconds())
-	if _, err := s.command(ctx, "queues"); err != nil {
+	if err := s.commandSays(ctx, []string{"queues"}, queueName); err != nil {
 		return err
 	}
-	resp, err := s.operator.ListKeys(ctx, &reconqv1.ListKeysRequest{Queue: queueName})
+	resp, err := s.broker.operator.ListKeys(ctx, &reconqv1.ListKeysRequest{Queue: queueName})
 	if keys := resp.GetKeys(); len(keys) > 0 {
 		return fmt.Errorf("keys are left in the queue: %v", keys)
 	}

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+const (
+	// Each of the busySites is edited less often than its debounce lasts, so each edit runs.
+	busySites    = 8
+	editInterval = 300 * time.Millisecond
+)
+
+var broken = site{name: "broken", title: "Broken", theme: "plaid"}
+
+// keepRunning edits Websites until ctx ends or something fails, and returns which.
+func keepRunning(ctx context.Context, s *stage) error {
+	if err := invite(ctx, s); err != nil {
+		return err
+	}
+	for edit := 0; ; edit++ {
+		w := site{name: fmt.Sprintf("site-%d", edit%busySites+1), title: fmt.Sprintf("Edit %d", edit+1), theme: "light"}
+		if err := s.write(ctx, w); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.broker.Exited():
+			return fmt.Errorf("%s has ended", s.broker.name)
+		case <-time.After(editInterval):
+		}
+	}
+}
+
+// invite leaves a failing key to look at, and says where to look.
+func invite(ctx context.Context, s *stage) error {
+	ctx, cancel := context.WithTimeout(ctx, storyTimeout)
+	defer cancel()
+	if err := s.write(ctx, broken); err != nil {
+		return err
+	}
+	if _, err := s.awaitState(ctx, broken, reconqv1.KeyState_KEY_STATE_WAITING); err != nil {
+		return err
+	}
+	dashboard := "http://" + s.broker.web + "/"
+	if err := answers(ctx, dashboard); err != nil {
+		return err
+	}
+	reconq, err := filepath.Rel(s.root, s.reconq)
+	if err != nil {
+		return err
+	}
+	heading("Look around")
+	say("%d Websites are being edited in turn, and %s keeps failing.", busySites, broken.key())
+	say("The dashboard is at %s", dashboard)
+	say("In another terminal, try:")
+	quote(fmt.Sprintf("%s --server %s tail %s", reconq, s.broker.server, queueName))
+	quote(fmt.Sprintf("%s --server %s explain %s %s", reconq, s.broker.server, queueName, broken.key()))
+	say("Ctrl-C stops and removes everything.")
+	return nil
+}
