@@ -55,9 +55,11 @@ type OperatorServiceClient interface {
 	// ListWorkers returns the open Work streams of all brokers.
 	ListWorkers(ctx context.Context, in *ListWorkersRequest, opts ...grpc.CallOption) (*ListWorkersResponse, error)
 	// TailQueue streams what happens to a queue's keys from now on, on all brokers. Its
-	// first response is empty, and says that it listens. It never slows the queue: a
-	// reader that falls behind loses activities, and is told so. It ends with
-	// UNAVAILABLE when the broker stops.
+	// first response is empty, and says that it listens. The queue never waits for it:
+	// a reader that falls behind loses activities, and is told so. It outlasts an outage
+	// of the store. It ends with UNAVAILABLE when the broker stops, NOT_FOUND when the
+	// queue is removed, and FAILED_PRECONDITION if Redis forbids the queue's channel.
+	// What RetryKeys, DropKeys and PurgeQueue do is no activity.
 	TailQueue(ctx context.Context, in *TailQueueRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TailQueueResponse], error)
 	// GetVersion says which release the broker that answered is.
 	GetVersion(ctx context.Context, in *GetVersionRequest, opts ...grpc.CallOption) (*GetVersionResponse, error)
@@ -266,9 +268,11 @@ type OperatorServiceServer interface {
 	// ListWorkers returns the open Work streams of all brokers.
 	ListWorkers(context.Context, *ListWorkersRequest) (*ListWorkersResponse, error)
 	// TailQueue streams what happens to a queue's keys from now on, on all brokers. Its
-	// first response is empty, and says that it listens. It never slows the queue: a
-	// reader that falls behind loses activities, and is told so. It ends with
-	// UNAVAILABLE when the broker stops.
+	// first response is empty, and says that it listens. The queue never waits for it:
+	// a reader that falls behind loses activities, and is told so. It outlasts an outage
+	// of the store. It ends with UNAVAILABLE when the broker stops, NOT_FOUND when the
+	// queue is removed, and FAILED_PRECONDITION if Redis forbids the queue's channel.
+	// What RetryKeys, DropKeys and PurgeQueue do is no activity.
 	TailQueue(*TailQueueRequest, grpc.ServerStreamingServer[TailQueueResponse]) error
 	// GetVersion says which release the broker that answered is.
 	GetVersion(context.Context, *GetVersionRequest) (*GetVersionResponse, error)

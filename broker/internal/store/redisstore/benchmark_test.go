@@ -1,9 +1,12 @@
 package redisstore
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -17,30 +20,42 @@ import (
 func BenchmarkCycle(b *testing.B) {
 	url := redistest.Start(b).URL
 	for _, size := range []int{1, 16, queue.BatchSize} {
-		b.Run(fmt.Sprint("batch=", size), func(b *testing.B) {
-			s := open(b, url, b.Name())
-			q := configured(b, s)
-			var batches [2][]queue.Event
-			for i := range 2 * size {
-				batches[i%2] = append(batches[i%2], queue.Event{Key: fmt.Sprintf("namespace/object-%06d", i)})
-			}
-			request := queue.Exchange{Takers: slices.Repeat([]string{"worker"}, size)}
-			before := serverCPU(b, s)
-			for i := 0; b.Loop(); i++ {
-				check(b, q.Enqueue(b.Context(), batches[i%2], nil))
-				x, err := q.Exchange(b.Context(), request)
-				if err != nil || len(x.Deliveries) != size {
-					b.Fatalf("leased %d of %d keys, error %v", len(x.Deliveries), size, err)
-				}
-				request.Outcomes = request.Outcomes[:0]
-				for _, d := range x.Deliveries {
-					request.Outcomes = append(request.Outcomes, queue.Outcome{Key: d.Key, Token: d.Token})
-				}
-			}
-			b.ReportMetric(float64(b.N*size)/b.Elapsed().Seconds(), "keys/s")
-			b.ReportMetric(1e6*(serverCPU(b, s)-before)/float64(b.N*size), "redis-µs/key")
-		})
+		for _, tailed := range []bool{false, true} {
+			b.Run(fmt.Sprintf("batch=%d/tailed=%t", size, tailed), func(b *testing.B) { cycle(b, open(b, url, b.Name()), size, tailed) })
+		}
 	}
+}
+
+func cycle(b *testing.B, s *Store, size int, tailed bool) {
+	q := configured(b, s)
+	if tailed {
+		var listener sync.WaitGroup
+		b.Cleanup(listener.Wait)
+		waiting, answer := context.WithCancelCause(b.Context())
+		listener.Go(func() { answer(q.Tail(b.Context(), func([]queue.Activity, uint64) { answer(nil) })) })
+		if <-waiting.Done(); !errors.Is(context.Cause(waiting), context.Canceled) {
+			b.Fatal(context.Cause(waiting))
+		}
+	}
+	var batches [2][]queue.Event
+	for i := range 2 * size {
+		batches[i%2] = append(batches[i%2], queue.Event{Key: fmt.Sprintf("namespace/object-%06d", i)})
+	}
+	request := queue.Exchange{Takers: slices.Repeat([]string{"worker"}, size)}
+	before := serverCPU(b, s)
+	for i := 0; b.Loop(); i++ {
+		check(b, q.Enqueue(b.Context(), batches[i%2], nil))
+		x, err := q.Exchange(b.Context(), request)
+		if err != nil || len(x.Deliveries) != size {
+			b.Fatalf("leased %d of %d keys, error %v", len(x.Deliveries), size, err)
+		}
+		request.Outcomes = request.Outcomes[:0]
+		for _, d := range x.Deliveries {
+			request.Outcomes = append(request.Outcomes, queue.Outcome{Key: d.Key, Token: d.Token})
+		}
+	}
+	b.ReportMetric(float64(b.N*size)/b.Elapsed().Seconds(), "keys/s")
+	b.ReportMetric(1e6*(serverCPU(b, s)-before)/float64(b.N*size), "redis-µs/key")
 }
 
 // serverCPU returns the seconds of CPU that Redis has used.
