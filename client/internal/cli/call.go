@@ -27,22 +27,13 @@ func call[Req, Resp any](ctx context.Context, a *app,
 // error. The work may take any time; --timeout limits each silence.
 func follow[Req, Resp any](ctx context.Context, a *app,
 	rpc func(context.Context, *Req, ...grpc.CallOption) (grpc.ServerStreamingClient[Resp], error), req *Req,
-	progress func(*Resp) string,
+	report func(*Resp) string,
 ) (*Resp, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	silence := time.AfterFunc(a.timeout, cancel)
 	defer silence.Stop()
-
-	show := func(string) {}
-	if isTerminal(a.stderr) {
-		width := 0
-		show = func(line string) {
-			fmt.Fprintf(a.stderr, "\r%-*s\r", width, line)
-			width = len(line)
-		}
-	}
-	defer show("")
+	defer a.progress.clear()
 
 	last := new(Resp)
 	stream, err := rpc(ctx, req)
@@ -51,7 +42,7 @@ func follow[Req, Resp any](ctx context.Context, a *app,
 		if next, err = stream.Recv(); err == nil {
 			last = next
 			silence.Reset(a.timeout)
-			show(progress(last))
+			a.progress.show(report(last))
 		}
 	}
 	if errors.Is(err, io.EOF) {
@@ -73,8 +64,20 @@ func (a *app) advise(err error) error {
 	if inner := interface{ GRPCStatus() *status.Status }(nil); errors.As(err, &inner) {
 		st = inner.GRPCStatus()
 	}
-	message := strings.TrimSuffix(st.Message(), ".")
-	switch st.Code() {
+	advice := a.advice(st.Code(), strings.TrimSuffix(st.Message(), "."))
+	if st.Code() == codes.Unavailable || st.Code() == codes.DeadlineExceeded {
+		return outage{advice}
+	}
+	return advice
+}
+
+func (a *app) advice(code codes.Code, message string) error {
+	switch code {
+	case codes.InvalidArgument:
+		if strings.Contains(message, "page_token") {
+			return errors.New("--page-token is not from this listing; give the one that it printed, with the same filters, or start again without it")
+		}
+		return errors.New(message)
 	case codes.NotFound:
 		return fmt.Errorf("%s; 'reconq queues' lists the queues", message)
 	case codes.FailedPrecondition:

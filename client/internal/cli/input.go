@@ -72,6 +72,9 @@ func readKeys(r io.Reader) ([]string, error) {
 			continue
 		}
 		err := checkKey(key)
+		if strings.HasPrefix(key, `"`) && strings.HasSuffix(strings.TrimRight(key, ",;"), `"`) {
+			err = fmt.Errorf("%s is in quotes; take them off (jq needs -r), or give a key that has them as an argument", key)
+		}
 		if wasUTF16 && strings.ContainsRune(key, utf8.RuneError) {
 			err = errors.New("the text is not valid UTF-16")
 		}
@@ -133,8 +136,16 @@ func (a *app) sendKeys(args []string, send func(batch []string) error) ([]string
 	if err != nil {
 		return nil, err
 	}
+	return a.sendBatches(keys, send)
+}
+
+func (a *app) sendBatches(keys []string, send func(batch []string) error) ([]string, error) {
+	defer a.progress.clear()
 	sent := 0
 	for batch := range slices.Chunk(keys, maxKeysPerCall) {
+		if len(keys) > maxKeysPerCall {
+			a.progress.show(fmt.Sprintf("sent %d of %d keys", sent, len(keys)))
+		}
 		if err := send(batch); err != nil {
 			if sent > 0 {
 				err = fmt.Errorf("stopped after the first %d of %d keys: %w", sent, len(keys), err)

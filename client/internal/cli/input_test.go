@@ -47,6 +47,7 @@ func TestGatherKeysNamesTheBadLine(t *testing.T) {
 	longest := strings.Repeat("k", maxKeyBytes)
 	for in, want := range map[string]string{
 		"a\r\n\r\nb\tc\r\n":                `line 3: the key "b\tc" has a control character`,
+		"a\n\"ns/b\",\n":                   `line 2: "ns/b", is in quotes; take them off (jq needs -r), or give a key that has them as an argument`,
 		"a\ncaf\xe9\n":                     `line 2: the key "caf\xe9" is not UTF-8`,
 		longest + "\n" + longest + "k":     "line 2: the key is longer than 1,024 bytes",
 		"a\n" + strings.Repeat("k", 1<<20): "line 2: the key is longer than 1,024 bytes",

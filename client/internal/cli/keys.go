@@ -3,41 +3,55 @@ package cli
 import (
 	"context"
 	"errors"
-	"strings"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
 
 	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-const maxPageSize = 500
+const (
+	maxPageSize = 500
+	// alignedRows is how many rows a listing holds back to learn its columns' widths.
+	alignedRows = 20_000
+)
 
 func (a *app) keysCommand() *cobra.Command {
-	var state stateFlag
+	var only filters
 	var limit int
+	var token string
 	cmd := &cobra.Command{
-		Use:   "keys QUEUE",
-		Short: "List a queue's keys",
-		Args:  arguments(1, 1),
+		Use:     "keys QUEUE",
+		Short:   "List a queue's keys",
+		Example: "  reconq keys websites --failing -n shop --limit 50",
+		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if limit < 0 {
 				return errors.New("--limit must not be negative; 0 lists every key")
 			}
-			return a.listKeys(cmd.Context(), &reconqv1.ListKeysRequest{Queue: args[0], State: state.value}, limit)
+			req, err := only.request(args[0])
+			if err != nil {
+				return err
+			}
+			req.PageToken = token
+			return a.listKeys(cmd.Context(), req, limit)
 		},
 	}
-	cmd.Flags().Var(&state, "state", "only keys that are ready, leased, waiting or parked")
+	only.addFlags(cmd.Flags())
+	only.addFailingFlag(cmd.Flags())
 	cmd.Flags().IntVar(&limit, "limit", 0, "the most keys to list; 0 for all")
+	cmd.Flags().StringVar(&token, "page-token", "", "go on from the `token` at which --limit stopped; keep the filters the same")
 	return cmd
 }
 
-// listKeys prints a table page by page, and JSON or YAML as one joined response.
-func (a *app) listKeys(ctx context.Context, req *reconqv1.ListKeysRequest, limit int) error {
-	t := newTable("KEY", "STATE", "REASON", "PRIORITY", "FAILURES", "WHEN", "LAST ERROR")
-	all := &reconqv1.ListKeysResponse{}
-	listed := 0
-	for {
+// eachPage gives visit the pages of a listing, up to limit keys if that is above
+// zero. A page may be empty and not the last.
+func (a *app) eachPage(ctx context.Context, req *reconqv1.ListKeysRequest, limit int, visit func(*reconqv1.ListKeysResponse) error) error {
+	req = proto.CloneOf(req)
+	defer a.progress.clear()
+	for listed, pages := 0, 1; ; pages++ {
 		req.PageSize = maxPageSize
 		if limit > 0 {
 			req.PageSize = uint32(min(limit-listed, maxPageSize))
@@ -46,30 +60,53 @@ func (a *app) listKeys(ctx context.Context, req *reconqv1.ListKeysRequest, limit
 		if err != nil {
 			return err
 		}
+		if err := visit(page); err != nil {
+			return err
+		}
 		listed += len(page.GetKeys())
+		if req.PageToken = page.GetNextPageToken(); req.PageToken == "" || limit > 0 && listed >= limit {
+			return nil
+		}
+		a.progress.show(fmt.Sprintf("found %s in %s", count(listed, "key"), count(pages, "page")))
+	}
+}
+
+// listKeys prints a table in bounded memory, and JSON or YAML as one joined response.
+func (a *app) listKeys(ctx context.Context, req *reconqv1.ListKeysRequest, limit int) error {
+	t := newTable("KEY", "STATE", "REASON", "PRIORITY", "FAILURES", "WHEN", "LAST ERROR")
+	all := &reconqv1.ListKeysResponse{}
+	hasRows := false
+	err := a.eachPage(ctx, req, limit, func(page *reconqv1.ListKeysResponse) error {
 		all.NextPageToken, all.ReadTime = page.GetNextPageToken(), page.GetReadTime()
 		if a.output != formatTable {
 			all.Keys = append(all.Keys, page.GetKeys()...)
-		} else if listed > 0 {
-			addKeys(t, page)
-			if err := t.flush(a.stdout); err != nil {
-				return err
-			}
+			return nil
 		}
-		if req.PageToken = page.GetNextPageToken(); req.PageToken == "" || limit > 0 && listed >= limit {
-			break
+		hasRows = hasRows || len(page.GetKeys()) > 0
+		if addKeys(t, page); len(t.rows) < alignedRows {
+			return nil
 		}
+		a.progress.clear()
+		return t.flush(a.stdout)
+	})
+	if hasRows {
+		if err := t.flush(a.stdout); err != nil {
+			return err
+		}
+	}
+	if err != nil {
+		return err
 	}
 	return a.print(all, func() error {
 		switch {
 		case all.GetNextPageToken() != "":
-			return say(a.stderr, "Stopped at --limit %d; there may be more keys.", limit)
-		case listed > 0:
+			return say(a.stderr, "Stopped at --limit %d; for more, add --page-token %s", limit, all.GetNextPageToken())
+		case hasRows:
 			return nil
-		case req.GetState() != reconqv1.KeyState_KEY_STATE_UNSPECIFIED:
-			return say(a.stderr, "No %s keys in %s.", word(req.GetState()), req.GetQueue())
+		case req.GetPageToken() != "":
+			return say(a.stderr, "No more %s.", chosen(req, "keys"))
 		}
-		return say(a.stderr, "No keys in %s.", req.GetQueue())
+		return say(a.stderr, "No %s.", chosen(req, "keys"))
 	})
 }
 
@@ -98,25 +135,4 @@ func when(k *reconqv1.KeyInfo, now time.Time) string {
 		return "forgotten " + relative(k.GetForgetTime(), now)
 	}
 	return ""
-}
-
-// stateFlag is the value of --state.
-type stateFlag struct{ value reconqv1.KeyState }
-
-func (*stateFlag) Type() string { return "state" }
-
-func (f *stateFlag) String() string {
-	if f.value == reconqv1.KeyState_KEY_STATE_UNSPECIFIED {
-		return ""
-	}
-	return word(f.value)
-}
-
-func (f *stateFlag) Set(s string) error {
-	state := reconqv1.KeyState(reconqv1.KeyState_value["KEY_STATE_"+strings.ToUpper(s)])
-	if state == reconqv1.KeyState_KEY_STATE_UNSPECIFIED || state == reconqv1.KeyState_KEY_STATE_ABSENT {
-		return errors.New("use ready, leased, waiting or parked")
-	}
-	f.value = state
-	return nil
 }

@@ -35,27 +35,53 @@ func (f *format) Set(s string) error {
 	return errors.New("use table, json or yaml")
 }
 
-// print writes a response as JSON or YAML, or has forPeople write it.
-func (a *app) print(resp proto.Message, forPeople func() error) error {
-	encode := encodeJSON
+// print writes a result as JSON or YAML, or has forPeople write it.
+func (a *app) print(result any, forPeople func() error) error {
+	return a.printAs(result, forPeople, encodeJSON, "")
+}
+
+// printNext is print for one of a stream of results: a line of JSON, or a YAML document.
+func (a *app) printNext(result any, forPeople func() error) error {
+	return a.printAs(result, forPeople, encodeJSONLine, "---\n")
+}
+
+func (a *app) printAs(result any, forPeople func() error, encode func(any) ([]byte, error), yamlStart string) error {
+	var start []byte
 	switch a.output {
 	case formatTable:
 		return forPeople()
 	case formatYAML:
-		encode = encodeYAML
+		encode, start = encodeYAML, []byte(yamlStart)
 	}
-	doc, err := encode(resp)
+	doc, err := encode(result)
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", a.output, err)
 	}
-	_, err = a.stdout.Write(doc)
+	_, err = a.stdout.Write(append(start, doc...))
 	return err
 }
 
-var withZeroValues = protojson.MarshalOptions{EmitUnpopulated: true}
+func marshal(result any) ([]byte, error) {
+	if m, ok := result.(proto.Message); ok {
+		return protojson.MarshalOptions{EmitUnpopulated: true}.Marshal(m)
+	}
+	return json.Marshal(result)
+}
 
-func encodeJSON(m proto.Message) ([]byte, error) {
-	doc, err := withZeroValues.Marshal(m)
+func encodeJSONLine(result any) ([]byte, error) {
+	doc, err := marshal(result)
+	if err != nil {
+		return nil, err
+	}
+	var b bytes.Buffer
+	if err := json.Compact(&b, doc); err != nil {
+		return nil, err
+	}
+	return append(escapeHidden(b.Bytes(), jsonEscape), '\n'), nil
+}
+
+func encodeJSON(result any) ([]byte, error) {
+	doc, err := marshal(result)
 	if err != nil {
 		return nil, err
 	}
@@ -69,8 +95,8 @@ func encodeJSON(m proto.Message) ([]byte, error) {
 }
 
 // encodeYAML gives the same document as encodeJSON, in the same order.
-func encodeYAML(m proto.Message) ([]byte, error) {
-	doc, err := withZeroValues.Marshal(m)
+func encodeYAML(result any) ([]byte, error) {
+	doc, err := marshal(result)
 	if err != nil {
 		return nil, err
 	}

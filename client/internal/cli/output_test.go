@@ -17,7 +17,7 @@ func TestDocumentsAreHarmlessAndLoseNothing(t *testing.T) {
 		"😀\u00a0\ufeff\uffff\u0085", strings.Repeat("long  \u202e line ", 100),
 	} {
 		want := &reconqv1.KeyInfo{Key: text, Priority: -3, Lease: &reconqv1.Lease{Token: 1 << 52}}
-		for name, encode := range map[string]func(proto.Message) ([]byte, error){"json": encodeJSON, "yaml": encodeYAML} {
+		for name, encode := range map[string]func(any) ([]byte, error){"json": encodeJSON, "line": encodeJSONLine, "yaml": encodeYAML} {
 			doc, err := encode(want)
 			if err != nil {
 				t.Fatalf("%s of %q: %v", name, text, err)

@@ -11,12 +11,18 @@ import (
 	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
 )
 
+const noQueues = "No queues. Give reconqd a ReconcileQueue manifest with --config."
+
 func (a *app) queuesCommand() *cobra.Command {
-	return &cobra.Command{
+	var watch bool
+	cmd := &cobra.Command{
 		Use:   "queues",
 		Short: "List the queues",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if watch {
+				return untilInterrupted(cmd.Context(), a.watchQueues)
+			}
 			resp, err := call(cmd.Context(), a, a.operator.ListQueues, &reconqv1.ListQueuesRequest{})
 			if err != nil {
 				return err
@@ -26,12 +32,14 @@ func (a *app) queuesCommand() *cobra.Command {
 			}
 			return a.print(resp, func() error {
 				if len(resp.GetQueues()) == 0 {
-					return say(a.stderr, "No queues. Give reconqd a ReconcileQueue manifest with --config.")
+					return say(a.stderr, noQueues)
 				}
 				return writeQueues(a.stdout, resp.GetQueues())
 			})
 		},
 	}
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "then print each queue again when it changes, until Ctrl-C")
+	return cmd
 }
 
 // warnOfManifests shows why the broker refused the latest edit of its manifests.
@@ -47,12 +55,20 @@ func (a *app) warnOfManifests(mistakes string) error {
 	return err
 }
 
+var queueHeader = []any{"NAME", "STATE", "READY", "LEASED", "WAITING", "PARKED", "OLDEST", "WORKERS", "REASON"}
+
+func queueRow(q *reconqv1.Queue, oldest string) []any {
+	keys := q.GetKeys()
+	return []any{
+		q.GetName(), word(q.GetStatus().GetState()), keys.GetReady(), keys.GetLeased(), keys.GetWaiting(),
+		keys.GetParked(), oldest, q.GetWorkers(), cmp.Or(q.GetStatus().GetReason(), limitNames(q.GetLimitedBy())),
+	}
+}
+
 func writeQueues(w io.Writer, queues []*reconqv1.Queue) error {
-	t := newTable("NAME", "STATE", "READY", "LEASED", "WAITING", "PARKED", "OLDEST", "WORKERS", "REASON")
+	t := newTable(queueHeader...)
 	for _, q := range queues {
-		keys := q.GetKeys()
-		t.add(q.GetName(), word(q.GetStatus().GetState()), keys.GetReady(), keys.GetLeased(), keys.GetWaiting(),
-			keys.GetParked(), oldestReady(q), q.GetWorkers(), cmp.Or(q.GetStatus().GetReason(), limitNames(q.GetLimitedBy())))
+		t.add(queueRow(q, oldestReady(q))...)
 	}
 	return t.flush(w)
 }

@@ -19,14 +19,15 @@ import (
 
 // app is what the commands share: the global flags, the streams and the connection.
 type app struct {
-	server  string
-	output  format
-	timeout time.Duration
-	credentials
+	server      string
+	output      format
+	timeout     time.Duration
+	credentials credentials
 
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	log            *slog.Logger
+	progress       progress
 
 	client   *client.Client
 	operator reconqv1.OperatorServiceClient
@@ -34,7 +35,7 @@ type app struct {
 
 // Run runs one reconq command and returns its exit status.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, log: newLogger(stderr), output: formatTable}
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, log: newLogger(stderr), progress: newProgress(stderr), output: formatTable}
 	root := a.rootCommand()
 	root.SetArgs(args)
 	if err := root.ExecuteContext(ctx); err != nil {
@@ -48,6 +49,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:                        "reconq",
 		Short:                      "Inspect and steer a broker's queues, or run a program as a worker",
+		Version:                    clientVersion(),
 		SilenceErrors:              true,
 		SilenceUsage:               true,
 		SuggestionsMinimumDistance: 2,
@@ -67,15 +69,22 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.DurationVar(&a.timeout, "timeout", 10*time.Second, "how long to wait for each answer of the broker")
 	a.credentials.addFlags(flags)
 	documentVariables(flags)
+	completeFlags(root, flags)
 
 	for _, cmd := range []*cobra.Command{
-		a.queuesCommand(), a.describeCommand(), a.keysCommand(), a.explainCommand(), a.workersCommand(),
+		a.queuesCommand(), a.describeCommand(), a.keysCommand(), a.failuresCommand(), a.explainCommand(),
+		a.workersCommand(), a.tailCommand(),
 		a.enqueueCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.dropCommand(),
 		a.resyncCommand(), a.purgeCommand(), a.workCommand(),
 	} {
 		cmd.RunE = a.connected(cmd.RunE)
-		documentVariables(cmd.Flags())
 		root.AddCommand(cmd)
+	}
+	root.AddCommand(a.versionCommand()) // It has something to say even if it cannot connect.
+	for _, cmd := range root.Commands() {
+		cmd.ValidArgsFunction = a.completeArguments
+		documentVariables(cmd.Flags())
+		completeFlags(cmd, cmd.Flags())
 	}
 	return root
 }

@@ -3,11 +3,8 @@
 package cli
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http/httptest"
 	"os"
@@ -16,7 +13,6 @@ import (
 	"regexp"
 	"runtime/debug"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -64,36 +60,28 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:   "testdata",
 		Setup: setUp,
-		Cmds:  map[string]func(*testscript.TestScript, bool, []string){"eventually": eventually},
+		Cmds:  map[string]func(*testscript.TestScript, bool, []string){"eventually": eventually, "replace-broker": replaceBroker},
 	})
 }
 
 // setUp gives a script a broker of its own, with the queues of testdata/queues.yaml.
 func setUp(env *testscript.Env) error {
 	env.Setenv("GORACE", "atexit_sleep_ms=0")
-	broker := exec.Command(reconqd, "--config", "testdata/queues.yaml", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")
-	broker.Env = env.Vars
-	broker.SysProcAttr = ownGroup()
-	log, err := broker.StderrPipe()
+	broker := &testBroker{env: slices.Clone(env.Vars)}
+	env.Defer(broker.kill)
+	if err := broker.start(); err != nil {
+		return err
+	}
+	env.Values[brokerKey{}] = broker
+	env.Setenv("RECONQ_SERVER", *broker.address.Load())
+	env.Setenv("BROKER_PID", fmt.Sprint(broker.cmd.Process.Pid))
+	service, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
-	if err := broker.Start(); err != nil {
-		return err
-	}
-	env.Defer(func() {
-		signalGroup(broker.Process, os.Kill)
-		_ = broker.Wait()
-	})
-	stuck := time.AfterFunc(patience, func() { signalGroup(broker.Process, os.Kill) })
-	defer stuck.Stop()
-	address, err := servingAddress(log)
-	if err != nil {
-		return err
-	}
-	go func() { _, _ = io.Copy(io.Discard, log) }()
-	env.Setenv("RECONQ_SERVER", address)
-	env.Setenv("BROKER_PID", fmt.Sprint(broker.Process.Pid))
+	env.Defer(func() { _ = service.Close() })
+	go broker.forward(service)
+	env.Setenv("SERVICE", service.Addr().String())
 
 	web := httptest.NewServer(nil)
 	env.Defer(web.Close)
@@ -105,18 +93,6 @@ func setUp(env *testscript.Env) error {
 	env.Defer(func() { _ = silent.Close() })
 	env.Setenv("SILENT_SERVER", silent.Addr().String())
 	return nil
-}
-
-func servingAddress(log io.Reader) (string, error) {
-	serving := regexp.MustCompile(`msg=serving .*grpc=(\S+)`)
-	var seen strings.Builder
-	for lines := bufio.NewScanner(log); lines.Scan(); {
-		if m := serving.FindStringSubmatch(lines.Text()); m != nil {
-			return m[1], nil
-		}
-		fmt.Fprintln(&seen, lines.Text())
-	}
-	return "", errors.New("reconqd did not start:\n" + seen.String())
 }
 
 // eventually PATTERN COMMAND... repeats the command until its standard output matches.

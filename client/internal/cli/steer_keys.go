@@ -11,33 +11,6 @@ import (
 
 const stdinHelp = `The key "-" reads keys from standard input, one a line.`
 
-func (a *app) retryCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "retry QUEUE KEY...",
-		Short: "Make waiting and parked keys due now",
-		Long:  "Make waiting and parked keys due now. They keep their failure counts.\n\n" + stdinHelp,
-		Args:  arguments(2, unlimited),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			all := &reconqv1.RetryKeysResponse{}
-			return a.steerKeys(cmd.Context(), args[1:], all, retryResult, func(ctx context.Context, keys []string) (proto.Message, error) {
-				return call(ctx, a, a.operator.RetryKeys, &reconqv1.RetryKeysRequest{Queue: args[0], Keys: keys})
-			})
-		},
-	}
-}
-
-func retryResult(was reconqv1.KeyState) string {
-	switch was {
-	case reconqv1.KeyState_KEY_STATE_ABSENT:
-		return "nothing to retry; 'reconq enqueue' adds a key"
-	case reconqv1.KeyState_KEY_STATE_LEASED:
-		return "runs again after this run"
-	case reconqv1.KeyState_KEY_STATE_READY:
-		return "already due"
-	}
-	return "due now"
-}
-
 func (a *app) dropCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "drop QUEUE KEY...",

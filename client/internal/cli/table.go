@@ -34,6 +34,13 @@ func (t *table) add(cells ...any) {
 	t.rows = append(t.rows, row)
 }
 
+// reserve makes room in the first columns for rows to come.
+func (t *table) reserve(widths ...int) {
+	for i, width := range widths {
+		t.widths[i] = max(t.widths[i], width)
+	}
+}
+
 func (t *table) flush(w io.Writer) error {
 	const gap = 3
 	var b strings.Builder

@@ -46,6 +46,16 @@ func brief(s string) string {
 	return string(runes)
 }
 
+// abridged fits an error on a line or two. It keeps both ends: the cause is often last.
+func abridged(s string) string {
+	const half = 100
+	runes := []rune(strings.Join(strings.Fields(s), " "))
+	if len(runes) > 2*half+len(" ... ") {
+		return string(runes[:half]) + " ... " + string(runes[len(runes)-half:])
+	}
+	return string(runes)
+}
+
 var plainWord = regexp.MustCompile(`^[\w./:@+-]+$`)
 
 // shellWord quotes s for a command that the user may paste into a shell.

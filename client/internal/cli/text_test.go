@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
 )
 
 // hostile has a colour change, a title change, C1 CSI, DEL, a bidi override and
@@ -90,4 +92,14 @@ func TestTailWriter(t *testing.T) {
 	}
 	wantText(t, all.String(), start+"\xffend\n")
 	wantText(t, w.String(), "..."+strings.Repeat("é", (tailBytes-5)/2)+"?end")
+}
+
+func TestAbridgedKeepsBothEnds(t *testing.T) {
+	side := strings.Repeat("é", 99)
+	wantText(t, abridged("a"+side+strings.Repeat("\n.", 50)+side+"z"), "a"+side+" ... "+side+"z")
+}
+
+func TestCompletionOffersOnlyPlainNames(t *testing.T) {
+	queues := []*reconqv1.Queue{{Name: hostile}, {Name: "a$(x)"}, {Name: "a\n"}, {Name: "a-1.b"}, {Name: "b"}}
+	wantText(t, strings.Join(queueNames(queues, "a"), "|"), "a-1.b")
 }

@@ -9,8 +9,12 @@ import (
 )
 
 // variableOf names the environment variable that stands in for a flag. No flag
-// may share one with runVariables, since a worker's command may call reconq.
+// may share one with runVariables, since a worker's command may call reconq:
+// hence the filters' prefix.
 func variableOf(flag string) string {
+	if isFilter(flag) {
+		flag = "filter-" + flag
+	}
 	return "RECONQ_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }
 

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+// completionTimeout is short, since the shell is frozen meanwhile.
+const completionTimeout = 2 * time.Second
+
+var flagValues = map[string][]string{
+	"output": {string(formatTable), string(formatJSON), string(formatYAML)},
+	"state":  {"ready", "leased", "waiting", "parked"},
+}
+
+// completeFlags offers each flag's values, and files only to the flags that take one.
+func completeFlags(cmd *cobra.Command, flags *pflag.FlagSet) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		if takes, _ := pflag.UnquoteUsage(f); takes != "file" {
+			// It fails only for a flag that is unknown, or has been given to it before.
+			_ = cmd.RegisterFlagCompletionFunc(f.Name, cobra.FixedCompletions(flagValues[f.Name], cobra.ShellCompDirectiveNoFileComp))
+		}
+	})
+}
+
+// completeArguments offers the queues' names where a command takes one. With no
+// broker it offers nothing, and leaves the error to the command itself.
+func (a *app) completeArguments(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	switch {
+	case len(args) > 0 && strings.Contains(cmd.Use, "COMMAND"):
+		return nil, cobra.ShellCompDirectiveDefault
+	case len(args) > 0 || !strings.Contains(cmd.Use, "QUEUE"):
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	var names []string
+	_ = a.connected(func(*cobra.Command, []string) error {
+		a.timeout = min(a.timeout, completionTimeout)
+		resp, err := call(cmd.Context(), a, a.operator.ListQueues, &reconqv1.ListQueuesRequest{})
+		names = queueNames(resp.GetQueues(), typed)
+		return err
+	})(cmd, args)
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+// queueNames leaves out what is no plain word: a shell shows it raw, and may expand it.
+func queueNames(queues []*reconqv1.Queue, prefix string) (names []string) {
+	for _, q := range queues {
+		if name := q.GetName(); strings.HasPrefix(name, prefix) && plainWord.MatchString(name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}

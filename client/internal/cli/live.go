@@ -1,0 +1,38 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// untilInterrupted runs what has no end of its own, so Ctrl-C is no failure.
+func untilInterrupted(ctx context.Context, run func(context.Context) error) error {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal ends a write to a stuck pipe.
+	err := run(ctx)
+	if ctx.Err() != nil {
+		err = nil
+	}
+	return err
+}
+
+// outage marks an error that may pass by itself, or on another broker.
+type outage struct{ error }
+
+func isOutage(err error) bool {
+	return errors.As(err, &outage{})
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
