@@ -190,6 +190,8 @@ func drainFixture(t *testing.T, s *Store) {
 		"a/interval at 70", "a/expired at 70", "a/backoff at 75", "a/leased at 85", "a/debounce at 86", "a/throttle at 96",
 		"a/timer at 366", "urgent at 567", "a/requeue at 665", "a/held at 3665",
 	})
+	checkDrained(t, s)
+
 	add(t, q, "new")
 	x = exchange(t, q, queue.Exchange{Takers: []string{"worker"}})
 	same(t, "the read versions", x.Versions, []queue.ReadVersion{{Resource: "configmaps", Version: "104"}, {Resource: "secrets", Version: "60"}})
