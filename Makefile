@@ -20,10 +20,11 @@ RACE      ?= -race
 TESTFLAGS ?= -count=1 -timeout=10m -vet=off
 
 .DEFAULT_GOAL := help
-.PHONY: help bench build image demo servers test chaos generate lint lint-chart lint-go lint-proto lint-mod clean
+.PHONY: help bench build image dist demo servers test-tools test test-release chaos generate baseline \
+	lint-tools lint lint-api lint-chart lint-go lint-proto lint-mod clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-11s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build bin/reconqd and bin/reconq
 	go build -o bin/ ./server/cmd/reconqd ./client/cmd/reconq
@@ -35,19 +36,32 @@ image: ## Build the container image as dist/reconq.tar: IMAGE=reconq:dev, ARCH=a
 	@mkdir -p dist
 	cd integration && go run ./image --tag '$(IMAGE)' --arch '$(ARCH)' --out ../dist/reconq.tar
 
-demo: build ## Run a broker and workers against a throwaway cluster
+dist: ## Pack the commands, docs and chart into dist/, for GOOS and GOARCH
+	@bash integration/scripts/dist.sh dist
+
+demo: build ## Run brokers and workers against a throwaway cluster; KEEP=1 leaves them running
 	@bash integration/scripts/servers.sh --redis-optional
-	cd integration && go run ./demo
+	cd integration && go run ./demo $(if $(filter-out 0,$(KEEP)),--keep)
 
 servers: $(HELM) ## Put the servers and tools that tests need into .tools/bin
 	@bash integration/scripts/servers.sh
 	cd integration && go build $(RACE) -o ../$(TOOLS)/ ./cmd/testcluster
 
-test: servers ## Run every test, against real servers
+# This and lint-tools mostly download, so .ci/run compiles meanwhile.
+test-tools: $(HELM)
+	@bash integration/scripts/servers.sh
 	@bash integration/scripts/node.sh
 	@bash integration/scripts/promtool.sh
+	@bash integration/scripts/chromium.sh
+
+test: servers ## Run the tests, against real servers
+	@$(MAKE) --no-print-directory test-tools
 	go test $(RACE) $(TESTFLAGS) ./...
 	cd integration && go test $(RACE) $(TESTFLAGS) ./...
+
+test-release: ## Run the archive, and a `go install` of HEAD, outside the checkout
+	@bash integration/scripts/servers.sh
+	cd integration && go test $(RACE) $(TESTFLAGS) -timeout=30m -v -tags reconq_release ./released
 
 bench: servers ## Measure reconq beside its peers; BENCHFLAGS='--only throughput' narrows it
 	@mkdir -p bin
@@ -65,7 +79,20 @@ generate: $(BUF) $(GEN_GO) $(GEN_GO_GRPC) ## Generate Go from the proto files, a
 	$(TOOLS)/buf generate
 	@bash integration/scripts/crd.sh
 
-lint: lint-proto lint-chart lint-mod lint-go ## Run the four checks below
+PROTO_BASELINE := integration/released/proto.binpb
+GO_API         := cd integration && GOFLAGS="$$(go env GOFLAGS) $(RACE)" go run ./released/goapi
+
+baseline: $(BUF) ## Record the proto and Go APIs as released
+	$(TOOLS)/buf build proto --exclude-source-info --output $(PROTO_BASELINE)
+	$(GO_API) --record
+
+lint-tools: $(BUF) $(GOLANGCI_LINT) $(HELM)
+
+lint: lint-proto lint-api lint-chart lint-mod lint-go ## Run the five checks below
+
+lint-api: $(BUF) ## Check that the proto and Go APIs do not break the released ones
+	$(TOOLS)/buf breaking proto --against $(PROTO_BASELINE)
+	$(GO_API)
 
 lint-chart: $(HELM) ## Check the Helm chart, and that its CRD is current
 	$(TOOLS)/helm lint --strict deploy/chart

@@ -1,0 +1,3 @@
+// Package released holds the baselines of the last release, and tests what a user
+// installs. Those tests compile everything again, so only `make test-release` runs them.
+package released
