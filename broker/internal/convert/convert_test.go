@@ -62,7 +62,7 @@ func TestAnOutcomeIsBroughtWithinItsLimits(t *testing.T) {
 func TestAPageTokenContinuesOnlyItsOwnListing(t *testing.T) {
 	want := Listing{States: []queue.State{queue.Waiting, queue.Parked}, After: queue.Cursor{Score: 1 << 52, Key: "a key/é"}, Size: maxPageSize}
 	got, err := ParseListing(&pb.ListKeysRequest{PageSize: 9999, PageToken: want.Token()})
-	if diff := cmp.Diff(want, got); diff != "" || err != nil {
+	if diff := cmp.Diff(want, got, cmp.AllowUnexported(Listing{})); diff != "" || err != nil {
 		t.Errorf("%v (-want +got):\n%s", err, diff)
 	}
 	for _, req := range []*pb.ListKeysRequest{
