@@ -92,6 +92,9 @@ func (a *app) advice(code codes.Code, message string) error {
 			cause, _, _ = strings.Cut(cause, `"; `)
 			return fmt.Errorf("TLS with %s failed (%s); check --tls-ca and --tls-server-name", a.server, strings.TrimSuffix(cause, `"`))
 		}
+		if strings.Contains(message, "server preface") {
+			return fmt.Errorf("%s does not answer in gRPC, or wants --tls; check that --server is a broker's --listen address", a.server)
+		}
 		if cause, ok := connectionFailure(message); ok {
 			return fmt.Errorf("cannot reach a broker at %s (%s); start reconqd, or set --server or RECONQ_SERVER", a.server, cause)
 		}
@@ -113,8 +116,6 @@ func (a *app) advice(code codes.Code, message string) error {
 // connection that it could not make.
 func connectionFailure(message string) (cause string, ok bool) {
 	switch {
-	case strings.Contains(message, "server preface"):
-		return "it does not answer in gRPC, or wants --tls", true
 	case strings.Contains(message, "produced zero addresses"):
 		return "no such host", true
 	case strings.Contains(message, "connection error"), strings.Contains(message, "resolver error"):

@@ -11,7 +11,7 @@ import (
 	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-const noQueues = "No queues. Give reconqd a ReconcileQueue manifest with --config."
+const noQueues = "No queues that you may view. A queue is a ReconcileQueue, in the --config of reconqd or in the cluster."
 
 func (a *app) queuesCommand() *cobra.Command {
 	var watch bool

@@ -67,7 +67,7 @@ func (a *app) rootCommand() *cobra.Command {
 	flags.StringVar(&a.server, "server", "127.0.0.1:7420", "broker `addresses`, separated by commas")
 	flags.VarP(&a.output, "output", "o", "table, json or yaml")
 	flags.DurationVar(&a.timeout, "timeout", 10*time.Second, "how long to wait for each answer of the broker")
-	a.credentials.addFlags(flags)
+	a.creds.addFlags(flags)
 	documentVariables(flags)
 	completeFlags(root, flags)
 
@@ -101,7 +101,7 @@ func (a *app) connected(run runFunc) runFunc {
 		if a.timeout <= 0 {
 			return errors.New("--timeout must be above zero, such as 10s")
 		}
-		c, err := client.New(a.server, append(a.credentials.options(), client.WithLogger(a.log))...)
+		c, err := client.New(a.server, append(a.creds.options(), client.WithLogger(a.log))...)
 		if err != nil {
 			return fmt.Errorf("cannot connect to --server: %w", err)
 		}
