@@ -43,16 +43,16 @@ func TestASilentWatchIsNoticedShownAndCaughtUp(t *testing.T) {
 	maps.Create("new")
 	info := waitWatch(q, "for", watchRetrying, "Silent")
 	t.Logf("the silence was noticed after %v", time.Since(since))
-	mentions(t, "the last error", watchNamed(info, "for").GetLastError(), "stopped answering")
+	rig.Mentions(t, "the last error", watchNamed(info, "for").GetLastError(), "stopped answering")
 	out, _ := reconq(t, b, "describe", "q")
-	mentions(t, "reconq describe", squeeze(out), "State: active", "for ConfigMap (v1) retrying")
-	equal(t, "runs during the silence", len(q.Runs()), before)
+	rig.Mentions(t, "reconq describe", squeeze(out), "State: active", "for ConfigMap (v1) retrying")
+	rig.Equal(t, "runs during the silence", len(q.Runs()), before)
 
 	proxy.Heal()
 	q.Quiesce(maps)
 	waitWatch(q, "for", watchActive, "")
-	equal(t, "runs since", slices.Sorted(slices.Values(q.Runs()[before:].Keys())), []string{maps.Key("changed"), maps.Key("deleted"), maps.Key("new")})
-	equal(t, "what the worker was told", worker.statuses(), []string{"Active"})
+	rig.Equal(t, "runs since", slices.Sorted(slices.Values(q.Runs()[before:].Keys())), []string{maps.Key("changed"), maps.Key("deleted"), maps.Key("new")})
+	rig.Equal(t, "what the worker was told", worker.statuses(), []string{"Active"})
 }
 
 func TestAWatchLeavesAConnectionThatStaysSilent(t *testing.T) {
@@ -66,8 +66,8 @@ func TestAWatchLeavesAConnectionThatStaysSilent(t *testing.T) {
 	q.Mark(maps)
 
 	proxy.Silence()
-	equal(t, "cause of the run", q.WaitEnd(maps.Create("new"), 1).Cause.Event, "Create")
-	mentions(t, "the last error", watchNamed(waitWatch(q, "for", watchActive, ""), "for").GetLastError(), "stopped answering")
+	rig.Equal(t, "cause of the run", q.WaitEnd(maps.Create("new"), 1).Cause.Event, "Create")
+	rig.Mentions(t, "the last error", watchNamed(waitWatch(q, "for", watchActive, ""), "for").GetLastError(), "stopped answering")
 }
 
 func TestAnOutageLeavesAQueueActive(t *testing.T) {
@@ -95,7 +95,7 @@ func TestAnOutageLeavesAQueueActive(t *testing.T) {
 	waitWatch(q, "gadget", watchActive, "")
 	pointAt(gadgets.Objects, "gate", "after")
 	q.WaitEnd(maps.Key("after"), 1)
-	equal(t, "what the worker was told", worker.statuses(), []string{"Active"})
+	rig.Equal(t, "what the worker was told", worker.statuses(), []string{"Active"})
 
 	gadgets.Touch("gate")
 	worker.isTold(pending, "RequirementUnmet")

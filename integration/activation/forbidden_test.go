@@ -75,7 +75,7 @@ func TestRightsComeAndGo(t *testing.T) {
 		worker.isTold(active, "")
 	}
 
-	mentions(t, "what the worker is told", worker.isTold(pending, "Forbidden"), `cannot list resource "configmaps"`, r.Namespace+":broker")
+	rig.Mentions(t, "what the worker is told", worker.isTold(pending, "Forbidden"), `cannot list resource "configmaps"`, r.Namespace+":broker")
 	changed, deleted, untouched := maps.Create("changed"), maps.Create("deleted"), maps.Create("untouched")
 	q.Enqueue("first")
 	withholds(t, q, n, "first")(grant)
@@ -86,7 +86,7 @@ func TestRightsComeAndGo(t *testing.T) {
 	withdrawn := time.Now()
 	worker.isTold(pending, "Forbidden")
 	t.Logf("the withdrawal was noticed after %v", time.Since(withdrawn))
-	mentions(t, "the last error", watchNamed(waitWatch(q, "for", watchPending, "Forbidden"), "for").GetLastError(), `"configmaps"`)
+	rig.Mentions(t, "the last error", watchNamed(waitWatch(q, "for", watchPending, "Forbidden"), "for").GetLastError(), `"configmaps"`)
 	since := time.Now()
 	maps.Touch("changed")
 	maps.Delete("deleted")
@@ -95,8 +95,8 @@ func TestRightsComeAndGo(t *testing.T) {
 	withholds(t, q, n, "second")(grant)
 	ranSince(t, q, since, changed, deleted, created)
 	q.Quiesce(maps)
-	equal(t, "runs of an untouched object", len(q.Runs().Of(untouched)), 1)
-	equal(t, "what the neighbor's worker was told", bystander.statuses(), []string{"Active"})
+	rig.Equal(t, "runs of an untouched object", len(q.Runs().Of(untouched)), 1)
+	rig.Equal(t, "what the neighbor's worker was told", bystander.statuses(), []string{"Active"})
 }
 
 func TestAForbiddenOptionalWatchCatchesUp(t *testing.T) {
@@ -115,9 +115,9 @@ func TestAForbiddenOptionalWatchCatchesUp(t *testing.T) {
 	pointAt(widgets, "w", "target")
 	waitWatch(q, "widget", watchPending, "Forbidden")
 	q.Quiesce(maps)
-	equal(t, "runs while the watch is pending", q.Runs().Keys(), []string{key})
+	rig.Equal(t, "runs while the watch is pending", q.Runs().Keys(), []string{key})
 
 	allow(t, r, "configmaps, widgets")
 	q.WaitEnd(key, 2)
-	equal(t, "objects", watchNamed(waitWatch(q, "widget", watchActive, ""), "widget").GetObjects(), 1)
+	rig.Equal(t, "objects", watchNamed(waitWatch(q, "widget", watchActive, ""), "widget").GetObjects(), 1)
 }

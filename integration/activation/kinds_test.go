@@ -22,9 +22,9 @@ func TestACRDComesAndGoes(t *testing.T) {
 	worker, bystander := openStream(t, b, "q"), openStream(t, b, n.Name)
 
 	for _, round := range []string{"first", "second"} {
-		mentions(t, "what the worker is told", worker.isTold(pending, "NotServed"), `watch "for"`)
+		rig.Mentions(t, "what the worker is told", worker.isTold(pending, "NotServed"), `watch "for"`)
 		waitQueue(q, pending, "NotServed")
-		equal(t, "objects", watchNamed(waitWatch(q, "for", watchPending, "NotServed"), "for").GetObjects(), 0)
+		rig.Equal(t, "objects", watchNamed(waitWatch(q, "for", watchPending, "NotServed"), "for").GetObjects(), 0)
 		b.WaitStatus("/readyz", http.StatusOK)
 		q.Enqueue(round)
 		withholds(t, q, n, round)(func() {
@@ -38,13 +38,13 @@ func TestACRDComesAndGoes(t *testing.T) {
 		waitQueue(q, active, "")
 		key := gadgets.Create(round)
 		q.Quiesce(gadgets.Objects)
-		equal(t, "runs of a new object", len(q.Runs().Of(key)), 1)
+		rig.Equal(t, "runs of a new object", len(q.Runs().Of(key)), 1)
 		if round == "first" {
 			gadgets.remove()
 		}
 	}
-	equal(t, "runs of the object that went with its CRD", len(q.Runs().Of(gadgets.Key("first"))), 2)
-	equal(t, "what the neighbor's worker was told", bystander.statuses(), []string{"Active"})
+	rig.Equal(t, "runs of the object that went with its CRD", len(q.Runs().Of(gadgets.Key("first"))), 2)
+	rig.Equal(t, "what the neighbor's worker was told", bystander.statuses(), []string{"Active"})
 }
 
 // No resync can stand in for the deletes, nor for an object that came and went.
@@ -113,7 +113,7 @@ func TestAnOptionalWatchIsPendingAlone(t *testing.T) {
 
 	for _, round := range []string{"first", "second"} {
 		info := waitWatch(q, "gadget", watchPending, "NotServed")
-		equal(t, "state of the other watch", watchNamed(info, "for").GetState(), watchActive)
+		rig.Equal(t, "state of the other watch", watchNamed(info, "for").GetState(), watchActive)
 		q.Mark(maps)
 
 		gadgets.install()
@@ -121,12 +121,12 @@ func TestAnOptionalWatchIsPendingAlone(t *testing.T) {
 		waitQueue(q, active, "")
 		gadgets.Create("g")
 		pointAt(gadgets.Objects, "g", round)
-		equal(t, "the watch behind the run", q.WaitEnd(maps.Key(round), 1).Cause.Watch, "gadget")
+		rig.Equal(t, "the watch behind the run", q.WaitEnd(maps.Key(round), 1).Cause.Watch, "gadget")
 		q.WaitEmpty()
 		gadgets.remove()
 		q.WaitEnd(maps.Key(round), 2)
 	}
-	equal(t, "what the worker was told", worker.statuses(), []string{"Active"})
+	rig.Equal(t, "what the worker was told", worker.statuses(), []string{"Active"})
 }
 
 func TestAViaKindIsIgnoredUntilItIsServed(t *testing.T) {
@@ -145,8 +145,8 @@ func TestAViaKindIsIgnoredUntilItIsServed(t *testing.T) {
 	createOwned(widgets, "grandchild", gadgets.Kind, "middle")
 	createOwned(widgets, "child", rig.ConfigMap, "parent")
 	q.WaitEnd(maps.Key("parent"), 1)
-	equal(t, "state of the watch", watchNamed(q.WaitEmpty(), "widget").GetState(), watchActive)
-	equal(t, "runs without the via kind", q.Runs().Keys(), []string{top, maps.Key("parent")})
+	rig.Equal(t, "state of the watch", watchNamed(q.WaitEmpty(), "widget").GetState(), watchActive)
+	rig.Equal(t, "runs without the via kind", q.Runs().Keys(), []string{top, maps.Key("parent")})
 
 	gadgets.install()
 	createOwned(gadgets.Objects, "middle", rig.ConfigMap, "top")
@@ -165,7 +165,7 @@ func TestAViaKindIsIgnoredUntilItIsServed(t *testing.T) {
 		widgets.Touch("child")
 		q.WaitEnd(maps.Key("parent"), i+2)
 	}
-	equal(t, "what the worker was told", worker.statuses(), []string{"Active"})
+	rig.Equal(t, "what the worker was told", worker.statuses(), []string{"Active"})
 }
 
 func createOwned(objects *rig.Objects, name string, kind rig.Kind, owner string) {
@@ -199,7 +199,7 @@ func TestABrokenAggregatedAPIHoldsUpNoOtherKind(t *testing.T) {
 	late.Mark(gadgets.Objects)
 
 	waitWatch(q, "gadget", watchPending, "Unreachable")
-	mentions(t, "the message", waitQueue(stuck, pending, "Unreachable").GetStatus().GetMessage(), broken.group)
+	rig.Mentions(t, "the message", waitQueue(stuck, pending, "Unreachable").GetStatus().GetMessage(), broken.group)
 }
 
 func TestDescribeShowsEachWatch(t *testing.T) {
@@ -230,14 +230,14 @@ func TestDescribeShowsEachWatch(t *testing.T) {
 	}).GetWatches()
 
 	failure, absence := got[1].GetLastError(), "the cluster does not serve Gadget in "+gadgets.Kind.APIVersion
-	mentions(t, "the expression's error", failure, "no such key: spec")
-	equal(t, "watches", got, []*pb.Watch{
+	rig.Mentions(t, "the expression's error", failure, "no such key: spec")
+	rig.Equal(t, "watches", got, []*pb.Watch{
 		{Name: "for", ApiVersion: "v1", Kind: "ConfigMap", State: watchActive, Objects: 6, Events: 5, Dropped: 2},
 		{Name: "widget", ApiVersion: rig.Widget.APIVersion, Kind: "Widget", State: watchActive, Objects: 1, Events: 4, Dropped: 2, Errors: 1, LastError: failure},
 		{Name: "extra", ApiVersion: gadgets.Kind.APIVersion, Kind: "Gadget", Optional: true, State: watchPending, Reason: "NotServed", LastError: absence},
 	})
 	out, _ := reconq(t, b, "describe", "q")
-	mentions(t, "reconq describe", squeeze(out), "State: active",
+	rig.Mentions(t, "reconq describe", squeeze(out), "State: active",
 		"NAME KIND STATE REASON OBJECTS EVENTS DROPPED ERRORS LAST ERROR",
 		"for ConfigMap (v1) active - 6 5 2 0 -",
 		"widget Widget (test.reconq.dev/v1) active - 1 4 2 1 "+failure,

@@ -13,9 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"google.golang.org/protobuf/testing/protocmp"
-
 	"github.com/reconq/reconq/integration/internal/rig"
 	"github.com/reconq/reconq/integration/internal/rig/history"
 	"github.com/reconq/reconq/integration/internal/testenv"
@@ -146,7 +143,7 @@ func withholds(t *testing.T, q *rig.Queue, n *neighbor, keys ...string) (release
 		return err
 	})
 	n.works()
-	equal(t, "leases granted", q.Info().GetTotals().GetLeases(), before.GetTotals().GetLeases())
+	rig.Equal(t, "leases granted", q.Info().GetTotals().GetLeases(), before.GetTotals().GetLeases())
 	return func(fix func()) {
 		t.Helper()
 		until := time.Now()
@@ -180,19 +177,3 @@ func reconq(t *testing.T, b *rig.Broker, args ...string) (stdout, stderr string)
 
 // squeeze undoes a table's alignment.
 func squeeze(text string) string { return strings.Join(strings.Fields(text), " ") }
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func mentions(t *testing.T, what, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%s does not mention %q: %.2000s", what, part, text)
-		}
-	}
-}

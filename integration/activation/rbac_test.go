@@ -41,7 +41,7 @@ func rulesIn(t *testing.T, documents string) (lines []string) {
 	for _, role := range decode[rbacv1.Role](t, documents) {
 		for _, p := range role.Rules {
 			lines = append(lines, ruleLine(role.Namespace, strings.Join(p.APIGroups, ","), strings.Join(slices.Concat(p.Resources, p.ResourceNames), "/")))
-			equal(t, "verbs", p.Verbs, []string{"list", "watch"})
+			rig.Equal(t, "verbs", p.Verbs, []string{"list", "watch"})
 		}
 	}
 	slices.Sort(lines)
@@ -71,8 +71,8 @@ func TestThePrintedRightsAreEnoughAndTheLeast(t *testing.T) {
 		ruleLine(ns, "", "configmaps/gate"), ruleLine(ns, gadgets.group, "gadgets"), ruleLine("", "", "namespaces"), ruleLine(ns, "apps", "replicasets"),
 		ruleLine("", "", "secrets"), ruleLine(ns, "", "serviceaccounts"), ruleLine(ns, "test.reconq.dev", "widgets"),
 	}
-	equal(t, "rules", rulesIn(t, printed), want)
-	equal(t, "rules without a cluster", rulesIn(t, rbac(t, manifests, args...)), want)
+	rig.Equal(t, "rules", rulesIn(t, printed), want)
+	rig.Equal(t, "rules without a cluster", rulesIn(t, rbac(t, manifests, args...)), want)
 	apply(t, r, printed)
 
 	b := r.StartBroker(manifests, "--kubeconfig", user.KubeconfigPath)
@@ -162,7 +162,7 @@ func TestRightsForEveryBuiltInKindNeedNoCluster(t *testing.T) {
 	t.Logf("the API server can list %d kinds, counting each version", len(want))
 	slices.Sort(want)
 	printed := rbac(t, manifests.String())
-	equal(t, "rules", rulesIn(t, printed), slices.Compact(want))
-	mentions(t, "the output", printed, "- pods\n", "- endpoints\n", "- nodes\n")
-	equal(t, "the output has a comment about a guess", strings.Contains(printed, "#"), false)
+	rig.Equal(t, "rules", rulesIn(t, printed), slices.Compact(want))
+	rig.Mentions(t, "the output", printed, "- pods\n", "- endpoints\n", "- nodes\n")
+	rig.Equal(t, "the output has a comment about a guess", strings.Contains(printed, "#"), false)
 }

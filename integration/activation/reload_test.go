@@ -82,15 +82,15 @@ func holdUntouched(t *testing.T, r *rig.Rig, b *rig.Broker, widgets *rig.Objects
 	running := s.take()
 	return func() {
 		t.Helper()
-		equal(t, "the running key's ack is accepted", s.ack(running), true)
+		rig.Equal(t, "the running key's ack is accepted", s.ack(running), true)
 		last := widgets.Create("last")
 		next := s.take()
-		equal(t, "the untouched queue's next key", next.GetKey(), last)
+		rig.Equal(t, "the untouched queue's next key", next.GetKey(), last)
 		s.ack(next)
 		info := q.WaitInfo("past three events", func(info *pb.Queue) bool { return watchNamed(info, "for").GetEvents() == 3 && !info.GetResyncing() })
-		equal(t, "the untouched queue's keys", rig.CountsOf(info), rig.Counts{})
-		equal(t, "the untouched queue's leases", info.GetTotals().GetLeases(), 3)
-		equal(t, "what its worker was told", s.statuses(), []string{"Active"})
+		rig.Equal(t, "the untouched queue's keys", rig.CountsOf(info), rig.Counts{})
+		rig.Equal(t, "the untouched queue's leases", info.GetTotals().GetLeases(), 3)
+		rig.Equal(t, "what its worker was told", s.statuses(), []string{"Active"})
 	}
 }
 
@@ -117,24 +117,24 @@ func TestAQueueIsAddedAndChanged(t *testing.T) {
 
 	edit(t, b, untouched(widgets)+rig.Manifest("q", "for: "+maps.Source(), longLease, "maxKeys: 2"))
 	waitMaxKeys(q, 2)
-	equal(t, "Enqueue past the new limit", status.Code(q.Client.Enqueue(rig.Context(t), "q", client.Event{Key: "third"})), codes.ResourceExhausted)
+	rig.Equal(t, "Enqueue past the new limit", status.Code(q.Client.Enqueue(rig.Context(t), "q", client.Event{Key: "third"})), codes.ResourceExhausted)
 	q.Mark(maps)
 	q.WaitInfo("done with any resync", func(info *pb.Queue) bool {
 		return !info.GetResyncing() && rig.CountsOf(info) == rig.Counts{Waiting: 1, Leased: 1}
 	})
-	equal(t, "runs after a change of policy", len(q.Runs()), 0)
-	equal(t, "what the worker was told", worker.statuses(), []string{"Active"})
+	rig.Equal(t, "runs after a change of policy", len(q.Runs()), 0)
+	rig.Equal(t, "what the worker was told", worker.statuses(), []string{"Active"})
 
 	edit(t, b, untouched(widgets)+rig.Manifest("q", "for: "+maps.Source("{events: [Create], priority: 7}"), longLease))
 	for _, key := range keys {
-		equal(t, "cause of a run after a change of rules", q.WaitEnd(key, 1).Cause.Event, "Resync")
+		rig.Equal(t, "cause of a run after a change of rules", q.WaitEnd(key, 1).Cause.Event, "Resync")
 	}
-	equal(t, "the ack of a run that spans both changes is accepted", worker.ack(running), true)
+	rig.Equal(t, "the ack of a run that spans both changes is accepted", worker.ack(running), true)
 	maps.Touch("old-0")
 	created := maps.Create("new")
-	equal(t, "priority under the new rules", q.WaitEnd(created, 1).Priority, 7)
+	rig.Equal(t, "priority under the new rules", q.WaitEnd(created, 1).Priority, 7)
 	q.WaitCounts(rig.Counts{Waiting: 1})
-	equal(t, "runs", slices.Sorted(slices.Values(q.Runs().Keys())), append([]string{created}, keys...))
+	rig.Equal(t, "runs", slices.Sorted(slices.Values(q.Runs().Keys())), append([]string{created}, keys...))
 	undisturbed()
 }
 
@@ -201,10 +201,10 @@ func TestARemovedQueueKeepsItsKeysUntilItIsPurged(t *testing.T) {
 	worker.isTold(active, "")
 
 	edit(t, b, untouched(widgets))
-	equal(t, "end of the stream", status.Code(worker.end()), codes.NotFound)
-	equal(t, "keys", rig.CountsOf(q.Info()), rig.Counts{Ready: 1, Waiting: 1})
+	rig.Equal(t, "end of the stream", status.Code(worker.end()), codes.NotFound)
+	rig.Equal(t, "keys", rig.CountsOf(q.Info()), rig.Counts{Ready: 1, Waiting: 1})
 	states, _ := listQueues(t, q)
-	equal(t, "queues", states, map[string]pb.QueueState{"q": stopped, "untouched": active})
+	rig.Equal(t, "queues", states, map[string]pb.QueueState{"q": stopped, "untouched": active})
 	q.Work(rig.Ack)
 	maps.Delete("deleted")
 	created, since := maps.Create("new"), time.Now()
@@ -215,11 +215,11 @@ func TestARemovedQueueKeepsItsKeysUntilItIsPurged(t *testing.T) {
 
 	edit(t, b, untouched(widgets))
 	out, _ := reconq(t, b, "purge", "q", "--yes")
-	mentions(t, "reconq purge", out, "Dropped 1 key")
+	rig.Mentions(t, "reconq purge", out, "Dropped 1 key")
 	states, _ = listQueues(t, q)
-	equal(t, "queues after the purge", states, map[string]pb.QueueState{"untouched": active})
+	rig.Equal(t, "queues after the purge", states, map[string]pb.QueueState{"untouched": active})
 	expires := func(key string) bool { return strings.HasPrefix(key, "lane:") }
-	equal(t, "lasting Redis keys after the purge", slices.DeleteFunc(r.RedisKeys("q"), expires), []string{})
+	rig.Equal(t, "lasting Redis keys after the purge", slices.DeleteFunc(r.RedisKeys("q"), expires), []string{})
 	undisturbed()
 }
 
@@ -235,10 +235,10 @@ func TestABadEditKeepsTheLastGoodSet(t *testing.T) {
 	reported := func() string {
 		t.Helper()
 		states, listed := listQueues(t, q)
-		equal(t, "queues", states, map[string]pb.QueueState{"q": active, "untouched": active})
+		rig.Equal(t, "queues", states, map[string]pb.QueueState{"q": active, "untouched": active})
 		resp, err := q.Operator.GetQueue(rig.Context(t), &pb.GetQueueRequest{Queue: "q"})
 		rig.Must(t, err)
-		equal(t, "GetQueue's report", resp.GetManifestError(), listed)
+		rig.Equal(t, "GetQueue's report", resp.GetManifestError(), listed)
 		return listed
 	}
 	waitReport := func(want string) {
@@ -261,20 +261,20 @@ func TestABadEditKeepsTheLastGoodSet(t *testing.T) {
 		{func() { write(t, b.ConfigPath, "") }, "empty"},
 		{func() { rig.Must(t, os.Remove(b.ConfigPath)) }, "no such file"},
 	} {
-		mentions(t, "the log", logs(t, b, editRefused, bad.change), bad.report)
+		rig.Mentions(t, "the log", logs(t, b, editRefused, bad.change), bad.report)
 		waitReport(bad.report)
 		q.Mark(maps)
 		waitMaxKeys(q, 100)
-		mentions(t, "the report", reported(), bad.report)
+		rig.Mentions(t, "the report", reported(), bad.report)
 		_, warning := reconq(t, b, "queues")
-		mentions(t, "the warning of reconq queues", warning, "Warning", bad.report)
+		rig.Mentions(t, "the warning of reconq queues", warning, "Warning", bad.report)
 	}
 
 	edit(t, b, good)
 	waitReport("^$")
-	equal(t, "the report after the fix", reported(), "")
+	rig.Equal(t, "the report after the fix", reported(), "")
 	_, warning := reconq(t, b, "queues")
-	equal(t, "the warning after the fix", warning, "")
+	rig.Equal(t, "the warning after the fix", warning, "")
 	undisturbed()
 }
 
@@ -294,10 +294,10 @@ func TestAMountedConfigMapIsReloaded(t *testing.T) {
 			logs(t, b, reloaded, func() {
 				project(t, dir, map[string]string{"main.yaml": untouched(widgets) + rig.Manifest("q", "maxKeys: 20"), "new.yaml": rig.Manifest("new")})
 			})
-			equal(t, "keys", rig.CountsOf(waitMaxKeys(q, 20)), rig.Counts{Ready: 1})
+			rig.Equal(t, "keys", rig.CountsOf(waitMaxKeys(q, 20)), rig.Counts{Ready: 1})
 			if name == "directory" {
 				waitQueue(r.Queue("new", b), active, "")
-				equal(t, "state of the queue whose file is gone", r.Queue("old", b).Info().GetStatus().GetState(), stopped)
+				rig.Equal(t, "state of the queue whose file is gone", r.Queue("old", b).Info().GetStatus().GetState(), stopped)
 			}
 			undisturbed()
 		})

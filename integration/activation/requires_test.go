@@ -28,8 +28,8 @@ func TestARequiredObjectGatesItsQueue(t *testing.T) {
 	closed := func(reason string, parts ...string) {
 		t.Helper()
 		message := worker.isTold(pending, reason)
-		mentions(t, "what the worker is told", message, append(parts, "required Gadget "+gates.Key("gate"))...)
-		equal(t, "status", q.Info().GetStatus(), &pb.QueueStatus{State: pending, Reason: reason, Message: message})
+		rig.Mentions(t, "what the worker is told", message, append(parts, "required Gadget "+gates.Key("gate"))...)
+		rig.Equal(t, "status", q.Info().GetStatus(), &pb.QueueStatus{State: pending, Reason: reason, Message: message})
 	}
 
 	closed("NotServed")
@@ -41,7 +41,7 @@ func TestARequiredObjectGatesItsQueue(t *testing.T) {
 	gates.Create("gate")
 	closed("RequirementFailed", "no such key: status")
 	out, _ := reconq(t, b, "describe", "q")
-	mentions(t, "reconq describe", squeeze(out), "State: pending", "Reason: RequirementFailed", "no such key: status")
+	rig.Mentions(t, "reconq describe", squeeze(out), "State: pending", "Reason: RequirementFailed", "no such key: status")
 	setReady("gate", "false")
 	closed("RequirementUnmet", `does not pass "object.status.ready"`)
 	releasedBy(open)
@@ -62,5 +62,5 @@ func TestARequiredObjectGatesItsQueue(t *testing.T) {
 	})
 
 	q.Quiesce(maps)
-	equal(t, "runs", q.Runs().Keys(), []string{maps.Key("early"), maps.Key("unready"), maps.Key("failing"), maps.Key("deleted")})
+	rig.Equal(t, "runs", q.Runs().Keys(), []string{maps.Key("early"), maps.Key("unready"), maps.Key("failing"), maps.Key("deleted")})
 }

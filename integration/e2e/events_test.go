@@ -18,18 +18,18 @@ func TestEachChangeReachesAWorkerWithItsCause(t *testing.T) {
 		old := objects.Create("old")
 		q, _ := startQueue(r, "for: "+objects.Source())
 		q.Work(rig.Ack)
-		equal(t, "priority of an object from the first list", q.WaitEnd(old, 1).Priority, -100)
+		rig.Equal(t, "priority of an object from the first list", q.WaitEnd(old, 1).Priority, -100)
 
 		key := objects.Create("a")
-		equal(t, "first event", q.WaitEnd(key, 1).Cause.Event, "Create")
+		rig.Equal(t, "first event", q.WaitEnd(key, 1).Cause.Event, "Create")
 		version := objects.Touch("a")
 		run := q.WaitEnd(key, 2)
-		equal(t, "second cause", run.Cause, client.Cause{Watch: "for", Event: "Update", Object: key, ResourceVersion: version})
+		rig.Equal(t, "second cause", run.Cause, client.Cause{Watch: "for", Event: "Update", Object: key, ResourceVersion: version})
 		objects.Delete("a")
-		equal(t, "third event", q.WaitEnd(key, 3).Cause.Event, "Delete")
+		rig.Equal(t, "third event", q.WaitEnd(key, 3).Cause.Event, "Delete")
 
-		equal(t, "keys left", rig.CountsOf(q.Quiesce(objects)), rig.Counts{})
-		equal(t, "runs", q.Runs().Keys(), []string{old, key, key, key})
+		rig.Equal(t, "keys left", rig.CountsOf(q.Quiesce(objects)), rig.Counts{})
+		rig.Equal(t, "runs", q.Runs().Keys(), []string{old, key, key, key})
 	})
 }
 
@@ -48,9 +48,9 @@ func TestEventsDuringARunGiveOneMore(t *testing.T) {
 		release()
 		q.WaitEmpty()
 
-		equal(t, "runs", len(q.Runs()), 2)
-		equal(t, "events in the second run", q.WaitEnd(key, 2).Events, 100)
-		equal(t, "version of its cause", q.WaitEnd(key, 2).Cause.ResourceVersion, last)
+		rig.Equal(t, "runs", len(q.Runs()), 2)
+		rig.Equal(t, "events in the second run", q.WaitEnd(key, 2).Events, 100)
+		rig.Equal(t, "version of its cause", q.WaitEnd(key, 2).Cause.ResourceVersion, last)
 	})
 }
 
@@ -84,12 +84,12 @@ func TestEventsRaceAcks(t *testing.T) {
 
 		runs := q.Runs()
 		rig.Must(t, runs.CheckOverlap())
-		equal(t, "version of the last run's cause", runs[len(runs)-1].Cause.ResourceVersion, last)
+		rig.Equal(t, "version of the last run's cause", runs[len(runs)-1].Cause.ResourceVersion, last)
 		events := 0
 		for _, run := range runs {
 			events += run.Events
 		}
-		equal(t, "events over all runs", events, 101)
+		rig.Equal(t, "events over all runs", events, 101)
 		t.Logf("the events gave %d runs", len(runs))
 	})
 }
@@ -205,13 +205,13 @@ func TestLaterEventsMoveADebounceAndNotAThrottle(t *testing.T) {
 		key := objects.Create("a")
 		due := func(q *rig.Queue, events uint32, reason pb.WaitReason) time.Time {
 			info := q.WaitKey(key, "given every event", func(k *pb.KeyInfo) bool { return k.GetEventCount() == events })
-			equal(t, "wait reason", info.GetWaitReason(), reason)
+			rig.Equal(t, "wait reason", info.GetWaitReason(), reason)
 			return info.GetDueTime().AsTime()
 		}
 		window, pause := due(throttle, 1, pb.WaitReason_WAIT_REASON_THROTTLE), due(debounce, 1, pb.WaitReason_WAIT_REASON_DEBOUNCE)
 
 		objects.Touch("a")
-		equal(t, "the end of the window", due(throttle, 2, pb.WaitReason_WAIT_REASON_THROTTLE), window)
+		rig.Equal(t, "the end of the window", due(throttle, 2, pb.WaitReason_WAIT_REASON_THROTTLE), window)
 		if moved := due(debounce, 2, pb.WaitReason_WAIT_REASON_DEBOUNCE); !moved.After(pause) {
 			t.Errorf("the debounced key is due at %v, want later than %v", moved, pause)
 		}

@@ -19,16 +19,16 @@ func TestAKilledWorkersKeyComesBackAfterTheLease(t *testing.T) {
 		q.WaitStart(key, 1)
 		heir := q.Work(rig.Ack)
 		lease := q.WaitState(key, leased).GetLease()
-		equal(t, "holder", lease.GetHolder(), doomed.Name)
+		rig.Equal(t, "holder", lease.GetHolder(), doomed.Name)
 		doomed.Kill()
 
 		second := q.WaitEnd(key, 2)
 		if expiry := lease.GetExpireTime().AsTime(); second.Start.Before(expiry) {
 			t.Errorf("the run %v started before the lease ended at %v", second, expiry)
 		}
-		equal(t, "worker", second.Worker, heir.Name)
-		equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 1, Leases: 2, Acks: 1, Expiries: 1})
-		equal(t, "attempts", q.Runs().Attempts(), []int{1, 2})
+		rig.Equal(t, "worker", second.Worker, heir.Name)
+		rig.Equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 1, Leases: 2, Acks: 1, Expiries: 1})
+		rig.Equal(t, "attempts", q.Runs().Attempts(), []int{1, 2})
 	})
 }
 
@@ -46,17 +46,17 @@ func TestAFrozenWorkersLateAckIsRefused(t *testing.T) {
 
 		rig.Must(t, frozen.Thaw())
 		late := q.WaitEnd(key, 1)
-		equal(t, "why the frozen run was cancelled", late.Interrupted, client.ErrLeaseLost.Error())
-		equal(t, "its error", late.Error, "")
+		rig.Equal(t, "why the frozen run was cancelled", late.Interrupted, client.ErrLeaseLost.Error())
+		rig.Equal(t, "its error", late.Error, "")
 		frozen.Stop() // It waits for the answers to its outcomes.
-		equal(t, "the stale token is accepted", openStream(t, b.Dial(), hello(q.Name)).settle(ack(key, first.Token)), false)
+		rig.Equal(t, "the stale token is accepted", openStream(t, b.Dial(), hello(q.Name)).settle(ack(key, first.Token)), false)
 
 		info := q.Key(key)
-		equal(t, "token of the lease", info.GetLease().GetToken(), second.Token)
-		equal(t, "failures", info.GetFailures(), 1)
-		equal(t, "acks", q.Info().GetTotals().GetAcks(), 0)
+		rig.Equal(t, "token of the lease", info.GetLease().GetToken(), second.Token)
+		rig.Equal(t, "failures", info.GetFailures(), 1)
+		rig.Equal(t, "acks", q.Info().GetTotals().GetAcks(), 0)
 		release()
-		equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 1, Leases: 2, Acks: 1, Expiries: 1})
+		rig.Equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 1, Leases: 2, Acks: 1, Expiries: 1})
 	})
 }
 
@@ -68,15 +68,15 @@ func TestAStoppedWorkerCostsNoFailure(t *testing.T) {
 		impatient := q.StartWorkerProcess("--run-time=1h", "--shutdown-grace=10ms")
 		q.WaitStart(key, 1)
 		impatient.Stop()
-		equal(t, "failures of the key that was given back", q.WaitState(key, ready).GetFailures(), 0)
+		rig.Equal(t, "failures of the key that was given back", q.WaitState(key, ready).GetFailures(), 0)
 
 		patient := q.StartWorkerProcess("--run-time=500ms", "--shutdown-grace=1h")
 		q.WaitStart(key, 2)
 		patient.Stop()
-		equal(t, "why the run within the grace was cancelled", q.WaitEnd(key, 2).Interrupted, "")
+		rig.Equal(t, "why the run within the grace was cancelled", q.WaitEnd(key, 2).Interrupted, "")
 
-		equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 1, Leases: 2, Acks: 1, Releases: 1})
-		equal(t, "attempts", q.Runs().Attempts(), []int{1, 1})
+		rig.Equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 1, Leases: 2, Acks: 1, Releases: 1})
+		rig.Equal(t, "attempts", q.Runs().Attempts(), []int{1, 1})
 	})
 }
 
@@ -103,12 +103,12 @@ func TestARunOutlivesItsBroker(t *testing.T) {
 			q.WaitState("a", leased)
 			q.Enqueue("b")
 			q.WaitStart("b", 1)
-			equal(t, "token of the lease", q.Key("a").GetLease().GetToken(), run.Token)
-			equal(t, "the run has ended", q.WaitStart("a", 1).Ended(), false)
+			rig.Equal(t, "token of the lease", q.Key("a").GetLease().GetToken(), run.Token)
+			rig.Equal(t, "the run has ended", q.WaitStart("a", 1).Ended(), false)
 
 			release()
-			equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 2, Leases: 2, Acks: 2})
-			equal(t, "why the run was cancelled", q.WaitEnd("a", 1).Interrupted, "")
+			rig.Equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 2, Leases: 2, Acks: 2})
+			rig.Equal(t, "why the run was cancelled", q.WaitEnd("a", 1).Interrupted, "")
 		})
 	}
 }

@@ -3,13 +3,10 @@
 package e2e
 
 import (
-	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/reconq/reconq/integration/internal/rig"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
@@ -51,27 +48,11 @@ func startQueue(r *rig.Rig, spec ...string) (*rig.Queue, *rig.Broker) {
 	return r.Queue("q", b), b
 }
 
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func mentions(t *testing.T, what, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%s does not mention %q: %.2000s", what, part, text)
-		}
-	}
-}
-
 func refused(t *testing.T, what string, err error, code codes.Code, parts ...string) {
 	t.Helper()
 	if status.Code(err) != code {
 		t.Errorf("%s: got the error %v, want the code %v", what, err, code)
 		return
 	}
-	mentions(t, "the refusal of "+what, err.Error(), parts...)
+	rig.Mentions(t, "the refusal of "+what, err.Error(), parts...)
 }

@@ -64,22 +64,22 @@ func TestInspect(t *testing.T) {
 		t.Fatalf("got the queues %v, want one", list)
 	}
 	for call, info := range map[string]*pb.Queue{"ListQueues": list.GetQueues()[0], "GetQueue": q.Info()} {
-		equal(t, call+": name", info.GetName(), q.Name)
-		equal(t, call+": state", info.GetStatus().GetState(), pb.QueueState_QUEUE_STATE_ACTIVE)
-		equal(t, call+": keys", rig.CountsOf(info), rig.Counts{Waiting: 1, Ready: 1, Leased: 1, Parked: 1})
-		equal(t, call+": totals", info.GetTotals(), &pb.Totals{Events: 4, Leases: 3, Nacks: 2})
-		equal(t, call+": workers", info.GetWorkers(), 1)
+		rig.Equal(t, call+": name", info.GetName(), q.Name)
+		rig.Equal(t, call+": state", info.GetStatus().GetState(), pb.QueueState_QUEUE_STATE_ACTIVE)
+		rig.Equal(t, call+": keys", rig.CountsOf(info), rig.Counts{Waiting: 1, Ready: 1, Leased: 1, Parked: 1})
+		rig.Equal(t, call+": totals", info.GetTotals(), &pb.Totals{Events: 4, Leases: 3, Nacks: 2})
+		rig.Equal(t, call+": workers", info.GetWorkers(), 1)
 	}
 	ttl, err := time.ParseDuration(q.Info().GetSpec().GetFields()["leaseTTL"].GetStringValue())
 	rig.Must(t, err)
-	equal(t, "leaseTTL in the spec", ttl, 10*time.Minute)
+	rig.Equal(t, "leaseTTL in the spec", ttl, 10*time.Minute)
 
 	held := q.Key("waiting")
-	equal(t, "wait reason", held.GetWaitReason(), pb.WaitReason_WAIT_REASON_HOLD)
-	equal(t, "failures", held.GetFailures(), 1)
-	equal(t, "last error", held.GetLastError(), rig.ErrFail.Error())
-	equal(t, "cause", held.GetCause(), &pb.Cause{Event: "Enqueue"})
-	equal(t, "holder", q.Key("leased").GetLease().GetHolder(), w.Name)
+	rig.Equal(t, "wait reason", held.GetWaitReason(), pb.WaitReason_WAIT_REASON_HOLD)
+	rig.Equal(t, "failures", held.GetFailures(), 1)
+	rig.Equal(t, "last error", held.GetLastError(), rig.ErrFail.Error())
+	rig.Equal(t, "cause", held.GetCause(), &pb.Cause{Event: "Enqueue"})
+	rig.Equal(t, "holder", q.Key("leased").GetLease().GetHolder(), w.Name)
 
 	workers, err := q.Operator.ListWorkers(ctx, &pb.ListWorkersRequest{})
 	rig.Must(t, err)
@@ -87,7 +87,7 @@ func TestInspect(t *testing.T) {
 	for _, w := range workers.GetWorkers() {
 		got = append(got, fmt.Sprintf("%s on %s: %d of %d free, %d runs", w.GetName(), w.GetQueue(), w.GetCredits(), w.GetConcurrency(), w.GetDeliveries()))
 	}
-	equal(t, "workers", got, []string{w.Name + " on q: 0 of 1 free, 3 runs"})
+	rig.Equal(t, "workers", got, []string{w.Name + " on q: 0 of 1 free, 3 runs"})
 }
 
 func TestListKeysInPages(t *testing.T) {
@@ -117,9 +117,9 @@ func TestListKeysInPages(t *testing.T) {
 
 	all := slices.Concat([]string{"leased", "ready"}, more, []string{"waiting", "parked"})
 	for size, most := range map[uint32]int{0: 100, 37: 37, 10_000: 500} {
-		equal(t, fmt.Sprint("all keys with page size ", size), list(pb.KeyState_KEY_STATE_UNSPECIFIED, size, most), all)
+		rig.Equal(t, fmt.Sprint("all keys with page size ", size), list(pb.KeyState_KEY_STATE_UNSPECIFIED, size, most), all)
 	}
-	equal(t, "parked keys", list(parked, 1, 1), []string{"parked"})
+	rig.Equal(t, "parked keys", list(parked, 1, 1), []string{"parked"})
 	_, err := q.Operator.ListKeys(rig.Context(t), &pb.ListKeysRequest{Queue: q.Name, PageToken: "nonsense"})
 	refused(t, "a made-up token", err, codes.InvalidArgument, "token")
 }
@@ -138,12 +138,12 @@ func TestPauseHoldsOnEveryBroker(t *testing.T) {
 	q.Enqueue("next")
 	// The receipt shows that the store has been offered this credit.
 	s.send(&pb.WorkRequest{Credits: 1})
-	equal(t, "the ack during the pause is accepted", s.settle(ack("running", running.GetToken())), true)
-	equal(t, "state", q.Info().GetStatus().GetState(), pb.QueueState_QUEUE_STATE_PAUSED)
-	equal(t, "keys", rig.CountsOf(q.Info()), rig.Counts{Ready: 1})
+	rig.Equal(t, "the ack during the pause is accepted", s.settle(ack("running", running.GetToken())), true)
+	rig.Equal(t, "state", q.Info().GetStatus().GetState(), pb.QueueState_QUEUE_STATE_PAUSED)
+	rig.Equal(t, "keys", rig.CountsOf(q.Info()), rig.Counts{Ready: 1})
 
 	q.Resume()
-	equal(t, "the key after the pause", s.take().GetKey(), "next")
+	rig.Equal(t, "the key after the pause", s.take().GetKey(), "next")
 }
 
 var (
@@ -167,10 +167,10 @@ func TestRetryKeys(t *testing.T) {
 
 	resp, err := q.Operator.RetryKeys(rig.Context(t), &pb.RetryKeysRequest{Queue: q.Name, Keys: everyKey})
 	rig.Must(t, err)
-	equal(t, "previous states", resp.GetPreviousStates(), everyState)
+	rig.Equal(t, "previous states", resp.GetPreviousStates(), everyState)
 	release()
 	q.WaitEmpty()
-	equal(t, "attempts", attemptsByKey(q), map[string][]int{"waiting": {1, 2}, "ready": {1}, "leased": {1, 1}, "parked": {1, 2}})
+	rig.Equal(t, "attempts", attemptsByKey(q), map[string][]int{"waiting": {1, 2}, "ready": {1}, "leased": {1, 1}, "parked": {1, 2}})
 }
 
 func TestDropKeys(t *testing.T) {
@@ -182,11 +182,11 @@ func TestDropKeys(t *testing.T) {
 
 	resp, err := q.Operator.DropKeys(rig.Context(t), &pb.DropKeysRequest{Queue: q.Name, Keys: everyKey})
 	rig.Must(t, err)
-	equal(t, "previous states", resp.GetPreviousStates(), everyState)
-	equal(t, "keys", rig.CountsOf(q.Info()), rig.Counts{Leased: 1})
+	rig.Equal(t, "previous states", resp.GetPreviousStates(), everyState)
+	rig.Equal(t, "keys", rig.CountsOf(q.Info()), rig.Counts{Leased: 1})
 	release()
-	equal(t, "acks", q.WaitEmpty().GetTotals().GetAcks(), 1)
-	equal(t, "attempts", attemptsByKey(q), map[string][]int{"waiting": {1}, "leased": {1}, "parked": {1}})
+	rig.Equal(t, "acks", q.WaitEmpty().GetTotals().GetAcks(), 1)
+	rig.Equal(t, "attempts", attemptsByKey(q), map[string][]int{"waiting": {1}, "leased": {1}, "parked": {1}})
 }
 
 func TestPurgeLeavesALiveLease(t *testing.T) {
@@ -200,12 +200,12 @@ func TestPurgeLeavesALiveLease(t *testing.T) {
 
 	resp, err := final(q.Operator.PurgeQueue(rig.Context(t), &pb.PurgeQueueRequest{Queue: q.Name}))
 	rig.Must(t, err)
-	equal(t, "result", resp, &pb.PurgeQueueResponse{Dropped: 1003, Leased: 1})
-	equal(t, "keys", rig.CountsOf(q.Info()), rig.Counts{Leased: 1})
-	equal(t, "token of the lease", q.Key("leased").GetLease().GetToken(), q.WaitStart("leased", 1).Token)
+	rig.Equal(t, "result", resp, &pb.PurgeQueueResponse{Dropped: 1003, Leased: 1})
+	rig.Equal(t, "keys", rig.CountsOf(q.Info()), rig.Counts{Leased: 1})
+	rig.Equal(t, "token of the lease", q.Key("leased").GetLease().GetToken(), q.WaitStart("leased", 1).Token)
 	release()
-	equal(t, "acks", q.WaitEmpty().GetTotals().GetAcks(), 1)
-	equal(t, "runs", q.Runs().Keys(), []string{"parked", "waiting", "leased"})
+	rig.Equal(t, "acks", q.WaitEmpty().GetTotals().GetAcks(), 1)
+	rig.Equal(t, "runs", q.Runs().Keys(), []string{"parked", "waiting", "leased"})
 }
 
 func TestResync(t *testing.T) {
@@ -234,14 +234,14 @@ func TestResync(t *testing.T) {
 			return resp.GetWoken()
 		}
 
-		equal(t, "woken keys", resync(false), 0)
-		equal(t, "attempts", attemptsByKey(q), map[string][]int{healthy: {1, 1}, failing: {1}, terminal: {1}})
-		equal(t, "event", q.WaitEnd(healthy, 2).Cause.Event, "Resync")
-		equal(t, "priority", q.WaitEnd(healthy, 2).Priority, -100)
+		rig.Equal(t, "woken keys", resync(false), 0)
+		rig.Equal(t, "attempts", attemptsByKey(q), map[string][]int{healthy: {1, 1}, failing: {1}, terminal: {1}})
+		rig.Equal(t, "event", q.WaitEnd(healthy, 2).Cause.Event, "Resync")
+		rig.Equal(t, "priority", q.WaitEnd(healthy, 2).Priority, -100)
 
-		equal(t, "woken keys with the parked", resync(true), 1)
-		equal(t, "attempts with the parked", attemptsByKey(q), map[string][]int{healthy: {1, 1, 1}, failing: {1}, terminal: {1, 2}})
-		equal(t, "priority of the woken key", q.WaitEnd(terminal, 2).Priority, -100)
+		rig.Equal(t, "woken keys with the parked", resync(true), 1)
+		rig.Equal(t, "attempts with the parked", attemptsByKey(q), map[string][]int{healthy: {1, 1, 1}, failing: {1}, terminal: {1, 2}})
+		rig.Equal(t, "priority of the woken key", q.WaitEnd(terminal, 2).Priority, -100)
 
 		_, err := final(q.Operator.ResyncQueue(rig.Context(t), &pb.ResyncQueueRequest{Queue: "unwatched"}))
 		refused(t, "a resync without a kind", err, codes.FailedPrecondition, "unwatched")

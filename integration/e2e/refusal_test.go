@@ -51,7 +51,7 @@ func TestEnqueueRefusesWhatIsPastALimit(t *testing.T) {
 		{"a large request", afterGood(&pb.Event{Key: strings.Repeat("k", 16<<20)}), codes.ResourceExhausted, "16777216"},
 	} {
 		refused(t, c.name, enqueue(c.req), c.code, c.mention)
-		equal(t, "keys after "+c.name, rig.CountsOf(q.Info()), rig.Counts{Leased: 1})
+		rig.Equal(t, "keys after "+c.name, rig.CountsOf(q.Info()), rig.Counts{Leased: 1})
 		unharmed()
 	}
 	// A plain gRPC client cannot even encode this one.
@@ -60,7 +60,7 @@ func TestEnqueueRefusesWhatIsPastALimit(t *testing.T) {
 	longest := delayed(strings.Repeat("k", 1024), 87600*time.Hour)
 	longest.Priority = 100
 	rig.Must(t, enqueue(&pb.EnqueueRequest{Events: slices.Repeat([]*pb.Event{longest}, 10_000), ReadVersions: versions[:64]}))
-	equal(t, "keys after a request at every limit", rig.CountsOf(q.Info()), rig.Counts{Leased: 1, Waiting: 1})
+	rig.Equal(t, "keys after a request at every limit", rig.CountsOf(q.Info()), rig.Counts{Leased: 1, Waiting: 1})
 	unharmed()
 }
 
@@ -73,7 +73,7 @@ func TestMaxKeysRefusesEnqueueAndNoClusterEvent(t *testing.T) {
 	later := func(key string) client.Event { return client.Event{Key: key, Delay: time.Hour} }
 
 	refused(t, "two keys with room for one", q.Client.Enqueue(rig.Context(t), q.Name, later("a"), later("b")), codes.ResourceExhausted, "maxKeys")
-	equal(t, "keys", rig.CountsOf(q.Info()), rig.Counts{Leased: 1})
+	rig.Equal(t, "keys", rig.CountsOf(q.Info()), rig.Counts{Leased: 1})
 	q.EnqueueEvents(later("a"))
 	refused(t, "a key with no room", q.Client.Enqueue(rig.Context(t), q.Name, later("b")), codes.ResourceExhausted, "maxKeys")
 
@@ -89,7 +89,7 @@ func TestALargeManifestIsRefused(t *testing.T) {
 	if err := b.Wait(rig.Context(t)); !errors.As(err, new(*exec.ExitError)) {
 		t.Fatalf("got %v, want an exit with a failure", err)
 	}
-	mentions(t, "the log", b.Log.String(), b.ConfigPath, "1 MiB")
+	rig.Mentions(t, "the log", b.Log.String(), b.ConfigPath, "1 MiB")
 }
 
 func TestAMistakeEndsOnlyItsOwnStream(t *testing.T) {
@@ -153,7 +153,7 @@ func TestAnUnknownQueueIsNotFound(t *testing.T) {
 	unharmed()
 	list, err := op.ListQueues(ctx, &pb.ListQueuesRequest{})
 	rig.Must(t, err)
-	equal(t, "queues", len(list.GetQueues()), 1)
+	rig.Equal(t, "queues", len(list.GetQueues()), 1)
 }
 
 func TestErrorTextIsMadeValidAndCut(t *testing.T) {
@@ -170,8 +170,8 @@ func TestErrorTextIsMadeValidAndCut(t *testing.T) {
 	} {
 		q.Enqueue(key)
 		nack := &pb.Outcome{Key: key, Token: s.take().GetToken(), Result: &pb.Outcome_Nack{Nack: &pb.Nack{Error: []byte(c.sent)}}}
-		equal(t, "the nack of "+key+" is accepted", s.settle(nack), true)
-		equal(t, "the last error of "+key, q.Key(key).GetLastError(), c.kept)
+		rig.Equal(t, "the nack of "+key+" is accepted", s.settle(nack), true)
+		rig.Equal(t, "the last error of "+key, q.Key(key).GetLastError(), c.kept)
 		unharmed()
 	}
 }

@@ -45,9 +45,9 @@ func TestFailingKeysHoldUpNoFreshEvent(t *testing.T) {
 	objects.Touch(last.Name())
 
 	slow.Quiesce(objects)
-	equal(t, "attempts of the new key", slow.Runs().Of(fresh).Attempts(), []int{1})
-	equal(t, "attempts of the changed key", slow.Runs().Of(last.Key).Attempts(), []int{1, 2})
-	equal(t, "runs in all", len(slow.Runs()), len(failing)+2)
+	rig.Equal(t, "attempts of the new key", slow.Runs().Of(fresh).Attempts(), []int{1})
+	rig.Equal(t, "attempts of the changed key", slow.Runs().Of(last.Key).Attempts(), []int{1, 2})
+	rig.Equal(t, "runs in all", len(slow.Runs()), len(failing)+2)
 
 	fast.WaitKey(last.Key, "changed", func(k *pb.KeyInfo) bool { return k.GetEventCount() == 1 })
 	fast.Resume()
@@ -79,7 +79,7 @@ func TestAPlainAckLeavesNothingOfARequeue(t *testing.T) {
 		key := objects.Create("a")
 		first := q.WaitEnd(key, 1)
 		info := q.WaitState(key, waiting)
-		equal(t, "wait reason", info.GetWaitReason(), pb.WaitReason_WAIT_REASON_REQUEUE)
+		rig.Equal(t, "wait reason", info.GetWaitReason(), pb.WaitReason_WAIT_REASON_REQUEUE)
 		if acked := info.GetDueTime().AsTime().Add(-5 * time.Hour); acked.Before(first.Start) || acked.After(time.Now()) {
 			t.Errorf("the key is due at %v, want 5h after the run %v", info.GetDueTime().AsTime(), first)
 		}
@@ -90,8 +90,8 @@ func TestAPlainAckLeavesNothingOfARequeue(t *testing.T) {
 		objects.Touch("a")
 		q.WaitEnd(key, 2)
 		q.WaitEmpty()
-		equal(t, "the key", q.Key(key), &pb.KeyInfo{Key: key, State: absent})
-		equal(t, "runs", len(q.Runs()), 2)
+		rig.Equal(t, "the key", q.Key(key), &pb.KeyInfo{Key: key, State: absent})
+		rig.Equal(t, "runs", len(q.Runs()), 2)
 		if got := stored(); len(got) > 0 {
 			t.Errorf("Redis still has %q", got)
 		}
@@ -124,20 +124,20 @@ func TestFailuresSurviveARestart(t *testing.T) {
 		q.Work(handler)
 
 		retry := q.WaitEnd(soon, 2)
-		equal(t, "attempt of the retry that came due", retry.Attempt, 2)
+		rig.Equal(t, "attempt of the retry that came due", retry.Attempt, 2)
 		if waited := retry.Start.Sub(q.WaitEnd(soon, 1).End); waited < hold {
 			t.Errorf("the retry came after %v, want at least %v", waited, hold)
 		}
 		q.Quiesce(objects)
 		after := q.Key(late)
-		equal(t, "wait reason", after.GetWaitReason(), pb.WaitReason_WAIT_REASON_BACKOFF)
-		equal(t, "failures", after.GetFailures(), 3)
-		equal(t, "due time", after.GetDueTime(), before.GetDueTime())
-		equal(t, "last error", after.GetLastError(), rig.ErrFail.Error())
+		rig.Equal(t, "wait reason", after.GetWaitReason(), pb.WaitReason_WAIT_REASON_BACKOFF)
+		rig.Equal(t, "failures", after.GetFailures(), 3)
+		rig.Equal(t, "due time", after.GetDueTime(), before.GetDueTime())
+		rig.Equal(t, "last error", after.GetLastError(), rig.ErrFail.Error())
 
 		objects.Touch("late")
 		q.WaitFailures(late, 4)
-		equal(t, "attempts", q.Runs().Of(late).Attempts(), []int{1, 2, 3, 4})
+		rig.Equal(t, "attempts", q.Runs().Of(late).Attempts(), []int{1, 2, 3, 4})
 	})
 }
 
@@ -164,14 +164,14 @@ func TestAnEventWakesAParkedOrDroppedKey(t *testing.T) {
 		q.WaitState(objects.Key("dropped"), waiting)
 		_, err := q.Operator.DropKeys(rig.Context(t), &pb.DropKeysRequest{Queue: q.Name, Keys: []string{objects.Key("dropped")}})
 		rig.Must(t, err)
-		equal(t, "keys before the events", rig.CountsOf(q.Quiesce(objects)), rig.Counts{Parked: 2})
+		rig.Equal(t, "keys before the events", rig.CountsOf(q.Quiesce(objects)), rig.Counts{Parked: 2})
 
 		for name := range attempts {
 			objects.Touch(name)
 		}
-		equal(t, "keys after the events", rig.CountsOf(q.Quiesce(objects)), rig.Counts{})
+		rig.Equal(t, "keys after the events", rig.CountsOf(q.Quiesce(objects)), rig.Counts{})
 		for name, want := range attempts {
-			equal(t, "attempts of "+name, q.Runs().Of(objects.Key(name)).Attempts(), want)
+			rig.Equal(t, "attempts of "+name, q.Runs().Of(objects.Key(name)).Attempts(), want)
 		}
 	})
 }
@@ -188,10 +188,10 @@ func TestAPanicIsANack(t *testing.T) {
 
 	q.Enqueue("bad")
 	info := q.WaitFailures("bad", 1)
-	equal(t, "wait reason", info.GetWaitReason(), pb.WaitReason_WAIT_REASON_BACKOFF)
-	mentions(t, "the last error", info.GetLastError(), "panic", "out of cheese")
+	rig.Equal(t, "wait reason", info.GetWaitReason(), pb.WaitReason_WAIT_REASON_BACKOFF)
+	rig.Mentions(t, "the last error", info.GetLastError(), "panic", "out of cheese")
 
 	q.Enqueue("good")
 	totals := q.WaitIdle().GetTotals()
-	equal(t, "totals", totals, &pb.Totals{Events: 2, Leases: 2, Acks: 1, Nacks: 1})
+	rig.Equal(t, "totals", totals, &pb.Totals{Events: 2, Leases: 2, Acks: 1, Nacks: 1})
 }

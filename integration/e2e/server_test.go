@@ -32,7 +32,7 @@ func TestABrokerNeedsNeitherRedisNorACluster(t *testing.T) {
 	t.Parallel()
 	b := rig.NewBroker(t, rig.Manifest("q"), "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")
 	b.Start()
-	mentions(t, "the log", b.Log.String(), "memory")
+	rig.Mentions(t, "the log", b.Log.String(), "memory")
 	q := rig.NewQueue(t, "q", b)
 	q.Enqueue("a", "a", "a")
 	q.Work(func(_ context.Context, d client.Delivery) (client.Result, error) {
@@ -42,8 +42,8 @@ func TestABrokerNeedsNeitherRedisNorACluster(t *testing.T) {
 		return client.Result{}, nil
 	})
 
-	equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 3, Merged: 2, Leases: 2, Acks: 1, Nacks: 1})
-	equal(t, "attempts", q.Runs().Attempts(), []int{1, 2})
+	rig.Equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 3, Merged: 2, Leases: 2, Acks: 1, Nacks: 1})
+	rig.Equal(t, "attempts", q.Runs().Attempts(), []int{1, 2})
 	b.Stop()
 }
 
@@ -76,7 +76,7 @@ func TestHealthReflectionAndMetrics(t *testing.T) {
 	q.Enqueue("b")
 	refused(t, "an unknown queue", q.Client.Enqueue(rig.Context(t), "unknown", client.Event{Key: "a"}), codes.NotFound)
 	const handled = `grpc_server_handled_total{grpc_code=%q,grpc_method="Enqueue",grpc_service="reconq.v1.WorkerService",grpc_type="unary"} %d` + "\n"
-	mentions(t, "/metrics", b.WaitStatus("/metrics", http.StatusOK), fmt.Sprintf(handled, "OK", 2), fmt.Sprintf(handled, "NotFound", 1))
+	rig.Mentions(t, "/metrics", b.WaitStatus("/metrics", http.StatusOK), fmt.Sprintf(handled, "OK", 2), fmt.Sprintf(handled, "NotFound", 1))
 }
 
 func TestRedisGoesAwayAndComesBack(t *testing.T) {
@@ -99,7 +99,7 @@ func TestRedisGoesAwayAndComesBack(t *testing.T) {
 	b.WaitStatus("/readyz", http.StatusServiceUnavailable)
 	waitHealth(t, b, healthpb.HealthCheckResponse_NOT_SERVING)
 	status, _ := b.Get("/healthz")
-	equal(t, "/healthz", status, http.StatusOK)
+	rig.Equal(t, "/healthz", status, http.StatusOK)
 	refused(t, "Enqueue", q.Client.Enqueue(rig.Context(t), q.Name, client.Event{Key: "refused"}), codes.Unavailable, "cannot reach its store")
 	_, err := q.Operator.GetKey(rig.Context(t), &pb.GetKeyRequest{Queue: q.Name, Key: running})
 	refused(t, "GetKey", err, codes.Unavailable, "cannot reach its store")
@@ -108,13 +108,13 @@ func TestRedisGoesAwayAndComesBack(t *testing.T) {
 	unharmed()
 	missed := objects.Create("missed")
 	release()
-	equal(t, "why the run was cancelled", q.WaitEnd(running, 1).Interrupted, "")
+	rig.Equal(t, "why the run was cancelled", q.WaitEnd(running, 1).Interrupted, "")
 
 	link.Heal()
 	b.WaitStatus("/readyz", http.StatusOK)
 	waitHealth(t, b, healthpb.HealthCheckResponse_SERVING)
-	equal(t, "keys left", rig.CountsOf(q.Quiesce(objects)), rig.Counts{})
-	equal(t, "attempts", attemptsByKey(q), map[string][]int{running: {1}, missed: {1}})
+	rig.Equal(t, "keys left", rig.CountsOf(q.Quiesce(objects)), rig.Counts{})
+	rig.Equal(t, "attempts", attemptsByKey(q), map[string][]int{running: {1}, missed: {1}})
 }
 
 func TestABrokerWaitsForRedisAtItsStart(t *testing.T) {
@@ -126,7 +126,7 @@ func TestABrokerWaitsForRedisAtItsStart(t *testing.T) {
 	b.Launch()
 	b.WaitStatus("/healthz", http.StatusOK)
 	status, _ := b.Get("/readyz")
-	equal(t, "/readyz", status, http.StatusServiceUnavailable)
+	rig.Equal(t, "/readyz", status, http.StatusServiceUnavailable)
 	q := r.Queue("q", b)
 	q.Work(rig.Ack)
 	refused(t, "Enqueue", q.Client.Enqueue(rig.Context(t), q.Name, client.Event{Key: "refused"}), codes.Unavailable)
@@ -135,5 +135,5 @@ func TestABrokerWaitsForRedisAtItsStart(t *testing.T) {
 	b.WaitStatus("/readyz", http.StatusOK)
 	q.Enqueue("a")
 	q.WaitEmpty()
-	equal(t, "runs", q.Runs().Keys(), []string{"a"})
+	rig.Equal(t, "runs", q.Runs().Keys(), []string{"a"})
 }

@@ -91,8 +91,8 @@ func bystander(t *testing.T, conn *grpc.ClientConn, q *rig.Queue) (unharmed func
 	return func() {
 		t.Helper()
 		q.Enqueue("bystander")
-		equal(t, "the bystander's ack is accepted", s.settle(ack(held.GetKey(), held.GetToken())), true)
+		rig.Equal(t, "the bystander's ack is accepted", s.settle(ack(held.GetKey(), held.GetToken())), true)
 		held = s.take()
-		equal(t, "the bystander's next key", held.GetKey(), "bystander")
+		rig.Equal(t, "the bystander's next key", held.GetKey(), "bystander")
 	}
 }

@@ -33,7 +33,7 @@ func tryTail(t *testing.T, b *rig.Broker, req *pb.TailQueueRequest) (*tail, erro
 	rig.Must(t, err)
 	first, err := stream.Recv()
 	if err == nil {
-		equal(t, "the first response", first, &pb.TailQueueResponse{})
+		rig.Equal(t, "the first response", first, &pb.TailQueueResponse{})
 	}
 	return &tail{t: t, stream: stream}, err
 }
@@ -52,12 +52,12 @@ func (l *tail) expect(want ...string) (last *pb.Activity) {
 		for len(l.unread) == 0 {
 			resp, err := l.stream.Recv()
 			rig.Must(l.t, err)
-			equal(l.t, "lost", resp.GetLost(), 0)
+			rig.Equal(l.t, "lost", resp.GetLost(), 0)
 			l.unread = resp.GetActivities()
 		}
 		last, l.unread = l.unread[0], l.unread[1:]
 		got := fmt.Sprint(last.GetKind(), " ", last.GetKey().GetKey(), " ", last.GetKey().GetState(), " ", last.GetWorker())
-		equal(l.t, "activity", strings.TrimSpace(strings.NewReplacer("ACTIVITY_KIND_", "", "KEY_STATE_", "").Replace(got)), line)
+		rig.Equal(l.t, "activity", strings.TrimSpace(strings.NewReplacer("ACTIVITY_KIND_", "", "KEY_STATE_", "").Replace(got)), line)
 	}
 	return last
 }
@@ -99,14 +99,14 @@ func TestTailShowsEveryKindOfActivity(t *testing.T) {
 
 		s.settle(&pb.Outcome{Key: "a", Token: s.take().GetToken(), Result: &pb.Outcome_Nack{Nack: &pb.Nack{Error: []byte("no luck")}}})
 		nack := l.expect("LEASE a LEASED raw", "NACK a WAITING raw")
-		equal(t, "the key after its nack", nack.GetKey(), q.Key("a"))
-		equal(t, "its error", nack.GetKey().GetLastError(), "no luck")
+		rig.Equal(t, "the key after its nack", nack.GetKey(), q.Key("a"))
+		rig.Equal(t, "its error", nack.GetKey().GetLastError(), "no luck")
 
 		q.Enqueue("a")
 		token := s.take().GetToken()
 		lease := l.expect("EVENT a READY", "LEASE a LEASED raw")
-		equal(t, "token", lease.GetKey().GetLease().GetToken(), token)
-		equal(t, "time", lease.GetTime(), lease.GetKey().GetLease().GetStartTime())
+		rig.Equal(t, "token", lease.GetKey().GetLease().GetToken(), token)
+		rig.Equal(t, "time", lease.GetTime(), lease.GetKey().GetLease().GetStartTime())
 		s.settle(ack("a", token))
 		l.expect("ACK a ABSENT raw")
 
@@ -155,7 +155,7 @@ func TestAStalledTailLosesActivitiesAndHoldsNothingUp(t *testing.T) {
 		q := rig.NewQueue(t, "q", busy)
 		q.Work(rig.Ack, client.Concurrency(256))
 		q.Enqueue(keys...)
-		equal(t, "acks", q.WaitEmpty().GetTotals().GetAcks(), uint64(len(keys)))
+		rig.Equal(t, "acks", q.WaitEmpty().GetTotals().GetAcks(), uint64(len(keys)))
 		q.Pause()
 		q.Enqueue("last")
 		attentive.expect("EVENT last READY")
@@ -169,8 +169,8 @@ func TestAStalledTailLosesActivitiesAndHoldsNothingUp(t *testing.T) {
 				seen, last = seen+1, a.GetKey().GetKey()
 			}
 		}
-		equal(t, "some were lost", lost > 0, true)
-		equal(t, "activities seen or lost", seen+lost, 3*len(keys)+1)
+		rig.Equal(t, "some were lost", lost > 0, true)
+		rig.Equal(t, "activities seen or lost", seen+lost, 3*len(keys)+1)
 	})
 }
 
@@ -199,12 +199,12 @@ func TestOnlyATailedQueueIsPublishedAndEachEventOnce(t *testing.T) {
 
 	s := openStream(t, first.Dial(), hello("q"))
 	key := objects.Create("unseen")
-	equal(t, "the ack is accepted", s.settle(ack(key, s.take().GetToken())), true)
-	equal(t, "published without a listener", published(), false)
+	rig.Equal(t, "the ack is accepted", s.settle(ack(key, s.take().GetToken())), true)
+	rig.Equal(t, "published without a listener", published(), false)
 
 	l := openTail(t, second, &pb.TailQueueRequest{Queue: "q"})
 	l.expect("EVENT "+objects.Create("a")+" READY", "EVENT "+objects.Create("b")+" READY")
 	q.Enqueue("last")
 	l.expect("EVENT last READY")
-	equal(t, "published with one", published(), true)
+	rig.Equal(t, "published with one", published(), true)
 }

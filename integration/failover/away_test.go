@@ -77,7 +77,7 @@ func TestRedisAwayForAMinute(t *testing.T) {
 	}
 	for path, want := range map[string]int{"/healthz": http.StatusOK, "/readyz": http.StatusServiceUnavailable} {
 		got, _ := b.Get(path)
-		equal(t, path+" at the end of the outage", got, want)
+		rig.Equal(t, path+" at the end of the outage", got, want)
 	}
 
 	returned := time.Now()
@@ -103,7 +103,7 @@ func TestRedisAwayForAMinute(t *testing.T) {
 	want := append(bulky, "enqueued", edited, created, deleted, editedLate, createdLate, deletedLate)
 	slices.Sort(urgent)
 	slices.Sort(want)
-	equal(t, "the keys that ran for an event", slices.Compact(urgent), want)
+	rig.Equal(t, "the keys that ran for an event", slices.Compact(urgent), want)
 	unharmed(t, q)
 }
 

@@ -41,7 +41,7 @@ func TestKillEitherBroker(t *testing.T) {
 		b.Start()
 	}
 	settle(q, widgets)
-	equal(t, "runs in all", len(q.Runs()), population+2)
+	rig.Equal(t, "runs in all", len(q.Runs()), population+2)
 	unharmed(t, q)
 }
 
@@ -121,7 +121,7 @@ func TestOneRunPerEvent(t *testing.T) {
 			for _, b := range brokers[:n-1] {
 				b.Stop()
 			}
-			equal(t, "events stored", settle(throughLate, widgets).GetTotals().GetEvents(), events+1)
+			rig.Equal(t, "events stored", settle(throughLate, widgets).GetTotals().GetEvents(), events+1)
 			ranOnce(t, "in all", append(q.Runs(), throughLate.Runs()...), want...)
 		})
 	}

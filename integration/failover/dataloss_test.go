@@ -135,10 +135,10 @@ func TestALostLeaseEndsItsRun(t *testing.T) {
 	// The rig checks that this run has the higher token.
 	q.WaitStart("key", 2)
 	// The lease's own time is far from over, so a refused renewal ends the run.
-	equal(t, "why the older run ended", q.WaitEnd("key", 1).Interrupted, client.ErrLeaseLost.Error())
+	rig.Equal(t, "why the older run ended", q.WaitEnd("key", 1).Interrupted, client.ErrLeaseLost.Error())
 
 	release()
 	q.WaitEmpty()
-	equal(t, "why the newer run ended", q.WaitEnd("key", 2).Interrupted, "")
-	equal(t, "runs", len(q.Runs()), 2)
+	rig.Equal(t, "why the newer run ended", q.WaitEnd("key", 2).Interrupted, "")
+	rig.Equal(t, "runs", len(q.Runs()), 2)
 }

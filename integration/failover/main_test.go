@@ -10,8 +10,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/reconq/reconq/integration/internal/rig"
@@ -34,17 +32,10 @@ func TestMain(m *testing.M) {
 	rig.Main(m)
 }
 
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
 // ranOnce checks that the runs are one of each key, and no other.
 func ranOnce(t *testing.T, what string, runs history.Runs, keys ...string) {
 	t.Helper()
-	equal(t, "the keys that ran "+what, slices.Sorted(slices.Values(runs.Keys())), slices.Sorted(slices.Values(keys)))
+	rig.Equal(t, "the keys that ran "+what, slices.Sorted(slices.Values(runs.Keys())), slices.Sorted(slices.Values(keys)))
 }
 
 // unharmed checks that no run was cut short, and that no key was charged a failure.
@@ -55,7 +46,7 @@ func unharmed(t *testing.T, q *rig.Queue) {
 			t.Errorf("a run was interrupted, or followed a failure: %v", run)
 		}
 	}
-	equal(t, "leases that expired", q.Info().GetTotals().GetExpiries(), 0)
+	rig.Equal(t, "leases that expired", q.Info().GetTotals().GetExpiries(), 0)
 }
 
 // settle is Quiesce, and also waits for a resync to be enqueued and run in full.

@@ -41,7 +41,7 @@ func TestEveryBrokerDown(t *testing.T) {
 	q.Work(rig.Ack)
 	settle(q, widgets)
 	ranOnce(t, "on return", runs(), edited, created, deleted, fleeting, last)
-	equal(t, "the cause of the deleted object's run", runs().Of(deleted)[0].Cause.Event, "Delete")
+	rig.Equal(t, "the cause of the deleted object's run", runs().Of(deleted)[0].Cause.Event, "Delete")
 }
 
 // Two queues share one loss of history, since it takes an API server of its own.

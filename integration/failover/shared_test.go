@@ -33,7 +33,7 @@ func TestEveryBrokerGivesTheSameView(t *testing.T) {
 		return brokerOf
 	}
 	brokerOf := list(a, onA.Name, onB.Name)
-	equal(t, "the workers through the other broker", list(b, onA.Name, onB.Name), brokerOf)
+	rig.Equal(t, "the workers through the other broker", list(b, onA.Name, onB.Name), brokerOf)
 	if brokerOf[onA.Name] == brokerOf[onB.Name] {
 		t.Errorf("two brokers have one name: %v", brokerOf)
 	}
@@ -42,8 +42,8 @@ func TestEveryBrokerGivesTheSameView(t *testing.T) {
 	paused := func(when string) {
 		t.Helper()
 		info := b.Info()
-		equal(t, "the state "+when, info.GetStatus().GetState(), pb.QueueState_QUEUE_STATE_PAUSED)
-		equal(t, "leases "+when, info.GetTotals().GetLeases(), 0)
+		rig.Equal(t, "the state "+when, info.GetStatus().GetState(), pb.QueueState_QUEUE_STATE_PAUSED)
+		rig.Equal(t, "leases "+when, info.GetTotals().GetLeases(), 0)
 	}
 	// Only a broker's exchange makes a delayed key ready, and that would lease it too.
 	b.EnqueueEvents(client.Event{Key: "key", Delay: time.Millisecond})
@@ -55,7 +55,7 @@ func TestEveryBrokerGivesTheSameView(t *testing.T) {
 	paused("after the death of the broker that paused")
 	onA.Stop()
 	brokers[0].Start()
-	equal(t, "the state through a new broker", a.Info().GetStatus().GetState(), pb.QueueState_QUEUE_STATE_PAUSED)
+	rig.Equal(t, "the state through a new broker", a.Info().GetStatus().GetState(), pb.QueueState_QUEUE_STATE_PAUSED)
 
 	a.Resume()
 	b.WaitEnd("key", 1)

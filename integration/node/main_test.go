@@ -16,9 +16,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-	"google.golang.org/protobuf/testing/protocmp"
-
 	"github.com/reconq/reconq/integration/internal/rig"
 	"github.com/reconq/reconq/integration/internal/testenv"
 )
@@ -126,11 +123,4 @@ func receive[T any](t *testing.T, what string, from <-chan T) (value T) {
 		t.Fatalf("wait for %s: %v", what, context.Cause(ctx))
 	}
 	return value
-}
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
 }

@@ -71,7 +71,7 @@ func (s *script) send(response *pb.WorkResponse) {
 
 func (s *script) expect(want *pb.Outcome) {
 	s.t.Helper()
-	equal(s.t, "outcome", receive(s.t, "an outcome", s.outcomes), want)
+	rig.Equal(s.t, "outcome", receive(s.t, "an outcome", s.outcomes), want)
 }
 
 func release(key string, token uint64) *pb.Outcome {
@@ -101,7 +101,7 @@ func TestAnExpiredDeliveryIsNeverStarted(t *testing.T) {
 	a := w.next("a")
 	a.answer(http.StatusOK)
 	w.waitEnd(a)
-	equal(t, "runs", w.history(), []string{"started 2", "ended 2"})
+	rig.Equal(t, "runs", w.history(), []string{"started 2", "ended 2"})
 }
 
 func TestASecondDeliveryWaitsForTheFirstRun(t *testing.T) {
@@ -116,7 +116,7 @@ func TestASecondDeliveryWaitsForTheFirstRun(t *testing.T) {
 	second := w.next("a")
 	second.answer(http.StatusOK)
 	w.waitEnd(second)
-	equal(t, "runs", w.history(), []string{"started 1", "ended 1", "started 2", "ended 2"})
+	rig.Equal(t, "runs", w.history(), []string{"started 1", "ended 1", "started 2", "ended 2"})
 }
 
 func TestARefusedRenewalAbortsTheRun(t *testing.T) {

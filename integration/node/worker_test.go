@@ -34,22 +34,22 @@ func TestOutcomes(t *testing.T) {
 	q.Enqueue(key)
 	first := w.next(key)
 	lease := q.Key(key).GetLease()
-	equal(t, "token", first.Token, lease.GetToken())
-	equal(t, "holder", lease.GetHolder(), "node")
+	rig.Equal(t, "token", first.Token, lease.GetToken())
+	rig.Equal(t, "holder", lease.GetHolder(), "node")
 	first.answer(http.StatusServiceUnavailable)
 
 	info := q.WaitFailures(key, 1)
-	equal(t, "error", info.GetLastError(), "the webhook answered 503")
-	equal(t, "wait reason", info.GetWaitReason(), pb.WaitReason_WAIT_REASON_BACKOFF)
+	rig.Equal(t, "error", info.GetLastError(), "the webhook answered 503")
+	rig.Equal(t, "wait reason", info.GetWaitReason(), pb.WaitReason_WAIT_REASON_BACKOFF)
 	if due := info.GetDueTime().AsTime(); due.Before(lease.GetStartTime().AsTime().Add(time.Hour)) {
 		t.Errorf("the retry is due at %v, want an hour after the lease %v", due, lease)
 	}
 
 	q.Enqueue(key)
 	second := w.next(key)
-	equal(t, "attempts", []int{first.Attempt, second.Attempt}, []int{1, 2})
+	rig.Equal(t, "attempts", []int{first.Attempt, second.Attempt}, []int{1, 2})
 	second.answer(http.StatusNoContent)
-	equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 2, Leases: 2, Acks: 1, Nacks: 1})
+	rig.Equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 2, Leases: 2, Acks: 1, Nacks: 1})
 }
 
 func TestARunOutlastsItsFirstLease(t *testing.T) {
@@ -63,10 +63,10 @@ func TestARunOutlastsItsFirstLease(t *testing.T) {
 		lease := info.GetLease()
 		return lease.GetExpireTime().AsTime().Sub(lease.GetStartTime().AsTime()) > 6*time.Second
 	})
-	equal(t, "keys while the one handler is busy", rig.CountsOf(q.Info()), rig.Counts{Ready: 1, Leased: 1})
+	rig.Equal(t, "keys while the one handler is busy", rig.CountsOf(q.Info()), rig.Counts{Ready: 1, Leased: 1})
 	long.answer(http.StatusOK)
 	w.next("next").answer(http.StatusOK)
-	equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 2, Leases: 2, Acks: 2})
+	rig.Equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 2, Leases: 2, Acks: 2})
 }
 
 func TestARunThatCannotRenewIsAborted(t *testing.T) {
@@ -85,9 +85,9 @@ func TestARunThatCannotRenewIsAborted(t *testing.T) {
 
 	link.Heal()
 	second := w.next("a")
-	equal(t, "attempt", second.Attempt, 2)
+	rig.Equal(t, "attempt", second.Attempt, 2)
 	second.answer(http.StatusOK)
-	equal(t, "acks", q.WaitEmpty().GetTotals().GetAcks(), 1)
+	rig.Equal(t, "acks", q.WaitEmpty().GetTotals().GetAcks(), 1)
 }
 
 func TestRunsOutliveTheirBroker(t *testing.T) {
@@ -113,7 +113,7 @@ func TestRunsOutliveTheirBroker(t *testing.T) {
 			q.Enqueue("later")
 			w.next("later").answer(http.StatusOK)
 			long.answer(http.StatusOK)
-			equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 3, Leases: 3, Acks: 3})
+			rig.Equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 3, Leases: 3, Acks: 3})
 		})
 	}
 }
@@ -131,7 +131,7 @@ func TestALostOutcomeIsSentAgain(t *testing.T) {
 	w.waitEnd(a)
 	link.Cut()
 	link.Heal()
-	equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 1, Leases: 1, Acks: 1})
+	rig.Equal(t, "totals", q.WaitEmpty().GetTotals(), &pb.Totals{Events: 1, Leases: 1, Acks: 1})
 }
 
 func TestSIGTERMLetsARunFinish(t *testing.T) {
@@ -148,9 +148,9 @@ func TestSIGTERMLetsARunFinish(t *testing.T) {
 	rig.Must(t, w.Wait(rig.Context(t)))
 
 	info := q.Info()
-	equal(t, "keys", rig.CountsOf(info), rig.Counts{Ready: 1})
-	equal(t, "acks", info.GetTotals().GetAcks(), 1)
-	equal(t, "runs after the signal", len(w.runs), 0)
+	rig.Equal(t, "keys", rig.CountsOf(info), rig.Counts{Ready: 1})
+	rig.Equal(t, "acks", info.GetTotals().GetAcks(), 1)
+	rig.Equal(t, "runs after the signal", len(w.runs), 0)
 }
 
 func TestSIGTERMGivesBackARunThatOutlastsTheGrace(t *testing.T) {
@@ -162,7 +162,7 @@ func TestSIGTERMGivesBackARunThatOutlastsTheGrace(t *testing.T) {
 
 	rig.Must(t, w.Stop(rig.Context(t)))
 	receive(t, "the abort", a.aborted)
-	equal(t, "totals", q.Info().GetTotals(), &pb.Totals{Events: 1, Leases: 1, Releases: 1})
+	rig.Equal(t, "totals", q.Info().GetTotals(), &pb.Totals{Events: 1, Leases: 1, Releases: 1})
 }
 
 func TestSIGTERMDoesNotWaitForEverForABroker(t *testing.T) {
@@ -190,6 +190,6 @@ func TestBadInputEndsTheWorker(t *testing.T) {
 			t.Errorf("with %q the worker ended with %v, want the status 1", flag, exit)
 		}
 		w.waitLog(want)
-		equal(t, "the log has the password", w.Log.Contains("secret"), false)
+		rig.Equal(t, "the log has the password", w.Log.Contains("secret"), false)
 	}
 }

@@ -41,9 +41,9 @@ func TestTheBudgetExample(t *testing.T) {
 		create(t, budgets, name, "spec: {"+spec+"}")
 	}
 	s := follow(t, q)
-	equal(t, "runs of the first resync", len(s.Runs()), 8)
+	rig.Equal(t, "runs of the first resync", len(s.Runs()), 8)
 	watch := s.waitWatch("cloneset", "pending", func(w *pb.Watch) bool { return w.GetState() == pb.WatchState_WATCH_STATE_PENDING })
-	equal(t, "why CloneSets are not watched", watch.GetReason(), "NotServed")
+	rig.Equal(t, "why CloneSets are not watched", watch.GetReason(), "NotServed")
 
 	// A reference without a kind matches the marker of each kind.
 	s.markWith(budgets, "spec: {targetRef: {name: $name}}")
@@ -56,9 +56,9 @@ func TestTheBudgetExample(t *testing.T) {
 	unannotatedPods(t, r, s)
 	lateCloneSets(t, r, s)
 
-	equal(t, "runs with an empty name", s.Runs().Where(func(run history.Run) bool { return run.Name() == "" }), nil)
+	rig.Equal(t, "runs with an empty name", s.Runs().Where(func(run history.Run) bool { return run.Name() == "" }), nil)
 	for _, w := range s.Info().GetWatches() {
-		equal(t, "errors of the watch "+w.GetName(), w.GetErrors(), 0)
+		rig.Equal(t, "errors of the watch "+w.GetName(), w.GetErrors(), 0)
 	}
 }
 

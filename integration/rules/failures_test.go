@@ -20,16 +20,16 @@ func TestAFailingWhenEnqueuesAtOnce(t *testing.T) {
 
 	create(t, widgets, "a", "spec: {size: 1}")
 	key := widgets.Key("a")
-	equal(t, "priority from the second trigger", s.expect("a sound create", key)[0].Priority, 7)
+	rig.Equal(t, "priority from the second trigger", s.expect("a sound create", key)[0].Priority, 7)
 	widgets.Touch("a")
 	s.expect("an update that matches no trigger")
 
 	widgets.Patch("a", `{"spec": {"size": null}}`)
-	equal(t, "priority after a failure", s.expect("losing the field", key)[0].Priority, 0)
-	mentions(t, "the last error", s.waitErrors("for", 1).GetLastError(), key, "triggers[0].when", "size")
+	rig.Equal(t, "priority after a failure", s.expect("losing the field", key)[0].Priority, 0)
+	rig.Mentions(t, "the last error", s.waitErrors("for", 1).GetLastError(), key, "triggers[0].when", "size")
 	widgets.Patch("a", `{"spec": {"size": "large"}}`)
 	s.expect("a value of the wrong type", key)
-	equal(t, "events dropped", s.waitErrors("for", 2).GetDropped(), 1)
+	rig.Equal(t, "events dropped", s.waitErrors("for", 2).GetDropped(), 1)
 }
 
 func TestAFailingKeysExpressionResyncsOnceAfterAPause(t *testing.T) {
@@ -44,7 +44,7 @@ func TestAFailingKeysExpressionResyncsOnceAfterAPause(t *testing.T) {
 
 	configs.CreateMany("broken", 5)
 	create(t, configs, "sound", "data: {widget: w-0}")
-	mentions(t, "the last error", s.waitErrors("configmap", 5).GetLastError(), configs.Key("broken-"), "map.keys", "data")
+	rig.Mentions(t, "the last error", s.waitErrors("configmap", 5).GetLastError(), configs.Key("broken-"), "map.keys", "data")
 	s.WaitEnd(keys[0], 2)
 	t.Parallel()
 
@@ -57,7 +57,7 @@ func TestAFailingKeysExpressionResyncsOnceAfterAPause(t *testing.T) {
 		return nil
 	}))
 	for _, run := range s.expect("five failures and one sound event", append(keys, keys[0])...)[1:] {
-		equal(t, "cause", run.Cause.Event, "Resync")
+		rig.Equal(t, "cause", run.Cause.Event, "Resync")
 		if after := run.Start.Sub(began); after < spacing {
 			t.Errorf("%s was resynced %v after the first resync, want at least %v", run.Key, after, spacing)
 		}
@@ -86,7 +86,7 @@ func TestAnExpressionPastTheCostLimitDoesNotHangTheQueue(t *testing.T) {
 			s.expect("an object within the limit")
 			create(t, configs, "huge", "data: {items: "+strings.Repeat("x", 1000)+"}")
 			s.expect("an object past the limit", test.runs...)
-			mentions(t, "the last error", s.waitErrors("configmap", 1).GetLastError(), configs.Key("huge"), field, "cost limit")
+			rig.Mentions(t, "the last error", s.waitErrors("configmap", 1).GetLastError(), configs.Key("huge"), field, "cost limit")
 		})
 	}
 }

@@ -69,7 +69,7 @@ func TestKeysMapsToWhatItsExpressionGives(t *testing.T) {
 	configs.Create("empty")
 	s.expect("an object that gives none")
 	watch := s.waitWatch("configmap", "with every event", func(w *pb.Watch) bool { return w.GetEvents() == 8 && w.GetDropped() == 5 })
-	equal(t, "errors", watch.GetErrors(), 0)
+	rig.Equal(t, "errors", watch.GetErrors(), 0)
 }
 
 func TestAClusterScopedObjectRunsItsReferrersInEveryNamespace(t *testing.T) {

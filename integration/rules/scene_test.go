@@ -116,9 +116,9 @@ func (s *scene) skip() {
 // expect ends a step, which must have run exactly these keys and left none waiting.
 func (s *scene) expect(step string, keys ...string) history.Runs {
 	s.t.Helper()
-	equal(s.t, "keys left after "+step, rig.CountsOf(s.settle()), rig.Counts{})
+	rig.Equal(s.t, "keys left after "+step, rig.CountsOf(s.settle()), rig.Counts{})
 	runs := s.take()
-	equal(s.t, "runs after "+step, slices.Sorted(slices.Values(runs.Keys())), slices.Sorted(slices.Values(keys)))
+	rig.Equal(s.t, "runs after "+step, slices.Sorted(slices.Values(runs.Keys())), slices.Sorted(slices.Values(keys)))
 	if s.t.Failed() {
 		s.t.FailNow()
 	}

@@ -17,7 +17,7 @@ func TestNamespacesNarrowASource(t *testing.T) {
 	old := []string{a.Create("old"), b.Create("old")}
 	c.Create("old")
 	s := start(t, r, "for: {"+source(rig.Widget, r, second)+"}")
-	equal(t, "runs of the first resync", len(s.Runs()), 2)
+	rig.Equal(t, "runs of the first resync", len(s.Runs()), 2)
 	s.markWith(a)
 	s.markWith(b)
 
@@ -38,7 +38,7 @@ func TestALabelSelectorNarrowsASource(t *testing.T) {
 	create(t, widgets, "out", "metadata: {labels: {team: a, tier: test}}")
 	s := start(t, r, "for: {"+source(rig.Widget, r)+
 		", labelSelector: {matchLabels: {team: a}, matchExpressions: [{key: tier, operator: NotIn, values: [test]}]}}")
-	equal(t, "runs of the first resync", s.Runs().Keys(), []string{widgets.Key("in")})
+	rig.Equal(t, "runs of the first resync", s.Runs().Keys(), []string{widgets.Key("in")})
 	s.markWith(widgets, chosen)
 
 	widgets.Create("unlabelled")
@@ -46,9 +46,9 @@ func TestALabelSelectorNarrowsASource(t *testing.T) {
 	widgets.Touch("in")
 	s.expect("changes on both sides of the selector", widgets.Key("in"))
 	widgets.Patch("out", `{"metadata": {"labels": {"tier": null}}}`)
-	equal(t, "event of an object that starts to match", s.expect("starting to match", widgets.Key("out"))[0].Cause.Event, "Create")
+	rig.Equal(t, "event of an object that starts to match", s.expect("starting to match", widgets.Key("out"))[0].Cause.Event, "Create")
 	widgets.Patch("in", `{"metadata": {"labels": {"team": "b"}}}`)
-	equal(t, "event of an object that stops matching", s.expect("ceasing to match", widgets.Key("in"))[0].Cause.Event, "Delete")
+	rig.Equal(t, "event of an object that stops matching", s.expect("ceasing to match", widgets.Key("in"))[0].Cause.Event, "Delete")
 	widgets.Delete("in")
 	s.expect("deleting it then")
 }
@@ -62,7 +62,7 @@ func TestAFieldSelectorNarrowsASource(t *testing.T) {
 	create(t, secrets, "excluded", chosen)
 	secrets.Create("opaque")
 	s := start(t, r, "for: {"+source(secret, r)+", fieldSelector: 'type=example.com/token,metadata.name!=excluded'}")
-	equal(t, "runs of the first resync", s.Runs().Keys(), []string{secrets.Key("in")})
+	rig.Equal(t, "runs of the first resync", s.Runs().Keys(), []string{secrets.Key("in")})
 	s.markWith(secrets, chosen)
 
 	for _, name := range []string{"opaque", "excluded", "in"} {
@@ -84,8 +84,8 @@ func TestResyncPeriodRunsEveryObjectAgain(t *testing.T) {
 
 	for _, key := range keys {
 		run := periodic.WaitEnd(key, 1+rounds)
-		equal(t, "cause", run.Cause.Event, "Resync")
-		equal(t, "priority", run.Priority, -100)
+		rig.Equal(t, "cause", run.Cause.Event, "Resync")
+		rig.Equal(t, "priority", run.Priority, -100)
 		// The first period may be cut short, to spread queues apart.
 		if after := run.Start.Sub(began); after < (rounds-1)*period {
 			t.Errorf("%s was resynced %d times within %v, with a period of %v", key, rounds, after, period)

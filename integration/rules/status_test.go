@@ -32,13 +32,13 @@ func TestAWorkerThatWritesItsErrorToStatusStillBacksOff(t *testing.T) {
 			key := objects.Create("a")
 			backsOff := func(step string, attempts ...int) {
 				t.Helper()
-				equal(t, "error of the run after "+step, q.WaitEnd(key, len(attempts)).Error, rig.ErrFail.Error())
+				rig.Equal(t, "error of the run after "+step, q.WaitEnd(key, len(attempts)).Error, rig.ErrFail.Error())
 				q.Quiesce(objects)
-				equal(t, "attempts after "+step, q.Runs().Attempts(), attempts)
+				rig.Equal(t, "attempts after "+step, q.Runs().Attempts(), attempts)
 				info := q.Key(key)
-				equal(t, "wait after "+step, info.GetWaitReason(), pb.WaitReason_WAIT_REASON_BACKOFF)
-				equal(t, "failures after "+step, int(info.GetFailures()), attempts[len(attempts)-1])
-				equal(t, "status writes that wait for the retry after "+step, info.GetEventCount(), 1)
+				rig.Equal(t, "wait after "+step, info.GetWaitReason(), pb.WaitReason_WAIT_REASON_BACKOFF)
+				rig.Equal(t, "failures after "+step, int(info.GetFailures()), attempts[len(attempts)-1])
+				rig.Equal(t, "status writes that wait for the retry after "+step, info.GetEventCount(), 1)
 			}
 			backsOff("the create", 1)
 			objects.Patch("a", `{"metadata": {"labels": {"color": "red"}}}`)
