@@ -24,6 +24,8 @@ function chart({title, lines, format, least}, samples) {
   const last = samples.at(-1), end = last?.time ?? 0;
   const span = Math.min(longestSpan, Math.max(shortestSpan, end - (samples[0]?.time ?? end)));
   const top = roundUp(Math.max(least, ...samples.flatMap((s) => lines.map((line) => s[line] ?? 0))));
+  // A line that never left zero is not drawn, so that red always means something.
+  const moved = lines.filter((line) => samples.some((s) => s[line]));
 
   /** @param {Measure} line */
   const path = (line) => samples.map((s, i) => {
@@ -36,13 +38,13 @@ function chart({title, lines, format, least}, samples) {
   /** @param {Measure} line */
   const legend = (line) => {
     const value = last?.[line];
-    return h('span', {class: `legend ${line}`}, h('b', {}, value === undefined ? '–' : format(value)), ' ', line === 'wait' ? 'oldest ready key' : line);
+    return h('span', {class: `legend ${line}`}, h('b', {class: !moved.includes(line) && 'quiet'}, value === undefined ? '–' : format(value)), ' ', line === 'wait' ? 'oldest ready key' : line);
   };
 
   return h('figure', {class: 'chart'},
     h('figcaption', {}, h('span', {class: 'label'}, title), lines.map(legend)),
     h('svg', {viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: 'none', role: 'img', 'aria-label': `${title} over the last ${age(span)}`},
-      lines.map((line) => h('path', {class: line, d: path(line)}))),
+      moved.map((line) => h('path', {key: line, class: line, d: path(line)}))),
     h('div', {class: 'axis'}, h('span', {}, `last ${age(span)}`), h('span', {}, `0 to ${format(top)}`)));
 }
 

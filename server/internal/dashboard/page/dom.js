@@ -53,11 +53,11 @@ function patchChildren(parent, children) {
   let next = parent.firstChild;
   for (const [id, child] of wanted) {
     const node = kept.get(id) ?? create(child);
-    if (node === next) next = node.nextSibling;
-    else parent.insertBefore(node, next);
     if (typeof child !== 'string') patchElement(/** @type {Element} */ (node), child);
     else if (node.nodeValue !== child) node.nodeValue = child;
     drawn.set(node, {id, props: typeof child === 'string' ? {} : child.props});
+    if (node === next) next = node.nextSibling;
+    else parent.insertBefore(node, next);
   }
 }
 

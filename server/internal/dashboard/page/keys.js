@@ -62,7 +62,7 @@ export function keysPanel(page, queue, found) {
       h('nav', {class: 'tabs', 'aria-label': 'Which keys'}, tabs.map(tabLink)),
       h('input', {
         id: 'search', type: 'search', value: route.search, placeholder: 'Search keys and errors', 'aria-label': 'Search keys and errors',
-        autocomplete: 'off', spellcheck: 'false', maxlength: 1024, oninput: (event) => page.replace({...route, search: event.target.value}),
+        autocomplete: 'off', spellcheck: 'false', maxlength: 1024, oninput: (event) => page.search(event.target.value),
       })),
     found.keys.length
       ? table(['Key', 'State', '#Failures', 'When', 'Last error', ''], found.keys.map((key) => row(page, key, found.readTime)))

@@ -18,7 +18,7 @@ import {signIn} from './signin.js';
 /** @import {Route} from './route.js' */
 
 /**
- * @typedef {{route: Route, act: Act, refresh: () => void, replace: (route: Route) => void}} Page What a view can use.
+ * @typedef {{route: Route, act: Act, refresh: () => void, search: (text: string) => void}} Page What a view can use.
  * @typedef {(page: Page) => Child} Draw
  * @typedef {(route: Route, listing: Promise<Listing>) => Promise<Draw>} Load Fetches a view's data.
  * @typedef {object} State
@@ -110,17 +110,18 @@ function dismiss() {
   render();
 }
 
-/** @param {Route} route */
-function replace(route) {
-  history.replaceState(null, '', href(route));
-  state.route = route;
+/** @param {string} text */
+function search(text) {
+  // The address is read afresh, since a keystroke can overtake the event that says it changed.
+  state.route = {...current(), search: text};
+  history.replaceState(null, '', href(state.route));
   refresh(typingPause);
   render();
 }
 
 function render() {
   const {route, draw, failure} = state;
-  const view = failure?.status === 401 ? signIn(failure, triedToken, switchTo) : draw?.({route, act, refresh, replace}) ?? (!failure && empty('Loading…'));
+  const view = failure?.status === 401 ? signIn(failure, triedToken, switchTo) : draw?.({route, act, refresh, search}) ?? (!failure && empty('Loading…'));
   document.title = [route.key, route.queue, 'reconq'].filter(Boolean).join(' · ');
   patch(/** @type {HTMLElement} */ (document.getElementById('app')), frame(state, view, {dismiss, signOut: hasToken() ? () => switchTo('') : undefined}));
 }

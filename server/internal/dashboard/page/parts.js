@@ -37,6 +37,6 @@ export function concerns({status, keys, workers, limitedBy, watches}) {
     !active && (status.message || `the queue is ${word(status.state)}`),
     active && workers === 0 && Number(keys?.ready) > 0 && 'keys are ready, and there is no worker',
     limitedBy.length > 0 && `the queue is at its ${limitNames(limitedBy)}`,
-    ...watches.map((w) => word(status.state) !== 'pending' && word(w.state) !== 'active' && qualified(`the watch ${w.name} is ${word(w.state)}`, w.reason)),
+    ...watches.map((w) => word(status.state) !== 'pending' && word(w.state) !== 'active' && qualified(`the watch “${w.name}” is ${word(w.state)}`, w.reason)),
   ].map((text) => text && h('p', {class: 'concern'}, sentence(text)));
 }
