@@ -29,7 +29,7 @@ func (b *freezingBroker) TailQueue(ctx context.Context, _ *reconqv1.TailQueueReq
 	return &freezingStream{ctx: ctx, left: []*reconqv1.TailQueueResponse{{}, {Lost: 7}}}, nil
 }
 
-func (*freezingBroker) GetVersion(ctx context.Context, _ *reconqv1.GetVersionRequest, _ ...grpc.CallOption) (*reconqv1.GetVersionResponse, error) {
+func (*freezingBroker) GetQueue(ctx context.Context, _ *reconqv1.GetQueueRequest, _ ...grpc.CallOption) (*reconqv1.GetQueueResponse, error) {
 	<-ctx.Done()
 	return nil, ctx.Err()
 }

@@ -13,7 +13,8 @@ import (
 	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-const retryHelp = `Make waiting and parked keys due now. They keep their failure counts.
+const retryHelp = `Make waiting and parked keys due now. They keep their failure counts, and the
+queue's minInterval and limits still apply.
 
 Name the keys, or give at least one filter as a flag. A filter's variable narrows
 what the flags choose, and chooses nothing by itself.

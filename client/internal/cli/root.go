@@ -19,10 +19,10 @@ import (
 
 // app is what the commands share: the global flags, the streams and the connection.
 type app struct {
-	server      string
-	output      format
-	timeout     time.Duration
-	credentials credentials
+	server  string
+	output  format
+	timeout time.Duration
+	creds   credentials
 
 	stdin          io.Reader
 	stdout, stderr io.Writer

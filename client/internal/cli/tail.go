@@ -124,10 +124,10 @@ func (t *tail) stream(ctx context.Context) error {
 	}
 }
 
-// probe tells a quiet queue from a frozen broker or a dead node, which close no
-// socket. A call that times out also moves the client to another broker.
+// probe tells a quiet queue from a frozen broker, a dead node or a broker without its
+// store, which close no socket. A call that times out also moves the client to another broker.
 func (t *tail) probe(ctx context.Context) error {
-	_, err := call(ctx, t.app, t.operator.GetVersion, &reconqv1.GetVersionRequest{})
+	_, err := call(ctx, t.app, t.operator.GetQueue, &reconqv1.GetQueueRequest{Queue: t.req.GetQueue()})
 	return err
 }
 
