@@ -69,7 +69,7 @@ async function poll(mine) {
     state.failure = error instanceof Failure ? error : new Failure(String(error), 0);
     state.version = undefined; // The broker that comes back may be another.
     if (state.failure.status === 401) {
-      triedToken ||= hasToken();
+      triedToken = hasToken();
       forget('', state.failure);
       return render();
     }
@@ -88,7 +88,6 @@ function forget(token, failure) {
 
 /** @param {string} token */
 function switchTo(token) {
-  triedToken = false;
   forget(token);
   refresh();
   render();
