@@ -93,7 +93,7 @@ func (a *app) advice(code codes.Code, message string) error {
 			return fmt.Errorf("TLS with %s failed (%s); check --tls-ca and --tls-server-name", a.server, strings.TrimSuffix(cause, `"`))
 		}
 		if strings.Contains(message, "server preface") {
-			return fmt.Errorf("%s does not answer in gRPC, or wants --tls; check that --server is a broker's --listen address", a.server)
+			return fmt.Errorf("cannot reach a broker at %s (it does not answer in gRPC, or wants --tls); check that --server is its --listen address", a.server)
 		}
 		if cause, ok := connectionFailure(message); ok {
 			return fmt.Errorf("cannot reach a broker at %s (%s); start reconqd, or set --server or RECONQ_SERVER", a.server, cause)
