@@ -21,7 +21,7 @@ TESTFLAGS ?= -count=1 -timeout=10m -vet=off
 
 .DEFAULT_GOAL := help
 .PHONY: help bench build image dist demo servers test-tools test test-release chaos generate baseline \
-	lint-tools lint lint-api lint-chart lint-go lint-proto lint-mod clean
+	lint-tools lint lint-api lint-chart lint-go lint-page lint-proto lint-mod clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile
@@ -88,7 +88,11 @@ baseline: $(BUF) ## Record the proto and Go APIs as released
 
 lint-tools: $(BUF) $(GOLANGCI_LINT) $(HELM)
 
-lint: lint-proto lint-api lint-chart lint-mod lint-go ## Run the five checks below
+lint: lint-proto lint-api lint-chart lint-mod lint-page lint-go ## Run the six checks below
+
+lint-page: ## Type-check the dashboard's scripts
+	@bash integration/scripts/node.sh
+	$(TOOLS)/node client/examples/node/node_modules/typescript/bin/tsc -p server/internal/dashboard/page/jsconfig.json
 
 lint-api: $(BUF) ## Check that the proto and Go APIs do not break the released ones
 	$(TOOLS)/buf breaking proto --against $(PROTO_BASELINE)

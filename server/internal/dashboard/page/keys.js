@@ -17,20 +17,33 @@ const tabs = ['failing', ...states, 'all'];
 /** What one poll may ask of the broker for each state, until the operator asks for more. */
 const pageSize = 50, pages = 3;
 
+/** How long a result stands that took the store thousands of keys to find. */
+const costlyLife = 30_000;
+
 let reach = {link: '', times: 1};
+/** @type {{found: Found, until: number} | undefined} */
+let costly;
+
+/** Has the next poll read the keys again, whatever that costs. */
+export function forgetKeys() {
+  costly = undefined;
+}
 
 /** @param {Route} route */
 const tabOf = (route) => (tabs.includes(route.show) ? route.show : 'failing');
 
 /** Asks for each state apart, so that a backlog of ready keys hides no failing one. @param {Route} route @returns {Promise<Found>} */
 export async function findKeys(route) {
-  if (reach.link !== href(route)) reach = {link: href(route), times: 1};
-  const show = tabOf(route), search = route.search.trim(), {times} = reach;
+  if (reach.link !== href(route)) [reach, costly] = [{link: href(route), times: 1}, undefined];
+  if (costly && Date.now() < costly.until) return costly.found;
+  const show = tabOf(route), search = route.search.trim(), {link, times} = reach;
+  let far = times > 1;
   const parts = await Promise.all(states.filter((state) => [state, 'failing', 'all'].includes(show)).map(async (state) => {
     const request = {queue: route.queue, state: `KEY_STATE_${state.toUpperCase()}`, failing: show === 'failing', search, pageSize};
     let last = await call('ListKeys', request);
     const keys = [...last.keys];
     for (let page = 1; last.nextPageToken && page < pages * times && keys.length < pageSize * times; page++) {
+      far = true;
       last = await call('ListKeys', {...request, pageToken: last.nextPageToken});
       keys.push(...last.keys);
     }
@@ -39,7 +52,9 @@ export async function findKeys(route) {
   // A key that moves can be listed twice. By name, it keeps its row as it changes state.
   const keys = [...new Map(parts.flatMap((part) => part.keys).map((key) => [key.key, key])).values()];
   keys.sort((a, b) => a.key.localeCompare(b.key, 'en', {numeric: true}));
-  return {keys, complete: parts.every((part) => !part.nextPageToken), readTime: parts[0].readTime, show, search};
+  const found = {keys, complete: parts.every((part) => !part.nextPageToken), readTime: parts[0].readTime, show, search};
+  if (far && link === reach.link) costly = {found, until: Date.now() + costlyLife};
+  return found;
 }
 
 /** @param {Page} page @param {Queue} queue @param {Found} found */
@@ -53,6 +68,7 @@ export function keysPanel(page, queue, found) {
   };
   const lookFurther = () => {
     reach.times *= 2;
+    forgetKeys();
     page.refresh();
   };
   const kind = found.show === 'all' ? 'key' : `${found.show} key`;

@@ -6,6 +6,7 @@ import {loadKey} from './explain.js';
 import {frame} from './frame.js';
 import {record, recordGap} from './history.js';
 import {onKey} from './keyboard.js';
+import {forgetKeys} from './keys.js';
 import {loadOverview} from './overview.js';
 import {empty} from './parts.js';
 import {loadQueue} from './queue.js';
@@ -82,6 +83,7 @@ async function poll(mine) {
 function forget(token, failure) {
   turn++;
   setToken(token);
+  forgetKeys();
   record([], Date.now());
   state = {route: state.route, fresh: Date.now(), failure};
 }
@@ -98,6 +100,7 @@ async function act(what, action) {
   const notice = await action().then(
     (text) => ({text, failed: false}),
     (error) => ({text: error.status ? `Could not ${what}: ${error.message}.` : `No answer came when asked to ${what}. It may have happened.`, failed: true}));
+  forgetKeys();
   state.notice = notice;
   if (!notice.failed) setTimeout(() => state.notice === notice && dismiss(), noticeLife);
   refresh();
