@@ -1,6 +1,7 @@
 BUF_VERSION                := v1.66.0
 PROTOC_GEN_GO_VERSION      := v1.36.12
 PROTOC_GEN_GO_GRPC_VERSION := v1.6.2
+CONTROLLER_GEN_VERSION     := v0.23.0
 GOLANGCI_LINT_VERSION      := v2.12.2
 HELM_VERSION               := v4.2.0
 
@@ -10,6 +11,7 @@ TOOLS := .tools/bin
 BUF           := .tools/stamps/buf@$(BUF_VERSION)
 GEN_GO        := .tools/stamps/protoc-gen-go@$(PROTOC_GEN_GO_VERSION)
 GEN_GO_GRPC   := .tools/stamps/protoc-gen-go-grpc@$(PROTOC_GEN_GO_GRPC_VERSION)
+GEN_CRD       := .tools/stamps/controller-gen@$(CONTROLLER_GEN_VERSION)
 GOLANGCI_LINT := .tools/stamps/golangci-lint@$(GOLANGCI_LINT_VERSION)
 HELM          := .tools/stamps/helm@$(HELM_VERSION)
 
@@ -75,7 +77,7 @@ chaos: ## Check real processes under faults: SEED=7 or SEEDS=1-20, DURATION=2m, 
 	@bash integration/scripts/servers.sh
 	cd integration && go run ./chaos --seeds '$(or $(SEED),$(SEEDS))' --duration '$(DURATION)' --parallel '$(PARALLEL)'
 
-generate: $(BUF) $(GEN_GO) $(GEN_GO_GRPC) ## Generate Go from the proto files, and the CRD from Go
+generate: $(BUF) $(GEN_GO) $(GEN_GO_GRPC) $(GEN_CRD) ## Generate Go from the proto files, and the CRD from Go
 	$(TOOLS)/buf generate
 	@bash integration/scripts/crd.sh
 
@@ -98,7 +100,7 @@ lint-api: $(BUF) ## Check that the proto and Go APIs do not break the released o
 	$(TOOLS)/buf breaking proto --against $(PROTO_BASELINE)
 	$(GO_API)
 
-lint-chart: $(HELM) ## Check the Helm chart, and that its CRD is current
+lint-chart: $(HELM) $(GEN_CRD) ## Check the Helm chart, and that its CRD is current
 	$(TOOLS)/helm lint --strict deploy/chart
 	@bash integration/scripts/crd.sh --check
 
@@ -124,9 +126,10 @@ clean: ## Remove what was built or fetched
 $(BUF):           FROM := github.com/bufbuild/buf/cmd/buf $(BUF_VERSION) buf
 $(GEN_GO):        FROM := google.golang.org/protobuf/cmd/protoc-gen-go $(PROTOC_GEN_GO_VERSION)
 $(GEN_GO_GRPC):   FROM := google.golang.org/grpc/cmd/protoc-gen-go-grpc $(PROTOC_GEN_GO_GRPC_VERSION)
+$(GEN_CRD):       FROM := sigs.k8s.io/controller-tools/cmd/controller-gen $(CONTROLLER_GEN_VERSION)
 $(GOLANGCI_LINT): FROM := github.com/golangci/golangci-lint/v2/cmd/golangci-lint $(GOLANGCI_LINT_VERSION) golangci-lint
 $(HELM):          FROM := helm.sh/helm/v4/cmd/helm $(HELM_VERSION) kubernetes-helm
 
-$(BUF) $(GEN_GO) $(GEN_GO_GRPC) $(GOLANGCI_LINT) $(HELM):
+$(BUF) $(GEN_GO) $(GEN_GO_GRPC) $(GEN_CRD) $(GOLANGCI_LINT) $(HELM):
 	bash integration/scripts/tool.sh $(FROM)
 	@mkdir -p $(@D) && rm -f $(firstword $(subst @, ,$@))@* && touch $@

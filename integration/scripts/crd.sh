@@ -6,21 +6,16 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-version=v0.23.0
-generator=.tools/bin/controller-gen
 crd=deploy/chart/crds/reconcilequeues.yaml
 
 if [ $# -gt 1 ] || [ "${1:---check}" != --check ]; then
   echo "Usage: $0 [--check]" >&2
   exit 2
 fi
-if [ "$("$generator" --version 2>/dev/null)" != "Version: $version" ]; then
-  integration/scripts/tool.sh sigs.k8s.io/controller-tools/cmd/controller-gen "$version"
-fi
 
 fresh=$(mktemp)
 trap 'rm -f "$fresh"' EXIT
-"$generator" crd paths=./broker/internal/manifest output:crd:stdout >"$fresh"
+.tools/bin/controller-gen crd paths=./broker/internal/manifest output:crd:stdout >"$fresh"
 
 if [ $# -eq 0 ]; then
   mkdir -p "$(dirname "$crd")"
