@@ -151,7 +151,7 @@ func (c *commands) checkCall(t *testing.T, program string, args []string) error 
 func (c *commands) checkMake(t *testing.T, args []string) error {
 	for _, arg := range args {
 		if name, _, isVariable := strings.Cut(arg, "="); isVariable {
-			if !slices.Contains(goVariables, name) && !regexp.MustCompile(`\$[({]?` + regexp.QuoteMeta(name) + `\b`).MatchString(c.buildFiles) {
+			if !slices.Contains(goVariables, name) && !regexp.MustCompile(`\$[({]?`+regexp.QuoteMeta(name)+`\b`).MatchString(c.buildFiles) {
 				return fmt.Errorf("neither the Makefile nor its scripts read %s", name)
 			}
 		} else if !c.usage(t, "make", "help").subcommands[arg] {
