@@ -10,4 +10,7 @@ done
 for generated in k8s.io/api k8s.io/client-go/{applyconfigurations,informers,kubernetes,listers} github.com/google/gnostic-models; do
   GOFLAGS+=" '-gcflags=$generated/...=$common -l -race=false'"
 done
+# The compiler, linker and vet spend a fifth of their time collecting garbage, so they
+# collect only near a limit. Set this way, it does not reach the programs under test.
+GOFLAGS+=" '-toolexec=env GOGC=off GOMEMLIMIT=2GiB'"
 export GOFLAGS
