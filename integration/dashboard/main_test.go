@@ -95,6 +95,27 @@ func (p *tab) click(selector, text string) {
 	p.do(chromedp.Click(chromedp.JSPath(element)))
 }
 
+// reload loads the page again. The browser learns of a new address later than the page
+// does, and until then it would load the old one.
+func (p *tab) reload() {
+	p.t.Helper()
+	rig.Eventually(p.t, func(context.Context) error {
+		shown, err := chromedp.Run(p.ctx, chromedp.Location())
+		if err != nil {
+			return err
+		}
+		history, err := chromedp.Run(p.ctx, chromedp.NavigationEntries())
+		if err != nil {
+			return err
+		}
+		if known := history.Entries[history.CurrentIndex].URL; known != shown {
+			return fmt.Errorf("the browser is at %s, and the page at %s", known, shown)
+		}
+		return nil
+	})
+	p.do(chromedp.Reload())
+}
+
 // press types as a keyboard does. chromedp.KeyEvent would type a character even after
 // the page has taken its key for a shortcut.
 func (p *tab) press(keys string) {

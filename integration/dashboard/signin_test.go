@@ -60,7 +60,8 @@ func TestAViewerSignsInAndCannotPause(t *testing.T) {
 	p.until("[document.cookie, localStorage.length, location.href]", "^,0,"+regexp.QuoteMeta(p.base)+"$")
 
 	p.click("a.row", "ours")
-	p.do(chromedp.Reload())
+	p.see("h1", "^ours$")
+	p.reload()
 	p.click("button", "Pause")
 	p.see("#notice", `Could not pause ours: .* lacks the right "administer" on queue "ours"`)
 	_, err := b.WaitForLog(rig.Context(t), regexp.MustCompile(`caller=system:serviceaccount:\S+ address=127.0.0.1 action=PauseQueue queue=ours code=PermissionDenied`))

@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/reconq/reconq/integration/internal/rig"
@@ -51,7 +50,7 @@ func TestAnOperatorFindsAKeyAndActsOnIt(t *testing.T) {
 	p.press("T")
 	p.until("location.hash", `^#/queues/jobs\?show=failing&search=QUOTA$`)
 	p.see("#keys a.row", "^shop/cart$")
-	p.do(chromedp.Reload())
+	p.reload()
 	p.see("#keys a.row", "^shop/cart$")
 
 	p.click("button", "Pause")
