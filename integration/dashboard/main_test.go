@@ -65,19 +65,25 @@ func (p *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	rig.Must(p.t, chromedp.Do(ctx, steps...))
 }
 
-// until waits for an expression's value, as a string, to match a pattern.
-func (p *tab) until(expression, pattern string) {
+// eventually repeats a check on the tab until it passes.
+func (p *tab) eventually(check func(context.Context) error) {
 	p.t.Helper()
 	ctx, cancel := context.WithTimeout(p.ctx, rig.Patience)
 	defer cancel()
+	rig.Must(p.t, testenv.Eventually(ctx, check))
+}
+
+// until waits for an expression's value, as a string, to match a pattern.
+func (p *tab) until(expression, pattern string) {
+	p.t.Helper()
 	want := regexp.MustCompile(pattern)
-	rig.Must(p.t, testenv.Eventually(ctx, func(ctx context.Context) error {
+	p.eventually(func(ctx context.Context) error {
 		got, err := chromedp.Run(ctx, chromedp.Evaluate[string]("(async () => String(await ("+expression+")))()", chromedp.EvalAwaitPromise))
 		if err == nil && !want.MatchString(got) {
 			err = fmt.Errorf("%s is %q, want %s", expression, got, pattern)
 		}
 		return err
-	}))
+	})
 }
 
 // see waits for the text of the selected elements, joined by "|", to match a pattern.
@@ -99,12 +105,12 @@ func (p *tab) click(selector, text string) {
 // does, and until then it would load the old one.
 func (p *tab) reload() {
 	p.t.Helper()
-	rig.Eventually(p.t, func(context.Context) error {
-		shown, err := chromedp.Run(p.ctx, chromedp.Location())
+	p.eventually(func(ctx context.Context) error {
+		shown, err := chromedp.Run(ctx, chromedp.Location())
 		if err != nil {
 			return err
 		}
-		history, err := chromedp.Run(p.ctx, chromedp.NavigationEntries())
+		history, err := chromedp.Run(ctx, chromedp.NavigationEntries())
 		if err != nil {
 			return err
 		}
