@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -240,10 +241,14 @@ func (b *Broker) GetKey(ctx context.Context, req *pb.GetKeyRequest) (*pb.GetKeyR
 			return nil, err
 		}
 		record, now, err := q.Get(ctx, req.GetKey())
-		return &pb.GetKeyResponse{
+		response := &pb.GetKeyResponse{
 			Key: convert.KeyInfo(req.GetKey(), &record), ReadTime: convert.Timestamp(now),
 			QueueStatus: whole.GetStatus(), QueueWorkers: whole.GetWorkers(), LimitedBy: convert.LimitsOf(&record, whole.GetLimitedBy()),
-		}, err
+		}
+		if q.served != nil {
+			response.MappingDelay = queue.CleanError(q.served.DescribeDeclared().Delay(time.Now()))
+		}
+		return response, err
 	})
 }
 

@@ -2,10 +2,7 @@ package broker
 
 import (
 	"context"
-	"errors"
-	"io"
 
-	"github.com/reconq/reconq/broker/internal/refusal"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
@@ -28,19 +25,9 @@ type MapStream interface {
 
 // Map serves a worker that declares watches, until its stream ends.
 func (b *Broker) Map(stream MapStream, caller Caller) error {
-	first, err := stream.Recv()
-	if err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	if first.GetHello() == nil {
-		return refusal.New(ErrInvalid, "the first request must have a hello")
-	}
-	q, err := b.lookupServed(first.GetHello().GetQueue())
+	first, q, err := openStream(b, stream.Recv, (*pb.MapRequest).GetHello)
 	if err != nil {
 		return err
 	}
-	if _, err := q.SharedCaches(); err != nil {
-		return err
-	}
-	return q.Mappers.Serve(stream, first, caller)
+	return q.ServeMapper(stream, first, caller)
 }

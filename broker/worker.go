@@ -7,6 +7,7 @@ import (
 
 	"github.com/reconq/reconq/broker/internal/convert"
 	"github.com/reconq/reconq/broker/internal/refusal"
+	"github.com/reconq/reconq/broker/internal/serving"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
@@ -20,18 +21,30 @@ type WorkStream interface {
 
 // Work serves one worker until its stream ends. Operators are shown the address.
 func (b *Broker) Work(stream WorkStream, address string) error {
-	first, err := stream.Recv()
-	if err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	if first.GetHello() == nil {
-		return refusal.New(ErrInvalid, "the first request must have a hello")
-	}
-	q, err := b.lookupServed(first.GetHello().GetQueue())
+	first, q, err := openStream(b, stream.Recv, (*pb.WorkRequest).GetHello)
 	if err != nil {
 		return err
 	}
 	return q.Dispatcher.Serve(stream, first, address)
+}
+
+// hello opens a worker's stream of either kind.
+type hello interface {
+	comparable
+	GetQueue() string
+}
+
+// openStream reads a stream's first request, and finds the queue that its hello names.
+func openStream[R any, H hello](b *Broker, receive func() (R, error), helloOf func(R) H) (first R, q *serving.Queue, err error) {
+	if first, err = receive(); err != nil && !errors.Is(err, io.EOF) {
+		return first, nil, err
+	}
+	var none H
+	if helloOf(first) == none {
+		return first, nil, refusal.New(ErrInvalid, "the first request must have a hello")
+	}
+	q, err = b.lookupServed(helloOf(first).GetQueue())
+	return first, q, err
 }
 
 // Enqueue records events.

@@ -74,11 +74,21 @@ func createSteadily(t *testing.T, r *rig.Rig, stem string) (finish func() []stri
 
 func TestARollingUpdateMovesInAndBack(t *testing.T) {
 	t.Parallel()
-	for name, watchable := range map[string]bool{"the default lock": true, "the user's lock without a watch": false} {
+	for name, c := range map[string]struct {
+		mode      controller.Mode
+		watchable bool
+	}{
+		"the default lock":                {controller.ModeStateless, true},
+		"the user's lock without a watch": {controller.ModeRules, false},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := rig.New(t)
-			b := r.StartBroker(rig.Manifest("q", "for: "+r.Objects(rig.ConfigMap).Source()))
+			r, watchable := rig.New(t), c.watchable
+			spec := "shareObjects: true"
+			if c.mode == controller.ModeRules {
+				spec = "for: " + r.Objects(rig.ConfigMap).Source()
+			}
+			b := r.StartBroker(rig.Manifest("q", spec))
 			q := r.Queue("q", b)
 			var ran sync.Map
 			start := func(mode controller.Mode, tune ...func(*manager.Options)) (*replica, *atomic.Int64) {
@@ -103,10 +113,10 @@ func TestARollingUpdateMovesInAndBack(t *testing.T) {
 
 			// The test decides each election, by refusing the writes of those who are to lose.
 			var mayWin, readsFail atomic.Bool
-			first, firstRuns := start(controller.ModeRules, electing(r, time.Hour, true), func(o *manager.Options) {
+			first, firstRuns := start(c.mode, electing(r, time.Hour, true), func(o *manager.Options) {
 				o.LeaderElectionConfig = refusing(r, func(request *http.Request) bool { return request.Method != http.MethodGet && !mayWin.Load() })
 			})
-			second, secondRuns := start(controller.ModeRules, electing(r, time.Hour, true), func(o *manager.Options) {
+			second, secondRuns := start(c.mode, electing(r, time.Hour, true), func(o *manager.Options) {
 				o.LeaderElectionConfig = refusing(r, func(request *http.Request) bool {
 					if request.URL.Query().Has("watch") {
 						return !watchable

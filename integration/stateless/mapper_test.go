@@ -21,8 +21,8 @@ type rawMapper struct {
 	stream  pb.ObjectService_MapClient
 	cancel  context.CancelFunc
 	sending sync.Mutex
-	// frozen stops all requests.
-	frozen atomic.Bool
+	// frozen stops all requests, and failing makes each result an error.
+	frozen, failing atomic.Bool
 
 	batches chan *pb.ChangeBatch
 	stored  sync.Map
@@ -105,7 +105,11 @@ func (m *rawMapper) end() error            { return receive(m.t, "the stream's e
 func (m *rawMapper) answer(batch *pb.ChangeBatch) {
 	request := &pb.MapRequest{}
 	for i, c := range batch.GetChanges() {
-		request.Results = append(request.Results, &pb.MapResult{Batch: batch.GetId(), Change: uint32(i), Keys: []*pb.MappedKey{{Key: keyOfChange(c)}}})
+		result := &pb.MapResult{Batch: batch.GetId(), Change: uint32(i), Keys: []*pb.MappedKey{{Key: keyOfChange(c)}}}
+		if m.failing.Load() {
+			result.Keys, result.Error = nil, "the worker is broken"
+		}
+		request.Results = append(request.Results, result)
 	}
 	m.send(request)
 }

@@ -193,3 +193,64 @@ func TestAStoppingBrokerSendsItsMappersAway(t *testing.T) {
 		t.Error("the mapper was not asked to reconnect")
 	}
 }
+
+func TestAMapperThatFailsOnEverythingIsReplaced(t *testing.T) {
+	t.Parallel()
+	for name, elsewhere := range map[string]bool{"by a worker on its broker": false, "by one on another": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newProtocolScene(t)
+			broker := s.broker
+			if elsewhere {
+				broker = s.StartBroker(sharingManifest)
+			}
+			healthy := openMapper(t, broker, "healthy", widgetScope(s.Rig))
+			healthy.serve()
+			s.waitWatch("declared twice", func(w *pb.DeclaredWatch) bool { return w.GetDeclarers() == 2 && w.GetMapper() == "first" })
+			s.mapper.failing.Store(true)
+			s.mapper.serve()
+			keys := []string{s.widgets.Create("a"), s.widgets.Create("b"), s.widgets.Create("c")}
+			if elsewhere {
+				// The first broker sends its worker away, and then asks for the other one.
+				for _, m := range []*rawMapper{s.mapper, healthy} {
+					if err := m.end(); !m.moved.Load() {
+						t.Fatalf("a worker was not asked to reconnect; its stream ended with %v", err)
+					}
+				}
+				openMapper(t, s.broker, "healthy", widgetScope(s.Rig)).serve()
+			}
+			for _, key := range keys {
+				s.queue.WaitState(key, pb.KeyState_KEY_STATE_READY)
+			}
+			s.waitWatch("mapped by the healthy worker", func(w *pb.DeclaredWatch) bool { return w.GetMapper() == "healthy" })
+		})
+	}
+}
+
+func TestGetKeySaysThatAChangeWaitsToBeMapped(t *testing.T) {
+	t.Parallel()
+	s := newProtocolScene(t)
+	s.mapper.leave()
+	request := &pb.GetKeyRequest{Queue: "q", Key: s.widgets.Create("a")}
+	operator := pb.NewOperatorServiceClient(s.broker.Dial())
+	waitForDelay := func(want bool) {
+		rig.Eventually(t, func(ctx context.Context) error {
+			response, err := operator.GetKey(ctx, request)
+			if delay := response.GetMappingDelay(); err == nil && strings.Contains(delay, "changes of Widget") != want {
+				err = fmt.Errorf("the mapping delay is %q", delay)
+			}
+			return err
+		})
+	}
+	waitForDelay(true)
+	openMapper(t, s.broker, "second", widgetScope(s.Rig)).serve()
+	waitForDelay(false)
+}
+
+func TestDescribeShowsAWorkerThatIsTurnedAway(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	broker := r.StartBroker(rig.Manifest("q"))
+	rig.Mentions(t, "the refusal", openMapper(t, broker, "early", widgetScope(r)).end().Error(), "shareObjects")
+	rig.Mentions(t, "why the queue needs a worker", r.Queue("q", broker).Info().GetNeedsWorker(), `"early"`, "set spec.shareObjects")
+}

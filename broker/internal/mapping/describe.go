@@ -36,6 +36,21 @@ type WatchDescription struct {
 	Triggers string
 }
 
+// Delay says why a change may not have reached its keys yet, or is empty.
+func (d Description) Delay(now time.Time) string {
+	// A shorter lag is usual.
+	const minLag = 2 * time.Second
+	for _, w := range d.Watches {
+		switch {
+		case w.SetAside > 0:
+			return fmt.Sprintf("a handler fails on changes of %s, which are being tried again: %s", w.Kind, w.Error)
+		case w.Behind && now.Sub(w.BehindSince) >= minLag:
+			return fmt.Sprintf("changes of %s have waited %v for a worker to map them", w.Kind, now.Sub(w.BehindSince).Round(time.Second))
+		}
+	}
+	return d.NeedsWorker
+}
+
 // Describe returns the watches as they are now. A watch of the manifest whose kind no worker has declared is among them.
 func (d *Driver) Describe() (all Description) {
 	for _, w := range d.watches {
@@ -47,7 +62,7 @@ func (d *Driver) Describe() (all Description) {
 			apiVersion, kind := f.GVK.ToAPIVersionAndKind()
 			all.Watches = append(all.Watches, WatchDescription{
 				Name: f.Watch, Triggers: f.Watch, Declaration: roster.Declaration{APIVersion: apiVersion, Kind: kind},
-				Status: Status{State: activation.WatchPending, Reason: "NotDeclared", Message: "no worker has declared a watch of this kind in this version"},
+				Status: Status{State: activation.WatchPending, Reason: "NotDeclared", Message: "no worker has declared a watch of this kind in this version; check the spelling of both"},
 			})
 		}
 	}
@@ -55,7 +70,7 @@ func (d *Driver) Describe() (all Description) {
 	all.NeedsWorker = cmp.Or(d.roster.Refusal(), all.NeedsWorker)
 	// A queue with rules of its own may share objects only for reading.
 	if len(d.watches) == 0 && (len(d.filters) > 0 || len(d.Rules.Inputs()) == 0) {
-		all.NeedsWorker = cmp.Or(all.NeedsWorker, "no worker has declared a watch yet")
+		all.NeedsWorker = cmp.Or(all.NeedsWorker, "no worker has declared a watch yet; one that waits for a CRD declares none, and its log names the kind")
 	}
 	return all
 }
@@ -81,10 +96,10 @@ func (w *watch) needsWorker(status Status) string {
 	switch {
 	case w.abandoned:
 	case status.Refused:
-		return fmt.Sprintf("watch %s is refused: %s", w.name, status.Message)
+		return fmt.Sprintf("the watch of %s is refused: %s", w.declaration.Kind, status.Message)
 	case w.all.Declarers > 0 || w.source == nil:
 	case w.all.WantsMapper || w.hasPrivateWork() || w.task != nil && len(w.task.unmapped) > 0 || w.resyncing() && w.source.Status().Objects > 0:
-		return fmt.Sprintf("changes of %s wait for a worker to map them", w.name)
+		return fmt.Sprintf("changes of %s wait for a worker to map them", w.declaration.Kind)
 	}
 	return ""
 }

@@ -39,6 +39,7 @@ type watch struct {
 
 	role
 	progress
+	suspicion
 
 	// task is the one under way, or nil. turn says which kind of work goes first for the next.
 	task        *task

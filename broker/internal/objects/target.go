@@ -27,7 +27,7 @@ type source struct {
 func sourceOf(q Queue, scope *pb.ObjectScope) (s source, err error) {
 	if scope == nil {
 		if q.For == nil {
-			return s, refusal.New(refusal.ErrPrecondition, "the request names no scope, and queue %q has no spec.for to take its place", q.Name)
+			return s, refusal.New(refusal.ErrPrecondition, "queue %q has no spec.for, and the read names no other kind; add spec.for to its manifest", q.Name)
 		}
 		s.namespaces = q.For.Namespaces
 		scope = &pb.ObjectScope{ApiVersion: q.For.APIVersion, Kind: q.For.Kind, FieldSelector: q.For.FieldSelector}

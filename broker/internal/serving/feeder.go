@@ -1,6 +1,7 @@
 package serving
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"sync/atomic"
@@ -90,9 +91,10 @@ func (q *Queue) Resync(ctx context.Context) error {
 }
 
 // DescribeDeclared returns the state of the watches that the queue's workers have declared.
-func (q *Queue) DescribeDeclared() mapping.Description {
+func (q *Queue) DescribeDeclared() (d mapping.Description) {
 	if f := q.feeder.feed.Load(); f != nil {
-		return f.DescribeDeclared()
+		d = f.DescribeDeclared()
 	}
-	return mapping.Description{}
+	d.NeedsWorker = cmp.Or(q.sharing.recentRefusal(), d.NeedsWorker)
+	return d
 }

@@ -1,13 +1,18 @@
 package serving
 
 import (
+	"errors"
+	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/reconq/reconq/broker/internal/cache"
 	"github.com/reconq/reconq/broker/internal/cluster"
 	"github.com/reconq/reconq/broker/internal/manifest"
 	"github.com/reconq/reconq/broker/internal/mappers"
+	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/refusal"
+	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
 // sharing says from where the queue's workers get objects, if they may.
@@ -17,6 +22,40 @@ type sharing struct {
 	waiting func() *waitingSpec
 	// caches is nil until a spec is in force.
 	caches atomic.Pointer[func() (*cache.Set, error)]
+	// turnedAway is the last worker that could not declare its watches, or nil.
+	turnedAway atomic.Pointer[turnedAway]
+}
+
+// refusalMemory is how long describe shows a worker that was turned away. One that is still there asks again sooner.
+const refusalMemory = 15 * time.Second
+
+type turnedAway struct {
+	why string
+	at  time.Time
+}
+
+// ServeMapper runs a Map stream, whose first request has been read, until it ends.
+func (q *Queue) ServeMapper(stream mappers.Stream, first *pb.MapRequest, caller mappers.Caller) error {
+	_, err := q.SharedCaches()
+	if err == nil {
+		return q.Mappers.Serve(stream, first, caller)
+	}
+	if errors.Is(err, refusal.ErrPrecondition) {
+		why := queue.CleanError(fmt.Sprintf("worker %.253q cannot declare its watches: %v", first.GetHello().GetWorker(), err))
+		if q.sharing.recentRefusal() == "" {
+			q.log.Warn("a stateless worker is turned away", "reason", why)
+		}
+		q.sharing.turnedAway.Store(&turnedAway{why, time.Now()})
+	}
+	return err
+}
+
+// recentRefusal says why a worker has lately been turned away, or is empty.
+func (s *sharing) recentRefusal() string {
+	if last := s.turnedAway.Load(); last != nil && time.Since(last.at) < refusalMemory {
+		return last.why
+	}
+	return ""
 }
 
 // begin shares by a new spec. It ends the Map streams, which belong to one feed.
@@ -32,6 +71,7 @@ func (s *sharing) begin(spec manifest.Spec, caches func() (*cache.Set, error)) {
 		return set, nil
 	}
 	s.caches.Store(&shared)
+	s.turnedAway.Store(nil)
 	s.mappers.Reset(refusal.New(refusal.ErrUnavailable, "the queue's watches are starting again"), func() (*cluster.Cluster, error) {
 		set, err := shared()
 		if err != nil {

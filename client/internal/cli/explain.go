@@ -38,10 +38,12 @@ type explanation struct {
 	limits  []reconqv1.Limit
 	key     *reconqv1.KeyInfo
 	now     time.Time // on the store's clock, as the key's times are
+	// mappingDelay says why a change may not have reached the key yet.
+	mappingDelay string
 }
 
 func explain(program, queue string, resp *reconqv1.GetKeyResponse) explanation {
-	return explanation{program, queue, resp.GetQueueStatus(), resp.GetQueueWorkers(), resp.GetLimitedBy(), resp.GetKey(), resp.GetReadTime().AsTime()}
+	return explanation{program, queue, resp.GetQueueStatus(), resp.GetQueueWorkers(), resp.GetLimitedBy(), resp.GetKey(), resp.GetReadTime().AsTime(), resp.GetMappingDelay()}
 }
 
 func (e explanation) write(w io.Writer) error {
@@ -67,6 +69,7 @@ func (e explanation) write(w io.Writer) error {
 	}
 	field(&b, "Queue", fmt.Sprintf("%s is %s, with %s", e.queue, word(e.status.GetState()), count(e.workers, "worker")))
 	field(&b, "Queue reason", e.status.GetMessage())
+	field(&b, "Mapping", e.mappingDelay)
 	field(&b, "Hint", e.hint())
 	_, err := io.WriteString(w, b.String())
 	return err
@@ -78,6 +81,9 @@ func (e explanation) answer() string {
 	obstacle, _ := e.obstacle()
 	switch k.GetState() {
 	case reconqv1.KeyState_KEY_STATE_ABSENT:
+		if e.mappingDelay != "" {
+			return "is not in " + e.queue + ", but a change that names it may be waiting to be mapped"
+		}
 		return "is not in " + e.queue + ": its last run succeeded, it was dropped or forgotten, or no event has named it"
 	case reconqv1.KeyState_KEY_STATE_LEASED:
 		return fmt.Sprintf("is running on %s, which took it %s", k.GetLease().GetHolder(), relative(k.GetLease().GetStartTime(), e.now))

@@ -464,7 +464,10 @@ type GetKeyResponse struct {
 	// The store's clock, to compare the key's times with.
 	ReadTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=read_time,json=readTime,proto3" json:"read_time,omitempty"`
 	// The limits that keep the key from being leased now, if it is ready.
-	LimitedBy     []Limit `protobuf:"varint,5,rep,packed,name=limited_by,json=limitedBy,proto3,enum=reconq.v1.Limit" json:"limited_by,omitempty"`
+	LimitedBy []Limit `protobuf:"varint,5,rep,packed,name=limited_by,json=limitedBy,proto3,enum=reconq.v1.Limit" json:"limited_by,omitempty"`
+	// Why a change of a declared watch may not have reached the key yet, as a sentence.
+	// Empty when no change waits to be mapped.
+	MappingDelay  string `protobuf:"bytes,6,opt,name=mapping_delay,json=mappingDelay,proto3" json:"mapping_delay,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -532,6 +535,13 @@ func (x *GetKeyResponse) GetLimitedBy() []Limit {
 		return x.LimitedBy
 	}
 	return nil
+}
+
+func (x *GetKeyResponse) GetMappingDelay() string {
+	if x != nil {
+		return x.MappingDelay
+	}
+	return ""
 }
 
 // ListWorkersRequest asks for the workers of one queue or all.
@@ -1429,14 +1439,15 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\tread_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\breadTime\"7\n" +
 	"\rGetKeyRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\tR\x03key\"\x80\x02\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\"\xa5\x02\n" +
 	"\x0eGetKeyResponse\x12$\n" +
 	"\x03key\x18\x01 \x01(\v2\x12.reconq.v1.KeyInfoR\x03key\x129\n" +
 	"\fqueue_status\x18\x02 \x01(\v2\x16.reconq.v1.QueueStatusR\vqueueStatus\x12#\n" +
 	"\rqueue_workers\x18\x03 \x01(\rR\fqueueWorkers\x127\n" +
 	"\tread_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\breadTime\x12/\n" +
 	"\n" +
-	"limited_by\x18\x05 \x03(\x0e2\x10.reconq.v1.LimitR\tlimitedBy\"*\n" +
+	"limited_by\x18\x05 \x03(\x0e2\x10.reconq.v1.LimitR\tlimitedBy\x12#\n" +
+	"\rmapping_delay\x18\x06 \x01(\tR\fmappingDelay\"*\n" +
 	"\x12ListWorkersRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\"B\n" +
 	"\x13ListWorkersResponse\x12+\n" +

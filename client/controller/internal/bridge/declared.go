@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
@@ -35,7 +36,7 @@ func (s *declaredSource) String() string { return s.name }
 
 func (r *runnable) newMapper() *mapper.Mapper {
 	return mapper.New(mapper.Options{
-		Brokers: sdk.Brokers(r.Client), Reads: r.Remote, OnBlocked: r.health.observeWatches, Logger: r.Logger,
+		Brokers: sdk.Brokers(r.Client), Reads: r.handlers, OnBlocked: r.health.observeWatches, Logger: r.Logger,
 		Hello: &pb.MapHello{
 			Queue: r.Queue, Worker: sdk.WorkerName(), Application: r.Application,
 			Revision: r.Revision, SkipRevisionResync: r.SkipRevisionResync,
@@ -47,8 +48,9 @@ func (r *runnable) newMapper() *mapper.Mapper {
 }
 
 // declare returns nil for a source that is not built as this package expects.
-func (r *runnable) declare(ctx context.Context, watch kindWatch, kind string) *declaredSource {
-	bind, ok := watch.eventHandler(ctx)
+func (r *runnable) declare(ctx context.Context, watch kindWatch, groupKind schema.GroupKind) *declaredSource {
+	kind := groupKind.Kind
+	bind, ok := watch.eventHandler(r.handlers.Watch(ctx, groupKind))
 	if !ok {
 		return nil
 	}

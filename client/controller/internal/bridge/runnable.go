@@ -72,6 +72,7 @@ func (s *Stock) Attach(o Options) (manager.Runnable, *Health) {
 	r.queue = newQueue(*s.reconciler, r.forwarder)
 	*s.reconciler = r.queue
 	if o.Watches == Declared {
+		r.handlers = o.Remote.NewHandlers()
 		r.mapper = r.newMapper()
 	}
 	// A CRD that has not come yet is a reason to wait, and none to stop the manager.
@@ -86,8 +87,9 @@ type runnable struct {
 	sources   *reads.Sources
 	forwarder *forwarder
 	health    *Health
-	// mapper is nil unless the watches are declared.
-	mapper *mapper.Mapper
+	// mapper and handlers are nil unless the watches are declared.
+	mapper   *mapper.Mapper
+	handlers *reads.Handlers
 	// sorted is set before the controller wants work, and does not change after that.
 	sorted sorted
 }

@@ -17,7 +17,8 @@ import (
 )
 
 // sorted says what becomes of the adds of a controller's first sources. Those of a source
-// that is added later are forwarded, since the controller starts it out of sight.
+// that is added later are forwarded, and not declared: it may exist in this replica only, and another
+// replica that maps the same kind would not know its handler.
 type sorted struct {
 	// manifestKinds are the kinds whose watches are left to the queue's manifest, as "Kind.group".
 	manifestKinds []string
@@ -44,7 +45,7 @@ func (r *runnable) sortSources(ctx context.Context) (s sorted) {
 		}
 		onManagersCache := *watch.cache == r.Cache
 		if onManagersCache && r.Watches == Declared {
-			if declared := r.declare(ctx, watch, kind.Kind); declared != nil {
+			if declared := r.declare(ctx, watch, kind); declared != nil {
 				s.declared, s.declaredKinds = append(s.declared, declared), append(s.declaredKinds, kind.String())
 				(*r.stock.sources)[i] = declared
 				continue

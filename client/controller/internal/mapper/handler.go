@@ -141,6 +141,7 @@ func (c *call) run(change *pb.Change, decode Decode) {
 		c.err, c.returned = err, true
 		close(c.done)
 	}()
+	defer m.Reads.BeginCall()()
 	// Map functions swallow the errors of reads, because a stock cache has none.
 	before, _ := m.Reads.Failures()
 	err = c.deliver(change, decode)

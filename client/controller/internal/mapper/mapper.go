@@ -26,6 +26,8 @@ type Reads interface {
 	Raise(versions map[string]string)
 	// Failures counts the reads outside a run that have failed.
 	Failures() (count uint64, last error)
+	// BeginCall says that a handler is running, until end is called.
+	BeginCall() (end func())
 }
 
 // Options describes one controller's mapper.

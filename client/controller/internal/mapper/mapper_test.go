@@ -42,6 +42,7 @@ type noReads struct{}
 
 func (noReads) Raise(map[string]string)   {}
 func (noReads) Failures() (uint64, error) { return 0, nil }
+func (noReads) BeginCall() func()         { return func() {} }
 
 // newFixture takes a handler that is given an event such as "update x".
 func newFixture(t *testing.T, handle func(event string, add func(string))) *fixture {

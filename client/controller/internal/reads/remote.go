@@ -44,6 +44,8 @@ type Remote struct {
 	liveRuns atomic.Int64
 	// logged has each resource and reason that a live read was logged for.
 	logged sync.Map
+	// handlers has each controller's *Handlers as a key.
+	handlers sync.Map
 
 	mu          sync.Mutex
 	failures    uint64
@@ -172,7 +174,7 @@ func (r *Remote) Failures() (count uint64, last error) {
 }
 
 func (r *Remote) noteFailure(ctx context.Context, k kind, err error) {
-	if runOf(ctx) != nil || apierrors.IsNotFound(err) {
+	if runOf(ctx) != nil {
 		return
 	}
 	// The error's own text may quote an object, if a decoder or a transform wrote it.
@@ -191,12 +193,14 @@ func (r *Remote) noteFailure(ctx context.Context, k kind, err error) {
 }
 
 // mustReadLive returns why no cache may answer a read, or nil.
-func (r *Remote) mustReadLive(ctx context.Context, m mark) *miss {
+func (r *Remote) mustReadLive(ctx context.Context, k kind, m mark) *miss {
 	switch run := runOf(ctx); {
 	case r.options.Live:
 		return &miss{"Live", `the option Reads is "live"`}
 	case run != nil && run.live, run == nil && r.liveRuns.Load() > 0:
 		return &miss{"ReadLive", "an earlier run made a write whose version is not known"}
+	case run == nil && r.unwatched(ctx, k.GroupKind()):
+		return &miss{"Unwatched", "an event handler reads a kind that its controller does not watch"}
 	case !m.complete:
 		return &miss{"UnversionedWrite", "this process made a write whose version is not known"}
 	}

@@ -16,8 +16,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -48,10 +50,16 @@ func (scriptedBroker) ListObjects(ctx context.Context, _ *reconqv1.ListObjectsRe
 }
 
 // emptyCluster is an API server that has no Pods, and counts the requests for them.
-type emptyCluster struct{ requests atomic.Int64 }
+type emptyCluster struct {
+	requests atomic.Int64
+	// lacksKind makes it answer as one that does not serve Pods.
+	lacksKind bool
+}
 
 func (c *emptyCluster) RoundTrip(request *http.Request) (*http.Response, error) {
-	c.requests.Add(1)
+	if c.requests.Add(1); c.lacksKind {
+		return &http.Response{StatusCode: http.StatusNotFound, Request: request, Body: http.NoBody}, nil
+	}
 	return &http.Response{
 		StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Request: request,
 		Body: io.NopCloser(strings.NewReader(`{"apiVersion": "v1", "kind": "PodList", "metadata": {"resourceVersion": "7"}}`)),
@@ -159,6 +167,45 @@ func TestFailuresAreThoseOutsideARunAndQuoteNothing(t *testing.T) {
 	if count, last := r.Failures(); count != 1 || strings.Contains(last.Error(), "hunter2") {
 		t.Errorf("there are %d failures, and the last is %v", count, last)
 	}
+}
+
+func TestAnAPIServerThatLacksTheKindFailsARead(t *testing.T) {
+	r, c, cluster := startRemote(t, scriptedBroker{get: func(context.Context, *reconqv1.GetObjectRequest) (*reconqv1.GetObjectResponse, error) {
+		return &reconqv1.GetObjectResponse{Outcome: &reconqv1.ReadOutcome{Unanswered: "Starting"}}, nil
+	}})
+	for want, lacksKind := range []bool{false, true} {
+		cluster.lacksKind = lacksKind
+		err := c.Get(t.Context(), podKey, &corev1.Pod{})
+		if count, _ := r.Failures(); !apierrors.IsNotFound(err) || count != uint64(want) {
+			t.Errorf("the read gave %v, and %d reads count as failed, want %d", err, count, want)
+		}
+	}
+}
+
+func TestAHandlerReadsAKindThatItsControllerDoesNotWatchLive(t *testing.T) {
+	r, c, cluster := startRemote(t, scriptedBroker{get: func(context.Context, *reconqv1.GetObjectRequest) (*reconqv1.GetObjectResponse, error) {
+		return answerWith("{}"), nil
+	}})
+	ofPods, ofSecrets := r.NewHandlers(), r.NewHandlers()
+	podsCtx, secretsCtx := ofPods.Watch(t.Context(), schema.GroupKind{Kind: "Pod"}), ofSecrets.Watch(t.Context(), schema.GroupKind{Kind: "Secret"})
+	inRun, finish := ForRun(t.Context(), reconq.Delivery{})
+	defer finish()
+	expect := func(ctx context.Context, want int64, reader string) {
+		t.Helper()
+		_ = c.Get(ctx, podKey, &corev1.Pod{})
+		if got := cluster.requests.Swap(0); got != want {
+			t.Errorf("a read by %s made %d requests to the API server, want %d", reader, got, want)
+		}
+	}
+	defer ofPods.BeginCall()()
+	expect(t.Context(), 0, "a handler that watches Pods and drops its context")
+	end := ofSecrets.BeginCall()
+	expect(podsCtx, 0, "a handler that watches Pods")
+	expect(inRun, 0, "a run")
+	expect(secretsCtx, 1, "a handler that does not watch Pods")
+	expect(t.Context(), 1, "either handler")
+	end()
+	expect(t.Context(), 0, "anyone after the call")
 }
 
 // discovery is an API server that gives every request the same status, or with zero no answer.

@@ -106,7 +106,7 @@ func (c *remoteCache) failedEarly(ctx context.Context, k kind, err error) error 
 		refusal apierrors.APIStatus
 		outage  net.Error
 	)
-	if !meta.IsNoMatchError(err) && (errors.As(err, &refusal) || errors.As(err, &outage)) {
+	if !meta.IsNoMatchError(err) && !apierrors.IsNotFound(err) && (errors.As(err, &refusal) || errors.As(err, &outage)) {
 		c.remote.noteFailure(ctx, k, err)
 	}
 	return err
@@ -129,7 +129,7 @@ func (c *remoteCache) caughtUpLocally(ctx context.Context, q *query) bool {
 		return false
 	}
 	m := c.remote.floors.of(covering[0].resource).settled(ctx)
-	if c.remote.mustReadLive(ctx, m) != nil {
+	if c.remote.mustReadLive(ctx, q.kind, m) != nil {
 		return false
 	}
 	deadline := time.Now().Add(patience)
@@ -144,6 +144,7 @@ func (c *remoteCache) caughtUpLocally(ctx context.Context, q *query) bool {
 func (c *remoteCache) read(ctx context.Context, q *query) ([]client.Object, error) {
 	found, err := c.gather(ctx, q, c.readView)
 	if err != nil {
+		// A missing object is no error here, so NotFound means that this API server lacks the kind.
 		c.remote.noteFailure(ctx, q.kind, err)
 	}
 	return found, err
@@ -156,7 +157,7 @@ func (c *remoteCache) readView(ctx context.Context, v *view, q *query) ([]client
 	if !m.complete && !c.remote.options.Live {
 		m = f.settled(ctx)
 	}
-	why := c.remote.mustReadLive(ctx, m)
+	why := c.remote.mustReadLive(ctx, q.kind, m)
 	if why == nil && c.local[q.kind] {
 		why = &miss{reasonBehind, "the local cache has not reached the version that this process has seen"}
 	}
