@@ -210,13 +210,17 @@ func TestAMapperThatFailsOnEverythingIsReplaced(t *testing.T) {
 			s.mapper.failing.Store(true)
 			s.mapper.serve()
 			keys := []string{s.widgets.Create("a"), s.widgets.Create("b"), s.widgets.Create("c")}
+			sentAway := []*rawMapper{s.mapper}
 			if elsewhere {
-				// The first broker sends its worker away, and then asks for the other one.
-				for _, m := range []*rawMapper{s.mapper, healthy} {
-					if err := m.end(); !m.moved.Load() {
-						t.Fatalf("a worker was not asked to reconnect; its stream ended with %v", err)
-					}
+				// The first broker then asks for the other worker.
+				sentAway = append(sentAway, healthy)
+			}
+			for _, m := range sentAway {
+				if err := m.end(); !m.moved.Load() {
+					t.Fatalf("a worker was not asked to reconnect; its stream ended with %v", err)
 				}
+			}
+			if elsewhere {
 				openMapper(t, s.broker, "healthy", widgetScope(s.Rig)).serve()
 			}
 			for _, key := range keys {

@@ -217,8 +217,8 @@ func (d *Driver) adopt(report *roster.Report) {
 func (d *Driver) lendWorker() {
 	for _, w := range d.watches {
 		if w.all.WantsMapper && w.mapper != nil && !d.Clock().Before(d.nextMove) {
-			declarers := declarersOf(w.name, d.workers)
-			declarers[len(declarers)-1].Move()
+			// The newest may be the one that the other broker has just sent away.
+			declarersOf(w.name, d.workers)[0].Move()
 			d.nextMove = d.Clock().Add(moveInterval)
 		}
 	}

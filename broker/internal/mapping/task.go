@@ -105,7 +105,7 @@ func (w *watch) take(t *task, results []Result) {
 	now := w.Clock()
 	for i, r := range results {
 		c := t.unmapped[i]
-		w.judgeMapper(&c, r)
+		w.judgeMapper(r)
 		if len(t.events) >= maxTaskEvents {
 			r = Result{Error: "the changes before it have used up the keys that a broker holds at once", Lasting: true}
 		}
