@@ -184,7 +184,9 @@ func New(c Config) (_ *Broker, err error) {
 	}
 	if c.Redis.URL == "" {
 		b.log.Warn("using the memory store: keys are not shared with other brokers, and are lost when this one stops")
-		b.store = memstore.New(time.Now)
+		// A clock that steps would end live leases, or strand waiting keys.
+		start := time.Now()
+		b.store = memstore.New(func() time.Time { return start.Add(time.Since(start)) })
 	} else if b.store, err = redisstore.Open(c.Redis.options(b.log, b.telemetry)); err != nil {
 		return nil, err
 	}

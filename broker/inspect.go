@@ -71,8 +71,9 @@ func (q stored) refused() error {
 	return q.served.Refused()
 }
 
-// eachQueue joins the results of a request on every queue, in order of name.
-func eachQueue[T any](ctx context.Context, b *Broker, request func(stored) ([]T, error)) ([]T, error) {
+// eachQueue joins the results of a request on every queue, in order of name. One that fails hides no
+// other: failed says what to show in its place.
+func eachQueue[T any](ctx context.Context, b *Broker, request func(stored) ([]T, error), failed func(name string, err error) []T) ([]T, error) {
 	names, err := b.store.Names(ctx)
 	if err != nil {
 		return nil, refusal.FromStore("", err)
@@ -83,14 +84,22 @@ func eachQueue[T any](ctx context.Context, b *Broker, request func(stored) ([]T,
 	slices.Sort(names)
 	var all []T
 	for _, name := range slices.Compact(names) {
-		// A queue that was just removed, or is in a newer format, hides no other.
 		some, err := operate(b, name, request)
-		if err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrPrecondition) {
-			return nil, err
+		switch {
+		case ctx.Err() != nil || errors.Is(err, errStarting):
+			return nil, cmp.Or(ctx.Err(), err)
+		case err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrPrecondition):
+			// The others are a queue that was just removed, and one in a newer format.
+			some = failed(name, err)
 		}
 		all = append(all, some...)
 	}
 	return all, nil
+}
+
+func unreadableQueue(name string, err error) []*pb.Queue {
+	status := &pb.QueueStatus{State: pb.QueueState_QUEUE_STATE_PENDING, Reason: "Unreadable", Message: queue.CleanError(err.Error())}
+	return []*pb.Queue{{Name: name, Status: status}}
 }
 
 func (q stored) describe(ctx context.Context) (*pb.Queue, error) {
@@ -114,6 +123,10 @@ func (q stored) describe(ctx context.Context) (*pb.Queue, error) {
 		out.Resyncing = out.GetResyncing() || slices.ContainsFunc(out.GetDeclaredWatches(), (*pb.DeclaredWatch).GetResyncing)
 		out.SpecWaiting = q.served.SpecWaiting()
 		out.HeldScopes = q.reads.Held(q.name)
+		if q.served.Spec().Groups != nil {
+			out.Groups = convert.GroupCounts(&stats)
+			out.Groups.Error = queue.CleanError(q.served.GroupsProblem())
+		}
 		out.LimitedBy = convert.Limits(new(q.served.Spec().Policy()), &stats)
 	}
 	// Another cluster's pause must not hide the refusal.
@@ -165,7 +178,7 @@ func (b *Broker) ListQueues(ctx context.Context, _ *pb.ListQueuesRequest) (*pb.L
 	queues, err := eachQueue(ctx, b, func(q stored) ([]*pb.Queue, error) {
 		out, err := q.describe(ctx)
 		return []*pb.Queue{out}, err
-	})
+	}, unreadableQueue)
 	if err != nil {
 		return nil, err
 	}
@@ -248,7 +261,18 @@ func (b *Broker) GetKey(ctx context.Context, req *pb.GetKeyRequest) (*pb.GetKeyR
 		if q.served != nil {
 			response.MappingDelay = queue.CleanError(q.served.DescribeDeclared().Delay(time.Now()))
 		}
-		return response, err
+		if err != nil || whole.GetGroups() == nil || record.State() == queue.Absent {
+			return response, err
+		}
+		page, err := q.ListGroups(ctx, 0, []string{record.Group})
+		groups, err := q.describeGroups(ctx, page, err)
+		if err != nil {
+			return nil, err
+		}
+		if response.Group = groups[0]; record.Ready {
+			response.LimitedBy = append(response.LimitedBy, groups[0].GetLimitedBy()...)
+		}
+		return response, nil
 	})
 }
 
@@ -260,7 +284,7 @@ func (b *Broker) ListWorkers(ctx context.Context, req *pb.ListWorkersRequest) (*
 	)
 	request := func(q stored) ([]*pb.Worker, error) { return q.workers(ctx) }
 	if req.GetQueue() == "" {
-		workers, err = eachQueue(ctx, b, request)
+		workers, err = eachQueue(ctx, b, request, func(string, error) []*pb.Worker { return nil })
 	} else {
 		workers, err = operate(b, req.GetQueue(), request)
 	}

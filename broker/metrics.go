@@ -25,6 +25,7 @@ var (
 	storeUp        = gauge("reconq_store_up", "1 if this broker reaches the store of each of its queues.")
 	manifestsValid = gauge("reconq_manifests_valid", "0 while this broker refuses the latest edit of its manifest files, or of a ReconcileQueue resource.")
 	queuePending   = gauge("reconq_queue_pending", "1 if the queue is pending on this broker.", "queue")
+	groupsUnknown  = gauge("reconq_queue_groups_unknown", "1 while this broker cannot find the groups of some of the queue's keys.", "queue")
 	watchState     = gauge("reconq_watch_state", "1 for the state that the watch is in on this broker.", "queue", "watch", "state")
 	watchLag       = gauge("reconq_watch_lag_seconds", "Age of the oldest change that this broker has received and not yet stored.", "queue", "watch")
 	watchEvents    = counter("reconq_watch_events_total", "Changes that this broker has read from the watch.", "queue", "watch")
@@ -123,6 +124,9 @@ func collectOwn(q *serving.Queue, out chan<- prometheus.Metric) {
 	recorded.Collect(out)
 	status, watches := q.Describe()
 	out <- queuePending(oneIf(status.GetState() == pb.QueueState_QUEUE_STATE_PENDING), q.Name)
+	if q.Spec().GroupSource() != nil {
+		out <- groupsUnknown(oneIf(q.GroupsProblem() != ""), q.Name)
+	}
 	for _, w := range watches {
 		collectWatchState(q.Name, w.GetName(), w.GetState(), out)
 		out <- watchLag(recorded.Lag(w.GetName()).Seconds(), q.Name, w.GetName())

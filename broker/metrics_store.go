@@ -13,7 +13,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/store"
 )
 
-// maxLeasePages bounds the calls that a scrape spends on the ages of a queue's leases.
+// maxLeasePages bounds the calls that a request spends on listing a queue's leases.
 const maxLeasePages = 8
 
 var (
@@ -32,6 +32,11 @@ var (
 	leaseExpiries = counter("reconq_queue_lease_expiries_total", "Leases that ran out without an outcome. Queue-wide.", "queue")
 	queueWorkers  = gauge("reconq_queue_workers", "Worker streams on all brokers. Queue-wide.", "queue")
 	queuePaused   = gauge("reconq_queue_paused", "1 if an operator has paused the queue. Queue-wide.", "queue")
+
+	queueGroups = gauge("reconq_queue_groups", "Groups that are held back, by state. Queue-wide.", "queue", "state")
+	backlogKeys = gauge("reconq_queue_group_backlog_keys", "Ready keys that wait behind more keys of their group than it may start. Queue-wide.", "queue")
+	queueLosses = counter("reconq_queue_losses_total", "Times that the store was found to have lost a part of the queue. Queue-wide.", "queue")
+	reindexing  = gauge("reconq_queue_reindexing", "1 while the store goes through the keys, to repair a loss or for a new spec. Queue-wide.", "queue")
 )
 
 // queueWide returns the series that hold for a whole queue, if this broker is the first
@@ -70,6 +75,14 @@ func queueWide(ctx context.Context, q *serving.Queue) []prometheus.Metric {
 		leaseExpiries(float64(t.Expiries), name),
 		queueWorkers(float64(len(serving.ReadReports(name, reports))), name),
 		queuePaused(oneIf(s.Paused), name),
+		queueLosses(float64(s.Upkeep.Loss.Count), name),
+		reindexing(oneIf(s.Upkeep.Reindexing), name),
+	}
+	if q.Spec().Groups != nil {
+		all = append(all, backlogKeys(float64(s.Backlog), name))
+		for state := queue.GroupOpen + 1; state <= queue.GroupLimited; state++ {
+			all = append(all, queueGroups(float64(s.Groups[state]), name, state.String()))
+		}
 	}
 	if sum, oldest, err := leaseAges(ctx, q.Store, s.Leased); err == nil {
 		all = append(all, unfinished(sum, name, name), longest(oldest, name, name))
@@ -77,25 +90,35 @@ func queueWide(ctx context.Context, q *serving.Queue) []prometheus.Metric {
 	return all
 }
 
-// leaseAges returns the sum and the greatest of the ages, in seconds, of a queue's
-// leases, or of as many as maxLeasePages hold.
+// leaseAges returns the sum and the greatest of the ages, in seconds, of a queue's leases.
 func leaseAges(ctx context.Context, q store.Inspection, leased int) (sum, oldest float64, err error) {
+	if leased > 0 {
+		_, err = eachLease(ctx, q, func(e *queue.Entry, now queue.Time) {
+			age := max(0, now.Sub(e.Record.Lease.Started)).Seconds()
+			sum, oldest = sum+age, max(oldest, age)
+		})
+	}
+	return sum, oldest, err
+}
+
+// eachLease visits as many leased keys as maxLeasePages hold, and reports whether those were all.
+func eachLease(ctx context.Context, q store.Inspection, visit func(e *queue.Entry, now queue.Time)) (all bool, err error) {
 	// A renewal moves a key to the end of the listing, where it is met again.
 	seen := map[string]bool{}
 	var after queue.Cursor
-	for pages, more := 0, leased > 0; more && pages < maxLeasePages; pages++ {
+	for pages := 0; !all && pages < maxLeasePages; pages++ {
 		page, err := q.List(ctx, queue.Leased, after, queue.BatchSize)
 		if err != nil {
-			return 0, 0, err
+			return false, err
 		}
 		for i := range page.Entries {
 			e := &page.Entries[i]
-			if after = e.Cursor; !seen[e.Key] {
-				age := max(0, page.Now.Sub(e.Record.Lease.Started)).Seconds()
-				seen[e.Key], sum, oldest = true, sum+age, max(oldest, age)
+			if after = e.Cursor; !seen[e.Key] && e.Record.State() == queue.Leased {
+				seen[e.Key] = true
+				visit(e, page.Now)
 			}
 		}
-		more = len(page.Entries) == queue.BatchSize
+		all = len(page.Entries) < queue.BatchSize
 	}
-	return sum, oldest, nil
+	return all, nil
 }

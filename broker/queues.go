@@ -132,7 +132,7 @@ func (b *Broker) resourcesUnknown() error {
 	return nil
 }
 
-// sweep removes the queues that no broker has served for their parkedTTL.
+// sweep removes the queues that no broker has served for their parkedTTL, and for an hour.
 func (b *Broker) sweep(ctx context.Context) {
 	ticker := time.NewTicker(sweepInterval)
 	defer ticker.Stop()

@@ -50,6 +50,14 @@ func (b *Broker) DropKeys(ctx context.Context, req *pb.DropKeysRequest) (*pb.Dro
 	})
 }
 
+// CancelRuns asks the runs of some keys to stop.
+func (b *Broker) CancelRuns(ctx context.Context, req *pb.CancelRunsRequest) (*pb.CancelRunsResponse, error) {
+	return steer(b, req.GetQueue(), func(q stored) (*pb.CancelRunsResponse, error) {
+		states, err := command(ctx, req.GetKeys(), q.Cancel)
+		return &pb.CancelRunsResponse{PreviousStates: states}, err
+	})
+}
+
 func command(ctx context.Context, keys []string, apply func(context.Context, []string) ([]queue.State, error)) ([]pb.KeyState, error) {
 	if err := convert.Keys(keys...); err != nil {
 		return nil, err

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/reconq/reconq/broker/internal/convert"
+	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/refusal"
 	"github.com/reconq/reconq/broker/internal/serving"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
@@ -56,6 +58,9 @@ func (b *Broker) Enqueue(ctx context.Context, req *pb.EnqueueRequest) (*pb.Enque
 	q, err := b.lookupServed(req.GetQueue())
 	if err != nil {
 		return nil, err
+	}
+	if slices.ContainsFunc(events, func(e queue.Event) bool { return e.HasGroup }) && q.Spec().Groups == nil {
+		return nil, refusal.FromStore(q.Name, noGroups(q, queue.ErrNoGroups))
 	}
 	if err := q.Intake.Enqueue(ctx, events, versions); err != nil {
 		return nil, refusal.FromStore(q.Name, err)

@@ -4,7 +4,7 @@ import "time"
 
 const (
 	// ShortGrace is how long a checkpoint must have gone unused before a broker drops it, if
-	// other work waits for that. A broker that uses it says so twice a second.
+	// other work waits for that. A broker that uses it says so at least every 1.5s.
 	ShortGrace = 5 * time.Second
 	// LongGrace takes its place if nothing waits. By then the API server's history is gone, so
 	// a broker that returned to the checkpoint would have a gap anyway.

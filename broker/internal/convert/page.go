@@ -67,7 +67,7 @@ func ParseListing(req *pb.ListKeysRequest) (Listing, error) {
 func (l *Listing) seek(token string) bool {
 	raw, err := base64.RawURLEncoding.DecodeString(token)
 	parts := strings.SplitN(string(raw), " ", 3)
-	if err != nil || len(parts) != 3 || len(parts[2]) > queue.MaxKeyBytes {
+	if err != nil || len(parts) != 3 || len(parts[2]) > queue.MaxCursorBytes {
 		return false
 	}
 	score, err := strconv.ParseUint(parts[1], 10, 53)

@@ -65,6 +65,10 @@ func event(in *pb.Event, out *queue.Event) error {
 	if err := queue.CheckPriority(out.Priority); err != nil {
 		return err
 	}
+	out.Interrupt, out.HasGroup, out.Group = in.GetInterrupt(), in.Group != nil, in.GetGroup()
+	if err := queue.CheckGroup(out.Group); err != nil {
+		return err
+	}
 	switch in.GetBackoff() {
 	case pb.Backoff_BACKOFF_UNSPECIFIED, pb.Backoff_BACKOFF_BYPASS:
 	case pb.Backoff_BACKOFF_RESET:
@@ -77,7 +81,9 @@ func event(in *pb.Event, out *queue.Event) error {
 
 	switch t := in.GetTiming().(type) {
 	case *pb.Event_Delay:
-		out.Delay = t.Delay.AsDuration()
+		if out.Delay = t.Delay.AsDuration(); out.Delay > 0 && out.Interrupt {
+			return errors.New("an event with a delay cannot interrupt")
+		}
 		return named("delay", queue.CheckDuration(out.Delay))
 	case *pb.Event_Throttle:
 		out.Quiet, out.Max = t.Throttle.AsDuration(), t.Throttle.AsDuration()
@@ -162,7 +168,7 @@ func Outcome(in *pb.Outcome) (queue.Outcome, []queue.ReadVersion, error) {
 		out.Result = queue.Release
 	case *pb.Outcome_Nack:
 		out.Result, out.After, out.Error = queue.Nack, wait(r.Nack.GetRetryAfter()), queue.CleanError(string(r.Nack.GetError()))
-		if r.Nack.GetTerminal() {
+		if out.HoldGroup = wait(r.Nack.GetHoldGroup()); r.Nack.GetTerminal() {
 			out.Result = queue.Terminal
 		}
 	default:

@@ -24,7 +24,7 @@ func Deliveries(in []queue.Delivery, stampAge func(i int) time.Duration) []pb.De
 	for i := range in {
 		d, m := &in[i], &out[i]
 		m.Key, m.Token, m.Attempt, m.Priority = d.Key, d.Token, uint32(d.Attempt), int32(d.Priority)
-		m.EventCount, m.ReadLive = uint32(d.Events), d.ReadLive
+		m.EventCount, m.ReadLive, m.Group = uint32(d.Events), d.ReadLive, d.Group
 		if i > 0 && d.Term == in[i-1].Term && stampAge(i) == stampAge(i-1) {
 			m.Term = out[i-1].GetTerm()
 		} else {
@@ -78,6 +78,13 @@ var waitReasons = map[queue.Reason]pb.WaitReason{
 	queue.ForInterval: pb.WaitReason_WAIT_REASON_INTERVAL,
 }
 
+var interruptions = map[queue.Interruption]pb.Interruption{
+	queue.Superseded: pb.Interruption_INTERRUPTION_SUPERSEDED, queue.Cancelled: pb.Interruption_INTERRUPTION_CANCELLED,
+}
+
+// Interruption names a reason to stop a run in the API.
+func Interruption(i queue.Interruption) pb.Interruption { return interruptions[i] }
+
 // KeyState names a state in the API.
 func KeyState(s queue.State) pb.KeyState { return keyStates[s] }
 
@@ -96,10 +103,11 @@ func KeyInfo(key string, r *queue.Record) *pb.KeyInfo {
 		l := &r.Lease
 		info.Priority = int32(l.Priority)
 		info.Lease = &pb.Lease{Holder: l.Holder, Token: l.Token, StartTime: Timestamp(l.Started), ExpireTime: Timestamp(l.Expires)}
+		info.Lease.Interruption = Interruption(l.Interruption)
 	case queue.Parked:
 		info.ForgetTime = Timestamp(r.ParkedUntil)
 	}
-	info.Failures, info.LastError = uint32(r.Failures), r.LastError
+	info.Failures, info.LastError, info.FailingTime, info.Group = uint32(r.Failures), r.LastError, Timestamp(r.FailingSince), r.Group
 	info.Cause, info.EventCount, info.TimerTime = cause(r.Cause), uint32(r.Events), Timestamp(r.Timer.At)
 	return info
 }
@@ -108,7 +116,7 @@ func KeyInfo(key string, r *queue.Record) *pb.KeyInfo {
 func Queue(name string, s *queue.Stats) *pb.Queue {
 	t := &s.Totals
 	q := &pb.Queue{
-		Name: name, Resyncing: s.Resyncing,
+		Name: name, Resyncing: s.Resyncing, Reindexing: s.Upkeep.Reindexing, Loss: loss(s.Upkeep.Loss, s.Now),
 		Keys: &pb.KeyCounts{Waiting: uint64(s.Waiting), Ready: uint64(s.Ready), Leased: uint64(s.Leased), Parked: uint64(s.Parked)},
 		Totals: &pb.Totals{
 			Events: uint64(t.Events), Merged: uint64(t.Merged), Leases: uint64(t.Leases), Acks: uint64(t.Acks),
@@ -117,6 +125,9 @@ func Queue(name string, s *queue.Stats) *pb.Queue {
 	}
 	if s.OldestReady != 0 {
 		q.OldestReadyAge = durationpb.New(max(0, s.Now.Sub(s.OldestReady)))
+	}
+	if s.ClockStep != 0 {
+		q.ClockStep = durationpb.New(s.ClockStep)
 	}
 	return q
 }

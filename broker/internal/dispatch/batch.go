@@ -23,6 +23,8 @@ type batch struct {
 	takers    []*part
 	started   time.Time
 	heartbeat time.Duration
+	// opened is how many sessions the dispatcher had had.
+	opened int
 }
 
 // part is one session's share of a batch. Its renewals and outcomes stay at the
@@ -44,7 +46,8 @@ func (b *batch) nothingSaid() bool { return len(b.Renewals)+len(b.Outcomes)+len(
 func (d *Dispatcher) gather() *batch {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	b := &batch{started: time.Now(), heartbeat: d.heartbeat}
+	b := &batch{started: time.Now(), heartbeat: d.heartbeat, opened: d.opened}
+	b.InterruptsSeen = d.interruptsSeen
 	status := convert.Status(d.status, d.paused)
 	idleHeartbeat := d.heartbeat * time.Duration(1+min(len(d.sessions)/crowd, maxSkipped))
 	d.sessions = slices.DeleteFunc(d.sessions, func(s *session) bool {
@@ -132,6 +135,30 @@ func (d *Dispatcher) answer(b *batch, x *queue.Exchanged) {
 			s.send(p.response)
 		}
 		poke(s.room)
+	}
+	d.passOnInterrupts(b, x)
+}
+
+// passOnInterrupts sends each to the streams of the worker that holds its lease. A stream that has
+// opened since the batch was gathered gets its own with the next.
+func (d *Dispatcher) passOnInterrupts(b *batch, x *queue.Exchanged) {
+	if d.opened == b.opened {
+		d.interruptsSeen = x.InterruptMark
+	}
+	if len(x.Interrupts) == 0 {
+		return
+	}
+	byHolder := map[string][]*pb.Interrupt{}
+	for _, i := range x.Interrupts {
+		byHolder[i.Holder] = append(byHolder[i.Holder], &pb.Interrupt{Key: i.Key, Token: i.Token, Reason: convert.Interruption(i.Reason)})
+	}
+	for _, s := range d.sessions {
+		if s.toldStatus == nil {
+			continue
+		}
+		for some := range slices.Chunk(byHolder[s.worker], queue.BatchSize) {
+			s.send(&pb.WorkResponse{Stamp: s.stamp, Interrupts: some})
+		}
 	}
 }
 

@@ -24,8 +24,9 @@ import (
 )
 
 const (
-	// pollInterval bounds what a lost wake-up hint, or a dead broker's timer, costs.
-	pollInterval = 250 * time.Millisecond
+	// pollInterval bounds what a lost wake-up hint, or a dead broker's timer, costs. Once nothing has
+	// happened for idleAfter, a dispatcher relies on the hints, and polls only every idlePollInterval.
+	pollInterval, idleAfter, idlePollInterval = 250 * time.Millisecond, time.Second, 15 * time.Second
 	// retryInterval follows a call to the store that failed.
 	retryInterval = 100 * time.Millisecond
 	// A worker speaks this many times in a leaseTTL, which leaves it time to notice
@@ -49,6 +50,8 @@ type Options struct {
 	Telemetry    *telemetry.Queue
 	// OnApplication, if set, is called when a worker has to wait for SetApplication. It must not block.
 	OnApplication func()
+	// OnWorkers, if set, is called when a stream has opened or ended. It must not block.
+	OnWorkers func()
 }
 
 // Dispatcher serves the Work streams of one queue.
@@ -71,6 +74,9 @@ type Dispatcher struct {
 	watched map[string]bool
 	// refused, when set, ends every stream and turns new ones away.
 	refused error
+	// interruptsSeen is the mark of the interrupts that all sessions have been sent. opened counts the sessions so far.
+	interruptsSeen int64
+	opened         int
 }
 
 // New returns a dispatcher that delivers nothing until its status is active.
@@ -130,39 +136,43 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	defer d.Store.Subscribe(d.Name, hints)()
 	defer d.stop(ctx)
 
-	timer := time.NewTimer(0)
-	defer timer.Stop()
+	p := newPacer()
+	defer p.timer.Stop()
 	var (
-		// dry says that the store had no key for the last takers, and has given no
-		// hint since.
-		dry          bool
+		// storeEmpty is true if the last lease request returned fewer keys than it asked for, and
+		// the store has given no hint since.
+		storeEmpty   bool
 		failingSince time.Time
 	)
-	for {
+	for again := false; ; {
 		due := false
 		select {
 		case <-ctx.Done():
 			return
 		case <-d.news:
+			if !again {
+				p.stir()
+			}
 		case <-hints:
-			dry = false
-		case <-timer.C:
+			storeEmpty = false
+			p.stir()
+		case <-p.timer.C:
 			due = true
 		}
-		if !failingSince.IsZero() && !due {
+		if again = false; !failingSince.IsZero() && !due {
 			continue
 		}
 		// Let the streams that are about to speak do so, and join this batch.
 		runtime.Gosched()
 		b := d.gather()
-		if !due && b.nothingSaid() && (dry || len(b.takers) == 0) {
+		if !due && b.nothingSaid() && (storeEmpty || len(b.takers) == 0) {
 			continue
 		}
 
 		answer, err := d.exchange(ctx, b)
 		if err != nil {
 			failingSince = d.fail(ctx, b, err, failingSince)
-			timer.Reset(retryInterval)
+			p.sleep(retryInterval)
 			continue
 		}
 		if !failingSince.IsZero() {
@@ -170,19 +180,32 @@ func (d *Dispatcher) Run(ctx context.Context) {
 			failingSince = time.Time{}
 		}
 		d.answer(b, &answer)
-		if len(b.takers) > 0 {
-			dry = len(answer.Deliveries) < len(b.takers)
-		} else {
-			// Outcomes and time can make keys ready, and give no hint to this broker.
-			dry = false
+		// Outcomes and time can make keys ready, and give no hint to this broker.
+		storeEmpty = len(answer.Deliveries) < len(b.takers)
+		if !b.nothingSaid() || len(answer.Deliveries) > 0 {
+			p.stir()
 		}
-		sleep := pollInterval
+		sleep := p.pollAfter(d.idlePoll())
 		if answer.WakeAt != 0 {
 			sleep = min(sleep, answer.WakeAt.Sub(answer.Now))
 		}
-		timer.Reset(sleep)
+		p.sleep(sleep)
+		again = len(d.news) == 0
 		poke(d.news)
 	}
+}
+
+// idlePoll is also how late an old stream may be asked to reconnect.
+func (d *Dispatcher) idlePoll() time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.sessions) == 0 {
+		return 4 * idlePollInterval
+	}
+	if slices.ContainsFunc(d.sessions, func(s *session) bool { return s.closed }) {
+		return pollInterval
+	}
+	return min(max(d.MaxStreamAge/100, pollInterval), idlePollInterval)
 }
 
 // exchange gives up in time for the workers to renew through another broker. It

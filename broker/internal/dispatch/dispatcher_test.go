@@ -97,6 +97,29 @@ func TestIdleWorkersCostTheStoreOnlyThePoll(t *testing.T) {
 	})
 }
 
+func TestAnIdleQueueRestsAndStillDeliversAtOnce(t *testing.T) {
+	run(t, queue.DefaultPolicy(), func(f *fixture) {
+		w := f.connect(4)
+		keepSpeaking := func(d time.Duration) {
+			for range d / heartbeat {
+				time.Sleep(heartbeat)
+				w.say(&pb.WorkRequest{Ping: true, Stamp: 2})
+				w.listen()
+			}
+		}
+		keepSpeaking(time.Minute)
+		before := f.q.exchanges.Load()
+		keepSpeaking(time.Minute)
+		if calls := f.q.exchanges.Load() - before; calls != int64(time.Minute/idlePollInterval) {
+			t.Errorf("made %d calls in a minute", calls)
+		}
+		f.enqueue(1)
+		if got := w.listen().GetDeliveries(); len(got) != 1 {
+			t.Errorf("got %v before any time had passed, want the key", got)
+		}
+	})
+}
+
 func TestInACrowdOnlyIdleWorkersSpeakLess(t *testing.T) {
 	run(t, queue.DefaultPolicy(), func(f *fixture) {
 		w := f.connect(1)

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -128,7 +129,7 @@ type worker struct {
 func (f *fixture) connect(credits uint32) *worker { return f.open(&pb.WorkRequest{Credits: credits}) }
 
 func (f *fixture) open(first *pb.WorkRequest) *worker {
-	first.Hello, first.Stamp = &pb.Hello{Worker: "w"}, 1
+	first.Hello, first.Stamp = cmp.Or(first.GetHello(), &pb.Hello{Worker: "w"}), 1
 	w := &worker{requests: make(chan *pb.WorkRequest, 1000)}
 	w.ctx, w.hangUp = context.WithCancel(f.t.Context())
 	go func() {

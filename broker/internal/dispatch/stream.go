@@ -34,6 +34,10 @@ func (d *Dispatcher) Serve(stream Stream, first *pb.WorkRequest, address string)
 	if err != nil {
 		return err
 	}
+	if d.OnWorkers != nil {
+		d.OnWorkers()
+		defer d.OnWorkers()
+	}
 	defer d.set(s.leave)
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
@@ -105,7 +109,7 @@ func (d *Dispatcher) open(first *pb.WorkRequest, address string) (*session, erro
 	}
 	s.admit(d.application)
 	s.compare(d.watched)
-	d.sessions = append(d.sessions, s)
+	d.sessions, d.opened, d.interruptsSeen = append(d.sessions, s), d.opened+1, 0
 	if !s.admitted && d.application == "" && d.OnApplication != nil {
 		d.OnApplication()
 	}

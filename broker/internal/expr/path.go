@@ -133,6 +133,9 @@ func collect(found []any, value any, steps []step) []any {
 	return found
 }
 
+// LeadsToOne reports whether the path gives at most one value.
+func (p Path) LeadsToOne() bool { return !slices.ContainsFunc(p.steps, step.every) }
+
 // HasPrefix reports whether the path begins with these fields.
 func (p Path) HasPrefix(fields ...string) bool {
 	return len(p.steps) >= len(fields) &&

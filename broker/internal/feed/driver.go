@@ -22,6 +22,9 @@ const (
 	// heartbeatInterval is how soon an idle feed notices that the store has lost
 	// writes, and takes over a resync that has stalled.
 	heartbeatInterval = 500 * time.Millisecond
+	// A feed that has had no change and no resync for idleAfter has a slower heartbeat, which must stay
+	// well within checkpoint.ShortGrace. One that watches nothing has only old checkpoints to expire.
+	idleAfter, idleHeartbeat, unwatchingHeartbeat = 10 * time.Second, 1500 * time.Millisecond, time.Minute
 	// retryInterval follows a failed call to the store, or a refused batch.
 	retryInterval = 100 * time.Millisecond
 )
@@ -61,6 +64,8 @@ type Driver struct {
 
 	contact     checkpoint.Contact
 	heartbeatAt time.Time
+	// activeAt is when the driver last had something to do.
+	activeAt time.Time
 }
 
 // NewDriver does no I/O.
@@ -83,7 +88,7 @@ func NewDriver(c Config) (*Driver, error) {
 }
 
 // Refresh makes the next round look at the store.
-func (d *Driver) Refresh() { d.heartbeatAt = d.config.Clock() }
+func (d *Driver) Refresh() { d.heartbeatAt, d.activeAt = d.config.Clock(), d.config.Clock() }
 
 // Round gives each source, and the resync, one batch at most, so that none holds up another.
 // It returns how long to wait before the next round, unless the cluster has news sooner.
@@ -128,6 +133,7 @@ func (d *Driver) Round(ctx context.Context, revision int64) (wait time.Duration,
 	moved, err := d.continueResync(ctx, revision)
 	switch {
 	case busy || moved || err != nil:
+		d.activeAt = d.config.Clock()
 		return 0, err
 	case slices.ContainsFunc(d.sources, func(s *source) bool { return s.Tracker.HasWork() }):
 		return min(wait, retryInterval), nil
@@ -146,7 +152,10 @@ func (d *Driver) heartbeat(ctx context.Context) error {
 		return err
 	}
 	now := d.config.Clock()
-	d.heartbeatAt = now.Add(heartbeatInterval)
+	if at.Resync.ID != 0 {
+		d.activeAt = now
+	}
+	d.heartbeatAt = now.Add(d.heartbeatPause(now))
 	d.contact.Reached(now)
 	d.resync.Observe(at.Resync)
 	d.resyncLags = d.resyncLags && d.resync.UnderWay()
@@ -157,6 +166,18 @@ func (d *Driver) heartbeat(ctx context.Context) error {
 		d.declared.Observe(at)
 	}
 	return d.retire(ctx, at.Checkpoints, inUse)
+}
+
+func (d *Driver) heartbeatPause(now time.Time) time.Duration {
+	switch {
+	case d.declared != nil:
+		return heartbeatInterval
+	case len(d.needs.Kinds) == 0:
+		return unwatchingHeartbeat
+	case now.Sub(d.activeAt) >= idleAfter:
+		return idleHeartbeat
+	}
+	return heartbeatInterval
 }
 
 // Describe returns the state of the queue and of its watches, and gives their lag to the metrics.

@@ -5,11 +5,20 @@ import "slices"
 // Format2Fields returns the fields in use that the first release lacks. If there are any, the
 // queue needs format 2 of the store, which that release's brokers refuse.
 func (s Spec) Format2Fields() (fields []string) {
-	if s.ShareObjects {
-		fields = append(fields, "shareObjects")
+	interrupts := func(triggers []Trigger) bool {
+		return slices.ContainsFunc(triggers, func(t Trigger) bool { return t.Interrupt })
 	}
-	if slices.ContainsFunc(s.Watches, func(w Watch) bool { return w.Map.Worker != nil }) {
-		fields = append(fields, "watches.map.worker")
+	add := func(field string, used bool) {
+		if used {
+			fields = append(fields, field)
+		}
 	}
+	add("shareObjects", s.ShareObjects)
+	add("watches.map.worker", slices.ContainsFunc(s.Watches, func(w Watch) bool { return w.Map.Worker != nil }))
+	add("for.triggers.interrupt", s.For != nil && interrupts(s.For.Triggers))
+	add("watches.triggers.interrupt", slices.ContainsFunc(s.Watches, func(w Watch) bool { return interrupts(w.Triggers) }))
+	// The value Group of fairness needs groups.
+	add("groups", s.Groups != nil)
+	add("retry.giveUpAfter", s.Retry != nil && s.Retry.GiveUpAfter != nil)
 	return fields
 }

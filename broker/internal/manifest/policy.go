@@ -12,6 +12,8 @@ import (
 // burst of one would hold a fast queue well below its limit.
 const burstWindow = 100 * time.Millisecond
 
+var fairnesses = map[Fairness]queue.Fairness{FairnessNamespace: queue.FairByNamespace, FairnessGroup: queue.FairByGroup}
+
 // Policy returns the rules for the queue's keys, with defaults applied.
 func (s Spec) Policy() queue.Policy {
 	p := queue.DefaultPolicy()
@@ -19,7 +21,7 @@ func (s Spec) Policy() queue.Policy {
 	p.MinInterval = durationOr(s.MinInterval, p.MinInterval)
 	p.RateLimit = s.RateLimit.rate()
 	p.MaxInFlight = int(s.MaxInFlight)
-	p.Fair = s.Fairness == FairnessNamespace
+	p.Fairness, p.Groups = fairnesses[s.Fairness], s.Groups.policy()
 	p.LeaseTTL = durationOr(s.LeaseTTL, p.LeaseTTL)
 	p.RunTimeout = durationOr(s.RunTimeout, p.RunTimeout)
 	p.ParkedTTL = durationOr(s.ParkedTTL, p.ParkedTTL)
@@ -29,7 +31,7 @@ func (s Spec) Policy() queue.Policy {
 		p.InitialDelay = durationOr(r.InitialDelay, min(p.InitialDelay, durationOr(r.MaxDelay, p.MaxDelay)))
 		p.MaxDelay = durationOr(r.MaxDelay, max(p.MaxDelay, p.InitialDelay))
 		p.JitterPercent = intOr(r.JitterPercent, p.JitterPercent)
-		p.MaxAttempts = int(r.MaxAttempts)
+		p.MaxAttempts, p.GiveUpAfter = int(r.MaxAttempts), durationOr(r.GiveUpAfter, 0)
 		p.RetryRateLimit = r.RateLimit.rate()
 		p.RetryMaxInFlight = int(r.MaxInFlight)
 	}
@@ -41,7 +43,7 @@ func (s Spec) Resync() time.Duration { return durationOr(s.ResyncPeriod, 0) }
 
 // NeedsCluster reports whether the queue watches, requires or shares anything.
 func (s Spec) NeedsCluster() bool {
-	return s.For != nil || len(s.Watches) > 0 || len(s.Requires) > 0 || s.ShareObjects
+	return s.For != nil || len(s.Watches) > 0 || len(s.Requires) > 0 || s.ShareObjects || s.GroupSource() != nil
 }
 
 func (r *RateLimit) rate() queue.Rate {

@@ -14,7 +14,7 @@ func TestPolicyTakesEveryField(t *testing.T) {
 	want := queue.Policy{
 		InitialDelay: 250 * time.Millisecond, MaxDelay: 10 * time.Minute, JitterPercent: 0, MaxAttempts: 6,
 		RequeueJitterPercent: 15, LeaseTTL: 45 * time.Second, RunTimeout: 5 * time.Minute, ParkedTTL: 24 * time.Hour,
-		MaxKeys: 9000, MinInterval: 2 * time.Second, MaxInFlight: 12, RetryMaxInFlight: 3, Fair: true,
+		MaxKeys: 9000, MinInterval: 2 * time.Second, MaxInFlight: 12, RetryMaxInFlight: 3, Fairness: queue.FairByNamespace,
 		RateLimit:      queue.Rate{Limit: 30, Period: 2 * time.Second, Burst: 7},
 		RetryRateLimit: queue.Rate{Limit: 50, Period: time.Second, Burst: 5},
 	}

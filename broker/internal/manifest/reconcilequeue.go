@@ -75,6 +75,8 @@ type Spec struct {
 	// MaxInFlight bounds leases at once, over all brokers. Default: 0, no limit.
 	// +kubebuilder:validation:Minimum=0
 	MaxInFlight int32 `json:"maxInFlight,omitempty"`
+	// Groups divides the keys, and has the limits of each group. Default: none.
+	Groups *Groups `json:"groups,omitempty"`
 	// Fairness says who takes turns at equal priority. Default: None.
 	Fairness Fairness `json:"fairness,omitempty"`
 	// LeaseTTL is how long a lease lasts unless it is renewed. Default: 15s.
@@ -109,6 +111,10 @@ type Retry struct {
 	// MaxAttempts is the number of failures that parks a key. Default: 0, no limit.
 	// +kubebuilder:validation:Minimum=0
 	MaxAttempts int32 `json:"maxAttempts,omitempty"`
+	// GiveUpAfter parks a key only once it has been failing for this long. With MaxAttempts, both
+	// must be reached. Default: none.
+	// +kubebuilder:validation:XValidation:rule="duration(self) == duration('0s') || duration(self) >= duration('1ms') && duration(self) <= duration('87600h')",message="must be a duration such as 30s, from 1ms to 87600h, or 0s"
+	GiveUpAfter *metav1.Duration `json:"giveUpAfter,omitempty"`
 	// RateLimit bounds retries per period. Default: none.
 	RateLimit *RateLimit `json:"rateLimit,omitempty"`
 	// MaxInFlight bounds retries at once. Default: 0, no limit.
@@ -133,13 +139,14 @@ type RateLimit struct {
 }
 
 // Fairness says who takes turns among ready keys of equal priority.
-// +kubebuilder:validation:Enum=None;Namespace
+// +kubebuilder:validation:Enum=None;Namespace;Group
 type Fairness string
 
 // The values of Fairness.
 const (
 	FairnessNone      Fairness = "None"
 	FairnessNamespace Fairness = "Namespace"
+	FairnessGroup     Fairness = "Group"
 )
 
 // Requirement is an object without which a queue stays pending.

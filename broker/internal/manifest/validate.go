@@ -78,6 +78,7 @@ func (c *checker) queue(at fieldPath, q *ReconcileQueue) {
 		c.requirement(at.child("requires").index(i), r)
 	}
 	c.limits(at, &q.Spec)
+	c.groups(at, &q.Spec)
 	if q.Spec.Retry != nil {
 		c.retry(at.child("retry"), q.Spec.Retry)
 	}
@@ -92,7 +93,7 @@ func (c *checker) limits(at fieldPath, s *Spec) {
 	c.durationOrOff(at.child("minInterval"), s.MinInterval, minDuration)
 	c.rateLimit(at.child("rateLimit"), s.RateLimit)
 	c.number(at.child("maxInFlight"), &s.MaxInFlight, 0, math.MaxInt32)
-	checkEnum(c, at.child("fairness"), s.Fairness, FairnessNone, FairnessNamespace)
+	checkEnum(c, at.child("fairness"), s.Fairness, FairnessNone, FairnessNamespace, FairnessGroup)
 	c.duration(at.child("leaseTTL"), s.LeaseTTL, minLeaseTTL)
 	c.durationOrOff(at.child("runTimeout"), s.RunTimeout, minDuration)
 	c.duration(at.child("parkedTTL"), s.ParkedTTL, minDuration)
@@ -106,6 +107,7 @@ func (c *checker) retry(at fieldPath, r *Retry) {
 	}
 	c.number(at.child("jitterPercent"), r.JitterPercent, 0, 100)
 	c.number(at.child("maxAttempts"), &r.MaxAttempts, 0, math.MaxInt32)
+	c.durationOrOff(at.child("giveUpAfter"), r.GiveUpAfter, minDuration)
 	c.rateLimit(at.child("rateLimit"), r.RateLimit)
 	c.number(at.child("maxInFlight"), &r.MaxInFlight, 0, math.MaxInt32)
 }

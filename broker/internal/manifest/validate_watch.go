@@ -136,7 +136,10 @@ func (c *checker) labelValue(at fieldPath, value string) {
 
 func (c *checker) triggers(watch fieldPath, triggers []Trigger) {
 	for i, t := range triggers {
-		c.trigger(watch.child("triggers").index(i), t)
+		at := watch.child("triggers").index(i)
+		if c.trigger(at, t); t.Interrupt && durationOr(t.Delay, 0) != 0 {
+			c.report(at.child("interrupt"), "a trigger with a delay cannot interrupt; remove one of the two")
+		}
 	}
 }
 

@@ -74,6 +74,7 @@ func (w Watch) EffectiveName() string {
 // Trigger matches an event when all of Events, Changed and When do, and says
 // how it is enqueued. At most one of Throttle, Debounce and Delay is set.
 // +kubebuilder:validation:XValidation:rule="(has(self.throttle) ? 1 : 0) + (has(self.debounce) ? 1 : 0) + (has(self.delay) ? 1 : 0) <= 1",message="a trigger has at most one of throttle, debounce and delay"
+// +kubebuilder:validation:XValidation:rule="!has(self.interrupt) || !self.interrupt || !has(self.delay) || duration(self.delay) == duration('0s')",message="a trigger with a delay cannot interrupt"
 type Trigger struct {
 	// Events are the types of event that match. Default: all, or Update if Changed is set.
 	Events []EventType `json:"events,omitempty"`
@@ -96,6 +97,8 @@ type Trigger struct {
 	Priority int32 `json:"priority,omitempty"`
 	// Backoff says what the event does to a failing key. Default: Bypass.
 	Backoff Backoff `json:"backoff,omitempty"`
+	// Interrupt asks the key's run to stop, if it has one, so that the next starts at once. Default: false.
+	Interrupt bool `json:"interrupt,omitempty"`
 }
 
 // Covers reports whether the trigger looks at events of this type.

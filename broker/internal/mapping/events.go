@@ -25,7 +25,7 @@ func (c *Change) event(watch string, k Key) queue.Event {
 	case Watched:
 	}
 	if k.Delay > 0 {
-		e.Quiet, e.Max, e.Delay = 0, 0, k.Delay
+		e.Quiet, e.Max, e.Delay, e.Interrupt = 0, 0, k.Delay, false
 	}
 	return e
 }

@@ -17,6 +17,8 @@ var (
 	ErrSpecChanged = errors.New("another spec is in force")
 	// ErrOtherCluster says that the queue has another Cluster than the caller's.
 	ErrOtherCluster = errors.New("the queue belongs to another cluster")
+	// ErrNoGroups says that the queue's spec has no groups.
+	ErrNoGroups = errors.New("the queue has no groups; add spec.groups to its manifest")
 	// ErrForbidden says that the store does not let this broker tail a queue.
 	ErrForbidden = errors.New("the store forbids it to this broker")
 )

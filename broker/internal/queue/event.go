@@ -26,6 +26,11 @@ type Event struct {
 	Delay    time.Duration
 	Priority int
 	Backoff  Backoff
+	// Interrupt asks the key's run to stop, if it has one.
+	Interrupt bool
+	// Group becomes the key's group, if HasGroup is set.
+	HasGroup bool
+	Group    string
 	Cause    Cause
 	// Traceparent names the span of whoever enqueued the event. It is not stored.
 	Traceparent string
@@ -66,6 +71,9 @@ func (e CauseEvent) String() string {
 // Accept applies an event, and reports whether it joined a run or a timer that
 // was already coming.
 func (r *Record) Accept(now Time, e *Event) (merged bool) {
+	if e.HasGroup {
+		r.Group = e.Group
+	}
 	if e.Delay.Microseconds() > 0 {
 		r.Cause = e.Cause
 		t := Timer{At: now.Add(e.Delay), Priority: e.Priority, Backoff: e.Backoff}
@@ -156,5 +164,5 @@ func (r *Record) Retry(now Time) {
 // the queue's minInterval.
 func (r *Record) Drop() {
 	r.Lease.Urgent, r.Lease.Reset = Window{}, false
-	*r = Record{Lease: r.Lease, Cause: r.Cause, NotBefore: r.NotBefore, ReadLive: r.ReadLive, KeepUntil: r.KeepUntil}
+	*r = Record{Lease: r.Lease, Cause: r.Cause, Group: r.Group, NotBefore: r.NotBefore, ReadLive: r.ReadLive, KeepUntil: r.KeepUntil}
 }

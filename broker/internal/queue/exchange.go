@@ -17,6 +17,8 @@ type Exchange struct {
 	Versions []ReadVersion
 	// Takers names a holder for each key that is wanted.
 	Takers []string
+	// InterruptsSeen is the InterruptMark of an earlier answer, or zero.
+	InterruptsSeen int64
 }
 
 // Exchanged answers an Exchange.
@@ -30,8 +32,12 @@ type Exchanged struct {
 	Ran []time.Duration
 	// Versions is set, in order of resource, when there are deliveries.
 	Versions []ReadVersion
-	Paused   bool
-	Now      Time
+	// InterruptMark changes with each new request to stop a run. Unless it is InterruptsSeen,
+	// Interrupts has all whose runs have had no outcome, in order of key.
+	InterruptMark int64
+	Interrupts    []KeyInterrupt
+	Paused        bool
+	Now           Time
 	// WakeAt is when time alone may next change something, or zero for never. It
 	// can be early, but not late.
 	WakeAt Time

@@ -26,6 +26,13 @@ type Outcome struct {
 	Priority *int
 	// Unversioned says that the run made a write that returned no version.
 	Unversioned bool
+	// HoldGroup is how long a failed run asks its whole group to wait. Zero is not at all.
+	HoldGroup time.Duration
+
+	// Excused and SitOut are set by Group.Settle. An excused Nack counts no failure,
+	// and SitOut is added to its backoff.
+	Excused bool
+	SitOut  time.Duration
 }
 
 // ExpiredError is the last error of a key whose lease ran out, before the name of
@@ -47,6 +54,7 @@ type Delivery struct {
 	Attempt  int
 	Priority int
 	Cause    Cause
+	Group    string
 	Events   int
 	ReadLive bool
 	// Waited is how long the key was ready. The store sets it, since Start forgets.
@@ -55,7 +63,7 @@ type Delivery struct {
 
 // Start leases a ready key.
 func (r *Record) Start(p *Policy, now Time, token uint64, holder string) Term {
-	r.Lease = Lease{Token: token, Holder: holder, Started: now, Priority: r.Priority, Retry: r.IsRetry(), Events: r.Events}
+	r.Lease = Lease{Token: token, Holder: holder, Started: now, Group: r.Group, Priority: r.Priority, Retry: r.IsRetry(), Events: r.Events}
 	r.clearOwed()
 	r.Next, r.Events = Next{}, 0
 	if p.MinInterval > 0 {
@@ -68,13 +76,13 @@ func (r *Record) Start(p *Policy, now Time, token uint64, holder string) Term {
 func (r *Record) Delivery(key string, term Term) Delivery {
 	return Delivery{
 		Key: key, Token: r.Lease.Token, Term: term, Attempt: r.Failures + 1,
-		Priority: r.Lease.Priority, Cause: r.Cause, Events: r.Lease.Events, ReadLive: r.ReadLive,
+		Priority: r.Lease.Priority, Cause: r.Cause, Group: r.Lease.Group, Events: r.Lease.Events, ReadLive: r.ReadLive,
 	}
 }
 
 // Renew extends a lease. It returns the zero Term for a stale token.
 func (r *Record) Renew(p *Policy, now Time, token uint64) Term {
-	if !r.holds(token) {
+	if !r.Holds(token) {
 		return Term{}
 	}
 	expires, last := now.Add(p.LeaseTTL), false
@@ -89,7 +97,7 @@ func (r *Record) Renew(p *Policy, now Time, token uint64) Term {
 
 // Settle applies an outcome. It reports false, and does nothing, for a stale token.
 func (r *Record) Settle(p *Policy, now Time, o *Outcome) bool {
-	if !r.holds(o.Token) {
+	if !r.Holds(o.Token) {
 		return false
 	}
 	run := r.Lease
@@ -117,15 +125,16 @@ func (r *Record) Settle(p *Policy, now Time, o *Outcome) bool {
 		r.Fresh = r.Fresh || !run.Retry
 		r.Events += run.Events
 	default:
-		r.Failures++
-		r.LastError = o.Error
+		if r.LastError = o.Error; !o.Excused {
+			r.countFailure(now)
+		}
 		switch {
-		case o.Result == Terminal || (p.MaxAttempts > 0 && r.Failures >= p.MaxAttempts):
+		case o.Result == Terminal || !o.Excused && r.givesUp(p, now):
 			r.ParkedUntil = now.Add(p.ParkedTTL)
 		case after > 0:
 			r.Next = Next{now + after, ForHold, priority}
 		default:
-			r.Next = Next{now + p.backoff(r.Failures, run.Token), ForBackoff, priority}
+			r.Next = Next{now.Add(o.SitOut) + p.backoff(max(r.Failures, 1), run.Token), ForBackoff, priority}
 		}
 		r.afterFailure(&run)
 	}
@@ -141,7 +150,7 @@ func (r *Record) Settle(p *Policy, now Time, o *Outcome) bool {
 func (r *Record) expire(p *Policy) {
 	run := r.Lease
 	r.Lease = Lease{}
-	r.Failures++
+	r.countFailure(run.Expires)
 	r.LastError, r.ReadLive = ExpiredError+run.Holder, true
 	r.KeepUntil = run.Expires.Add(p.LeaseTTL)
 	r.Next = Next{run.Expires + p.backoff(r.Failures, run.Token), ForBackoff, run.Priority}
@@ -149,6 +158,18 @@ func (r *Record) expire(p *Policy) {
 	if run.Reset {
 		r.Failures = 0
 	}
+}
+
+func (r *Record) countFailure(at Time) {
+	if r.Failures++; r.Failures == 1 || r.FailingSince == 0 {
+		r.FailingSince = at
+	}
+}
+
+// givesUp says whether the key has reached each of MaxAttempts and GiveUpAfter that is set.
+func (r *Record) givesUp(p *Policy, now Time) bool {
+	return (p.MaxAttempts > 0 || p.GiveUpAfter > 0) && r.Failures >= p.MaxAttempts &&
+		(p.GiveUpAfter == 0 || r.FailingSince.Add(p.GiveUpAfter) <= now)
 }
 
 // afterFailure applies the events that came during a failed run.
@@ -165,4 +186,5 @@ func (r *Record) afterFailure(run *Lease) {
 	}
 }
 
-func (r *Record) holds(token uint64) bool { return token != 0 && token == r.Lease.Token }
+// Holds says whether a token is that of the key's lease.
+func (r *Record) Holds(token uint64) bool { return token != 0 && token == r.Lease.Token }

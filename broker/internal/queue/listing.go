@@ -1,14 +1,24 @@
 package queue
 
+import "time"
+
 // Cursor is a position in a listing. The zero Cursor is its start.
 type Cursor struct {
 	Score int64
 	Key   string
 }
 
+// BacklogScore is that of the ready keys in a group's backlog, which are listed last. The Key
+// of such a Cursor has up to MaxCursorBytes, and means something only to the store.
+const (
+	BacklogScore   = 1<<53 - 1
+	MaxCursorBytes = MaxGroupBytes + 16 + MaxKeyBytes
+)
+
 // Entry is a listed key.
 type Entry struct {
-	Cursor
+	Cursor Cursor
+	Key    string
 	Record Record
 }
 
@@ -18,9 +28,19 @@ type Page struct {
 	Now     Time
 }
 
+// GroupPage is some groups as they are stored, and the time to Advance them to.
+type GroupPage struct {
+	Groups []NamedGroup
+	Now    Time
+}
+
 // Stats describes a queue.
 type Stats struct {
 	Waiting, Ready, Parked int
+	// Backlog counts those of the ready keys that their groups do not offer yet.
+	Backlog int
+	// Groups counts the groups in each state but GroupOpen.
+	Groups [GroupLimited + 1]int
 	Usage
 	// Records also counts absent keys that are kept a while.
 	Records int
@@ -31,7 +51,10 @@ type Stats struct {
 	Totals     Totals
 	Paused     bool
 	Resyncing  bool
-	Now        Time
+	Upkeep     Upkeep
+	// ClockStep is how far the server's clock is ahead of the queue's.
+	ClockStep time.Duration
+	Now       Time
 }
 
 // Totals count what has happened to a queue.

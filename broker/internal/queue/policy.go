@@ -30,11 +30,12 @@ func Earliest(a, b Time) Time {
 }
 
 // Policy is the part of a queue's spec that the store enforces. A zero limit,
-// MaxAttempts or RunTimeout is off.
+// MaxAttempts, GiveUpAfter or RunTimeout is off.
 type Policy struct {
 	InitialDelay, MaxDelay time.Duration
 	JitterPercent          int
 	MaxAttempts            int
+	GiveUpAfter            time.Duration
 	RequeueJitterPercent   int
 
 	LeaseTTL, RunTimeout, ParkedTTL time.Duration
@@ -43,9 +44,19 @@ type Policy struct {
 	MinInterval                   time.Duration
 	RateLimit, RetryRateLimit     Rate
 	MaxInFlight, RetryMaxInFlight int
-	// Fair makes namespaces take turns at equal priority.
-	Fair bool
+	Fairness                      Fairness
+	Groups                        GroupPolicy
 }
+
+// Fairness says who takes turns at equal priority. The numbers are stored.
+type Fairness uint8
+
+// The kinds of fairness.
+const (
+	Unfair Fairness = iota
+	FairByNamespace
+	FairByGroup
+)
 
 // DefaultPolicy is the policy of a manifest that sets nothing.
 func DefaultPolicy() Policy {

@@ -55,6 +55,8 @@ type Record struct {
 	// Events counts the events since the last run started.
 	Events int
 	Cause  Cause
+	// Group is that of the next run. It is empty in a queue without groups.
+	Group string
 
 	Next  Next
 	Timer Timer
@@ -63,6 +65,8 @@ type Record struct {
 	Failures    int
 	LastError   string
 	ParkedUntil Time
+	// FailingSince is when the first of the Failures was. It is kept only under GiveUpAfter.
+	FailingSince Time
 
 	// NotBefore is the end of the queue's minInterval for this key.
 	NotBefore Time
@@ -98,6 +102,10 @@ type Lease struct {
 	Token            uint64
 	Holder           string
 	Started, Expires Time
+	// Group is the one that the run counts against, even if the key has moved since.
+	Group string
+	// Interruption is not stored with the record. A store's Get fills it in.
+	Interruption Interruption
 	// Priority, Retry and Events describe the run, and return with a release.
 	Priority int
 	Retry    bool
@@ -192,6 +200,9 @@ func (r *Record) Advance(p *Policy, now Time) (expired bool) {
 			r.Owed.Due = max(r.Owed.Due, r.NotBefore)
 		}
 		r.NotBefore = 0
+	}
+	if r.Failures == 0 || p.GiveUpAfter == 0 {
+		r.FailingSince = 0
 	}
 	if r.KeepUntil <= now {
 		r.KeepUntil = 0

@@ -17,6 +17,9 @@ const (
 
 	MaxKeyBytes    = 1024
 	MaxHolderBytes = 253
+	MaxGroupBytes  = 253
+	// MaxReasonBytes is where the reason for a group's hold is cut.
+	MaxReasonBytes = 256
 	// MaxKindBytes fits a kind, a dot and a group, and MaxKinds bounds those that a worker names.
 	MaxKindBytes = 317
 	MaxKinds     = 256
@@ -35,6 +38,14 @@ const BatchSize = 256
 
 // CheckKey says why a string cannot be a key.
 func CheckKey(key string) error { return checkText("key", key, MaxKeyBytes) }
+
+// CheckGroup says why a string cannot be a group's name.
+func CheckGroup(name string) error {
+	if name == "" {
+		return nil
+	}
+	return checkText("group", name, MaxGroupBytes)
+}
 
 // CheckHolder says why a string cannot be a worker's name.
 func CheckHolder(name string) error { return checkText("worker name", name, MaxHolderBytes) }

@@ -49,7 +49,7 @@ func FromStore(name string, err error) error {
 		return NoQueue(name)
 	case errors.Is(err, queue.ErrFull), errors.Is(err, queue.ErrOutOfMemory):
 		return New(ErrExhausted, "queue %q: %v", name, err)
-	case errors.Is(err, queue.ErrNewerFormat):
+	case errors.Is(err, queue.ErrNewerFormat), errors.Is(err, queue.ErrNoGroups):
 		return New(ErrPrecondition, "queue %q: %v", name, err)
 	}
 	return New(ErrUnavailable, "the broker cannot reach its store: %v", err)

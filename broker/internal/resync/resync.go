@@ -29,9 +29,21 @@ type Chunk struct {
 	From Cursor
 	// Keys holds at most BatchSize keys, in order. Each gets an Event.
 	Keys []string
-	More bool
+	// Groups has the groups of those keys for which they are known.
+	Groups map[string]string
+	More   bool
 	// Lookups are the versions of the sources that the keys were read from.
 	Lookups []checkpoint.Position
+}
+
+// Events returns the chunk's events.
+func (c *Chunk) Events() []queue.Event {
+	events := make([]queue.Event, len(c.Keys))
+	for i, key := range c.Keys {
+		events[i] = Event(key)
+		events[i].Group, events[i].HasGroup = c.Groups[key]
+	}
+	return events
 }
 
 // Event is what a resync does to a key.

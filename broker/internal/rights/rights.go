@@ -75,6 +75,11 @@ func Needed(queues []manifest.ReconcileQueue, resolve func(schema.GroupVersionKi
 				return nil, err
 			}
 		}
+		if of := q.Spec.GroupSource(); of != nil {
+			if err := add(of.GroupVersionKind(), of.Namespaces, ""); err != nil {
+				return nil, err
+			}
+		}
 		// These are not among the inputs, and only the workers know their namespaces.
 		for _, w := range q.Spec.Watches {
 			if w.Map.Worker == nil {

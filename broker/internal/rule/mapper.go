@@ -114,7 +114,7 @@ func (m Mapper) mapFor(in *Input, c change, listed bool, out *collector) {
 	// Events that were mapped with the old links may have missed this key. A
 	// run now covers them, and a trigger's window too; only a timer outlives it.
 	if relinked {
-		out.add(key, queue.Event{Priority: e.Priority, Backoff: max(e.Backoff, queue.Bypass)})
+		out.add(key, queue.Event{Priority: e.Priority, Backoff: max(e.Backoff, queue.Bypass), Interrupt: e.Interrupt})
 	}
 }
 
@@ -172,6 +172,7 @@ func (c *collector) add(key string, e queue.Event) {
 	id := timedKey{key, e.Quiet, e.Max, e.Delay}
 	if i, found := c.positions[id]; found {
 		e.Priority, e.Backoff = max(e.Priority, c.Events[i].Priority), max(e.Backoff, c.Events[i].Backoff)
+		e.Interrupt = e.Interrupt || c.Events[i].Interrupt
 		c.Events[i] = e
 		return
 	}

@@ -46,7 +46,7 @@ func compileTrigger(spec manifest.Trigger) (t trigger, err error) {
 		}
 	}
 
-	t.effect.Priority = int(spec.Priority)
+	t.effect.Priority, t.effect.Interrupt = int(spec.Priority), spec.Interrupt
 	if spec.Throttle != nil {
 		t.effect.Quiet, t.effect.Max = spec.Throttle.Duration, spec.Throttle.Duration
 	}

@@ -158,6 +158,7 @@ func (q *Queue) refuse(ctx context.Context, why activation.Status) {
 	q.admission.setRefusal(refusal.New(refusal.ErrPrecondition, "queue %q: %s", q.Name, why.Message))
 	q.Mappers.Reset(q.Refused(), nil)
 	q.feeder.stop()
+	q.groups.stop()
 	q.setStatus(why)
 	q.log.Error("this broker does not serve the queue", "reason", why.Reason, "message", why.Message)
 	// Should this fail, the report expires.

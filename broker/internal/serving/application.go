@@ -20,7 +20,7 @@ const (
 	claimGrace = 15 * time.Second
 	// idleLineInterval is how often a broker that knows of no application looks for one.
 	// It has to know the line before a stopping broker sends it its workers.
-	idleLineInterval = 5 * time.Second
+	idleLineInterval = 9 * time.Second
 )
 
 // line has the applications that want a queue, by name. Every broker reports all that

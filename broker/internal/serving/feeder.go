@@ -1,7 +1,6 @@
 package serving
 
 import (
-	"cmp"
 	"context"
 	"reflect"
 	"sync/atomic"
@@ -37,8 +36,16 @@ func (f *feeder) stop() {
 	}
 }
 
+// refresh makes the feed look at the store now.
+func (f *feeder) refresh() {
+	if running := f.feed.Load(); running != nil {
+		running.Refresh()
+	}
+}
+
 // adopt makes the queue run by the spec in force. The feed carries on unless its basis has changed.
 func (q *Queue) adopt(inForce queue.InForce, spec manifest.Spec, unreadable error) {
+	q.groups.adopt(spec, &q.admission)
 	basis := feedBasis{q.admission.standing, unreadable != nil, rule.Digest(spec), spec.Requires}
 	if f := q.feeder.feed.Load(); f != nil && unreadable == nil && reflect.DeepEqual(basis, q.feeder.basis) {
 		f.SetRevision(inForce.Revision)
@@ -53,7 +60,7 @@ func (q *Queue) adopt(inForce queue.InForce, spec manifest.Spec, unreadable erro
 		q.feeder.feed.Store(feed.Start(feed.Options{
 			Sharing: mapping.Sharing{Broker: q.Broker, Workers: q.Mappers},
 			Spec:    spec, Revision: inForce.Revision, Unreadable: unreadable, Leftovers: leftovers,
-			Store: q.Store, Cluster: q.admission.caches(), OnStatus: q.setStatus, Logger: q.log, Telemetry: q.feeder.telemetry,
+			Store: &q.groups, Cluster: q.admission.caches(), OnStatus: q.setStatus, Logger: q.log, Telemetry: q.feeder.telemetry,
 		}))
 	}
 	q.Dispatcher.SetLeaseTTL(spec.Policy().LeaseTTL)
@@ -84,9 +91,7 @@ func watchedKinds(spec manifest.Spec) map[string]bool {
 // Resync starts a resync.
 func (q *Queue) Resync(ctx context.Context) error {
 	err := q.Store.StartResync(ctx)
-	if f := q.feeder.feed.Load(); f != nil {
-		f.Refresh()
-	}
+	q.feeder.refresh()
 	return err
 }
 
@@ -95,6 +100,8 @@ func (q *Queue) DescribeDeclared() (d mapping.Description) {
 	if f := q.feeder.feed.Load(); f != nil {
 		d = f.DescribeDeclared()
 	}
-	d.NeedsWorker = cmp.Or(q.sharing.recentRefusal(), d.NeedsWorker)
+	if why := q.sharing.recentRefusal(); why != "" {
+		d.NeedsWorker, d.AnyRefused = why, true
+	}
 	return d
 }

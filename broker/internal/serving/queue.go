@@ -20,11 +20,13 @@ import (
 )
 
 const (
-	// reportInterval is also how soon a broker learns of another's spec, and that
-	// its store is away or back.
-	reportInterval = time.Second
-	retryInterval  = 200 * time.Millisecond
-	leaveTimeout   = time.Second
+	// reportInterval is also how soon a broker learns of another's spec, and that its store
+	// is away or back. While nothing happens to a queue, a hint from the store tells it those
+	// things, and it reports only every idleReportInterval.
+	reportInterval, idleReportInterval = time.Second, 5 * time.Second
+
+	retryInterval = 200 * time.Millisecond
+	leaveTimeout  = time.Second
 )
 
 // Options says where a queue is served.
@@ -64,22 +66,30 @@ type Queue struct {
 	applications applications
 	sharing      sharing
 	health       health
+	groups       groupNamer
+	upkeep       upkeep
 
-	log     *slog.Logger
-	news    chan struct{}
-	stop    context.CancelCauseFunc
-	running sync.WaitGroup
+	log *slog.Logger
+	// news asks for a round at once, and stirred says that the queue is not idle.
+	news, stirred chan struct{}
+	stop          context.CancelCauseFunc
+	running       sync.WaitGroup
 }
 
 // Start serves a queue until Stop. It does not wait for the store.
 func Start(o Options, m Manifest) *Queue {
 	ctx, stop := context.WithCancelCause(context.Background())
-	q := &Queue{Name: o.Name, Broker: o.Broker, Store: o.Store.Queue(o.Name), log: o.Logger, news: make(chan struct{}, 1), stop: stop}
-	keys := admittedKeys{q.Store, q.Refused}
+	q := &Queue{
+		Name: o.Name, Broker: o.Broker, Store: o.Store.Queue(o.Name), log: o.Logger, stop: stop,
+		news: make(chan struct{}, 1), stirred: make(chan struct{}, 1),
+	}
+	q.groups = groupNamer{Queue: q.Store, log: o.Logger}
+	q.upkeep = upkeep{store: q.Store, log: o.Logger, due: make(chan struct{}, 1), onLoss: q.feeder.refresh}
+	keys := admittedKeys{&q.groups, q.Refused}
 	q.Intake = dispatch.NewIntake(keys, o.Telemetry)
 	q.Dispatcher = dispatch.New(dispatch.Options{
 		Name: o.Name, Store: o.Store, Queue: keys, MaxStreamAge: o.MaxStreamAge, Logger: o.Logger, Telemetry: o.Telemetry,
-		OnApplication: q.poke,
+		OnApplication: q.poke, OnWorkers: func() { poke(q.stirred) },
 	}, startingStatus)
 	q.Mappers = mappers.New(mappers.Options{
 		MaxStreamAge: o.MaxStreamAge, HasWorkers: q.Dispatcher.HasWorkers, OnApplication: q.poke,
@@ -102,7 +112,11 @@ func Start(o Options, m Manifest) *Queue {
 	q.health = health{name: o.Name, log: o.Logger, trouble: refusal.New(refusal.ErrUnavailable, "queue %q is starting", o.Name)}
 
 	q.Offer(m)
-	q.running.Go(func() { q.run(ctx) })
+	q.running.Go(func() {
+		defer o.Store.Subscribe(o.Name, q.stirred)()
+		q.run(ctx)
+	})
+	q.running.Go(func() { q.upkeep.run(ctx) })
 	return q
 }
 
@@ -115,9 +129,11 @@ func (q *Queue) Offer(m Manifest) {
 }
 
 // poke makes the queue talk to the store now.
-func (q *Queue) poke() {
+func (q *Queue) poke() { poke(q.news) }
+
+func poke(c chan<- struct{}) {
 	select {
-	case q.news <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
@@ -129,7 +145,7 @@ func (q *Queue) Stop(cause error) {
 }
 
 func (q *Queue) run(ctx context.Context) {
-	dispatching := false
+	dispatching, idle := false, false
 	for ctx.Err() == nil {
 		err := q.round(ctx)
 		if !dispatching && (q.revision() != 0 || q.admission.standing == refused) {
@@ -141,23 +157,50 @@ func (q *Queue) run(ctx context.Context) {
 			break
 		}
 		q.health.note(err)
-		pause := reportInterval
-		if err != nil {
-			pause = retryInterval
+		if err == nil && q.admission.standing != refused {
+			q.upkeep.ask(idle)
 		}
-		select {
-		case <-ctx.Done():
-		case <-q.news:
-		case <-time.After(pause):
-		}
+		idle = q.pause(ctx, err)
 	}
 
 	q.Mappers.Reset(context.Cause(ctx), nil)
 	q.feeder.stop()
+	q.groups.stop()
 	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
 	defer cancel()
 	// Should this fail, the report expires.
 	_ = q.Store.Leave(leaving, q.Broker)
+}
+
+// pause waits for the next round, and reports whether nothing has happened meanwhile.
+func (q *Queue) pause(ctx context.Context, failure error) (idle bool) {
+	began, pause := time.Now(), reportInterval
+	var stirred <-chan struct{}
+	if failure != nil {
+		pause = retryInterval
+	} else if q.canRest() {
+		pause, stirred = idleReportInterval, q.stirred
+	}
+	timer := time.NewTimer(pause)
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+		case <-q.news:
+		case <-timer.C:
+			return stirred != nil
+		case <-stirred:
+			stirred = nil
+			timer.Reset(time.Until(began.Add(reportInterval)))
+			continue
+		}
+		return false
+	}
+}
+
+// canRest reports whether the queue waits for nothing that only its own rounds would show.
+func (q *Queue) canRest() bool {
+	return q.delivery.ownStatus() == activation.Active && q.agreement.isSettled() && !q.upkeep.formatWaits.Load() && len(q.applications.currentLine()) <= 1
 }
 
 // readReports returns what the queue's brokers have reported. The caller must not change the map.

@@ -74,6 +74,13 @@ func (a *agreement) current() (queue.InForce, manifest.Spec) {
 	return a.inForce, a.spec
 }
 
+// isSettled reports whether the spec that this broker has loaded is the one in force.
+func (a *agreement) isSettled() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.loaded.Same(a.inForce)
+}
+
 // settle reports to the store, adopts the spec in force, and offers the loaded one if that
 // should win. With holdsBack it offers that only to a queue that it does not run yet.
 func (a *agreement) settle(ctx context.Context, loaded loadedSpec, holdsBack bool, reports readReports) error {

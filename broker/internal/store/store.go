@@ -28,13 +28,16 @@ type Store interface {
 // Hints tells a dispatcher when to look for work.
 type Hints interface {
 	// Subscribe pokes wake, without blocking, when an Exchange with the queue may
-	// have become worthwhile. It is a hint, and can be lost.
+	// have become worthwhile, or its spec has changed. A store that knows that it may have
+	// missed a hint gives one anyway. Still, one can be lost.
 	Subscribe(name string, wake chan<- struct{}) (cancel func())
 }
 
 // Queue is one queue in a store. Callers take only the part of it that they need.
 type Queue interface {
 	Keys
+	Groups
+	Upkeep
 	Checkpoints
 	Rosters
 	Specs
@@ -48,9 +51,26 @@ type Keys interface {
 	// Enqueue accepts any number of events, BatchSize at a time. After ErrFull
 	// nothing has changed.
 	Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) error
-	// Exchange renews, settles, applies what time has brought, and leases, in that
-	// order.
+	// Exchange renews and settles leases, expires others, makes due keys ready, and
+	// leases, in that order.
 	Exchange(ctx context.Context, x queue.Exchange) (queue.Exchanged, error)
+}
+
+// Groups is what can be done to the groups of a queue's keys.
+type Groups interface {
+	// Regroup moves up to BatchSize keys to other groups, and asks for no run. It leaves absent keys alone.
+	Regroup(ctx context.Context, members []queue.Membership) error
+	// Hold is queue.Group.Hold. It returns the group as it was before, and as it is after.
+	Hold(ctx context.Context, group string, d time.Duration, reason string) (queue.GroupPage, error)
+	// ListGroups returns up to limit groups that are not open, by state and name, and then the named ones.
+	ListGroups(ctx context.Context, limit int, names []string) (queue.GroupPage, error)
+}
+
+// Upkeep is the work that keeps a queue sound. Any number of brokers can share it.
+type Upkeep interface {
+	// Maintain checks that the store has lost no part of the queue, and makes some progress
+	// with repairing it, or with reindexing it for a new spec.
+	Maintain(ctx context.Context) (queue.Upkeep, error)
 }
 
 // Checkpoints is how far a queue has come through the cluster's events. It changes
@@ -108,7 +128,7 @@ type Specs interface {
 	//
 	// The queue is in the format that the spec in force needs. A spec that needs format 2
 	// does not win, not even in a move, while queue.Service has a wait left: it is Deferred.
-	// Going back to format 1 drops the roster.
+	// Going back to format 1 drops the roster, and is complete once Maintain has reindexed the keys.
 	Configure(ctx context.Context, spec queue.Spec) (queue.InForce, error)
 	// Spec returns the spec in force.
 	Spec(ctx context.Context) (queue.InForce, error)
@@ -132,8 +152,9 @@ const ReportTTL = 15 * time.Second
 
 // Steering is what an operator can do to a queue.
 type Steering interface {
-	// Retry and Drop apply to up to BatchSize keys, and return the state that each
+	// Retry, Drop and Cancel apply to up to BatchSize keys, and return the state that each
 	// was in.
+	Cancel(ctx context.Context, keys []string) ([]queue.State, error)
 	Retry(ctx context.Context, keys []string) ([]queue.State, error)
 	Drop(ctx context.Context, keys []string) ([]queue.State, error)
 	// Purge drops up to BatchSize keys that are not leased, and says how many.
@@ -142,7 +163,7 @@ type Steering interface {
 	StartResync(ctx context.Context) error
 	SetPaused(ctx context.Context, paused bool) error
 	// Remove deletes a queue that no broker serves, if it has been so for its
-	// ParkedTTL, or if ifEmpty is set and it owes no run. It reports whether the
+	// ParkedTTL and for queue.MinAbandoned, or if ifEmpty is set and it owes no run. It reports whether the
 	// queue is gone.
 	Remove(ctx context.Context, ifEmpty bool) (bool, error)
 }

@@ -12,6 +12,7 @@ package reconqv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -467,7 +468,9 @@ type GetKeyResponse struct {
 	LimitedBy []Limit `protobuf:"varint,5,rep,packed,name=limited_by,json=limitedBy,proto3,enum=reconq.v1.Limit" json:"limited_by,omitempty"`
 	// Why a change of a declared watch may not have reached the key yet, as a sentence.
 	// Empty when no change waits to be mapped.
-	MappingDelay  string `protobuf:"bytes,6,opt,name=mapping_delay,json=mappingDelay,proto3" json:"mapping_delay,omitempty"`
+	MappingDelay string `protobuf:"bytes,6,opt,name=mapping_delay,json=mappingDelay,proto3" json:"mapping_delay,omitempty"`
+	// The key's group. Unset if the key is absent, or its queue has no groups.
+	Group         *Group `protobuf:"bytes,7,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -542,6 +545,13 @@ func (x *GetKeyResponse) GetMappingDelay() string {
 		return x.MappingDelay
 	}
 	return ""
+}
+
+func (x *GetKeyResponse) GetGroup() *Group {
+	if x != nil {
+		return x.Group
+	}
+	return nil
 }
 
 // ListWorkersRequest asks for the workers of one queue or all.
@@ -756,6 +766,116 @@ func (x *TailQueueResponse) GetLost() uint64 {
 	return 0
 }
 
+// ListGroupsRequest names a queue.
+type ListGroupsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The queue.
+	Queue         string `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListGroupsRequest) Reset() {
+	*x = ListGroupsRequest{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListGroupsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListGroupsRequest) ProtoMessage() {}
+
+func (x *ListGroupsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListGroupsRequest.ProtoReflect.Descriptor instead.
+func (*ListGroupsRequest) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ListGroupsRequest) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+// ListGroupsResponse lists its groups.
+type ListGroupsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 1,000 groups.
+	Groups []*Group `protobuf:"bytes,1,rep,name=groups,proto3" json:"groups,omitempty"`
+	// There may be more than these.
+	Truncated bool `protobuf:"varint,2,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	// The store's clock, to compare the groups' times with.
+	ReadTime      *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=read_time,json=readTime,proto3" json:"read_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListGroupsResponse) Reset() {
+	*x = ListGroupsResponse{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListGroupsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListGroupsResponse) ProtoMessage() {}
+
+func (x *ListGroupsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListGroupsResponse.ProtoReflect.Descriptor instead.
+func (*ListGroupsResponse) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ListGroupsResponse) GetGroups() []*Group {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *ListGroupsResponse) GetTruncated() bool {
+	if x != nil {
+		return x.Truncated
+	}
+	return false
+}
+
+func (x *ListGroupsResponse) GetReadTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReadTime
+	}
+	return nil
+}
+
 // GetVersionRequest asks for the broker's release.
 type GetVersionRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -765,7 +885,7 @@ type GetVersionRequest struct {
 
 func (x *GetVersionRequest) Reset() {
 	*x = GetVersionRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[12]
+	mi := &file_reconq_v1_operator_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +897,7 @@ func (x *GetVersionRequest) String() string {
 func (*GetVersionRequest) ProtoMessage() {}
 
 func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[12]
+	mi := &file_reconq_v1_operator_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +910,7 @@ func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionRequest.ProtoReflect.Descriptor instead.
 func (*GetVersionRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{12}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{14}
 }
 
 // GetVersionResponse names it.
@@ -804,7 +924,7 @@ type GetVersionResponse struct {
 
 func (x *GetVersionResponse) Reset() {
 	*x = GetVersionResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[13]
+	mi := &file_reconq_v1_operator_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -816,7 +936,7 @@ func (x *GetVersionResponse) String() string {
 func (*GetVersionResponse) ProtoMessage() {}
 
 func (x *GetVersionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[13]
+	mi := &file_reconq_v1_operator_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -829,7 +949,7 @@ func (x *GetVersionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionResponse.ProtoReflect.Descriptor instead.
 func (*GetVersionResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{13}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetVersionResponse) GetVersion() string {
@@ -850,7 +970,7 @@ type PauseQueueRequest struct {
 
 func (x *PauseQueueRequest) Reset() {
 	*x = PauseQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[14]
+	mi := &file_reconq_v1_operator_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -862,7 +982,7 @@ func (x *PauseQueueRequest) String() string {
 func (*PauseQueueRequest) ProtoMessage() {}
 
 func (x *PauseQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[14]
+	mi := &file_reconq_v1_operator_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -875,7 +995,7 @@ func (x *PauseQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseQueueRequest.ProtoReflect.Descriptor instead.
 func (*PauseQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{14}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PauseQueueRequest) GetQueue() string {
@@ -894,7 +1014,7 @@ type PauseQueueResponse struct {
 
 func (x *PauseQueueResponse) Reset() {
 	*x = PauseQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[15]
+	mi := &file_reconq_v1_operator_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -906,7 +1026,7 @@ func (x *PauseQueueResponse) String() string {
 func (*PauseQueueResponse) ProtoMessage() {}
 
 func (x *PauseQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[15]
+	mi := &file_reconq_v1_operator_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -919,7 +1039,7 @@ func (x *PauseQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseQueueResponse.ProtoReflect.Descriptor instead.
 func (*PauseQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{15}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{17}
 }
 
 // ResumeQueueRequest names the queue to resume.
@@ -933,7 +1053,7 @@ type ResumeQueueRequest struct {
 
 func (x *ResumeQueueRequest) Reset() {
 	*x = ResumeQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[16]
+	mi := &file_reconq_v1_operator_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1065,7 @@ func (x *ResumeQueueRequest) String() string {
 func (*ResumeQueueRequest) ProtoMessage() {}
 
 func (x *ResumeQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[16]
+	mi := &file_reconq_v1_operator_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1078,7 @@ func (x *ResumeQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeQueueRequest.ProtoReflect.Descriptor instead.
 func (*ResumeQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{16}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ResumeQueueRequest) GetQueue() string {
@@ -977,7 +1097,7 @@ type ResumeQueueResponse struct {
 
 func (x *ResumeQueueResponse) Reset() {
 	*x = ResumeQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[17]
+	mi := &file_reconq_v1_operator_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -989,7 +1109,7 @@ func (x *ResumeQueueResponse) String() string {
 func (*ResumeQueueResponse) ProtoMessage() {}
 
 func (x *ResumeQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[17]
+	mi := &file_reconq_v1_operator_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1002,7 +1122,7 @@ func (x *ResumeQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeQueueResponse.ProtoReflect.Descriptor instead.
 func (*ResumeQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{17}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{19}
 }
 
 // RetryKeysRequest names the keys to run now.
@@ -1018,7 +1138,7 @@ type RetryKeysRequest struct {
 
 func (x *RetryKeysRequest) Reset() {
 	*x = RetryKeysRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[18]
+	mi := &file_reconq_v1_operator_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1150,7 @@ func (x *RetryKeysRequest) String() string {
 func (*RetryKeysRequest) ProtoMessage() {}
 
 func (x *RetryKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[18]
+	mi := &file_reconq_v1_operator_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1163,7 @@ func (x *RetryKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryKeysRequest.ProtoReflect.Descriptor instead.
 func (*RetryKeysRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{18}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RetryKeysRequest) GetQueue() string {
@@ -1071,7 +1191,7 @@ type RetryKeysResponse struct {
 
 func (x *RetryKeysResponse) Reset() {
 	*x = RetryKeysResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[19]
+	mi := &file_reconq_v1_operator_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1203,7 @@ func (x *RetryKeysResponse) String() string {
 func (*RetryKeysResponse) ProtoMessage() {}
 
 func (x *RetryKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[19]
+	mi := &file_reconq_v1_operator_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1216,7 @@ func (x *RetryKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryKeysResponse.ProtoReflect.Descriptor instead.
 func (*RetryKeysResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{19}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RetryKeysResponse) GetPreviousStates() []KeyState {
@@ -1119,7 +1239,7 @@ type DropKeysRequest struct {
 
 func (x *DropKeysRequest) Reset() {
 	*x = DropKeysRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[20]
+	mi := &file_reconq_v1_operator_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1131,7 +1251,7 @@ func (x *DropKeysRequest) String() string {
 func (*DropKeysRequest) ProtoMessage() {}
 
 func (x *DropKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[20]
+	mi := &file_reconq_v1_operator_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1144,7 +1264,7 @@ func (x *DropKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropKeysRequest.ProtoReflect.Descriptor instead.
 func (*DropKeysRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{20}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DropKeysRequest) GetQueue() string {
@@ -1172,7 +1292,7 @@ type DropKeysResponse struct {
 
 func (x *DropKeysResponse) Reset() {
 	*x = DropKeysResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[21]
+	mi := &file_reconq_v1_operator_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1184,7 +1304,7 @@ func (x *DropKeysResponse) String() string {
 func (*DropKeysResponse) ProtoMessage() {}
 
 func (x *DropKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[21]
+	mi := &file_reconq_v1_operator_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1197,7 +1317,7 @@ func (x *DropKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropKeysResponse.ProtoReflect.Descriptor instead.
 func (*DropKeysResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{21}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DropKeysResponse) GetPreviousStates() []KeyState {
@@ -1205,6 +1325,336 @@ func (x *DropKeysResponse) GetPreviousStates() []KeyState {
 		return x.PreviousStates
 	}
 	return nil
+}
+
+// CancelRunsRequest names the keys whose runs are to stop.
+type CancelRunsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The queue.
+	Queue string `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	// 1 to 10,000 keys. Those that are not leased are left alone.
+	Keys          []string `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelRunsRequest) Reset() {
+	*x = CancelRunsRequest{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelRunsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelRunsRequest) ProtoMessage() {}
+
+func (x *CancelRunsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelRunsRequest.ProtoReflect.Descriptor instead.
+func (*CancelRunsRequest) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *CancelRunsRequest) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *CancelRunsRequest) GetKeys() []string {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+// CancelRunsResponse says what each key was.
+type CancelRunsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The state that each key was found in, in the order of the request.
+	PreviousStates []KeyState `protobuf:"varint,1,rep,packed,name=previous_states,json=previousStates,proto3,enum=reconq.v1.KeyState" json:"previous_states,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *CancelRunsResponse) Reset() {
+	*x = CancelRunsResponse{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelRunsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelRunsResponse) ProtoMessage() {}
+
+func (x *CancelRunsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelRunsResponse.ProtoReflect.Descriptor instead.
+func (*CancelRunsResponse) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *CancelRunsResponse) GetPreviousStates() []KeyState {
+	if x != nil {
+		return x.PreviousStates
+	}
+	return nil
+}
+
+// HoldGroupRequest names the group to hold.
+type HoldGroupRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The queue.
+	Queue string `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	// The group. It need not have any key.
+	Group string `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
+	// For how long: above zero. When unset, the hold lasts the longest that a duration can be.
+	Duration *durationpb.Duration `protobuf:"bytes,3,opt,name=duration,proto3" json:"duration,omitempty"`
+	// Why, for other operators. The first 256 bytes are kept.
+	Reason        string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HoldGroupRequest) Reset() {
+	*x = HoldGroupRequest{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HoldGroupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HoldGroupRequest) ProtoMessage() {}
+
+func (x *HoldGroupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HoldGroupRequest.ProtoReflect.Descriptor instead.
+func (*HoldGroupRequest) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *HoldGroupRequest) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *HoldGroupRequest) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *HoldGroupRequest) GetDuration() *durationpb.Duration {
+	if x != nil {
+		return x.Duration
+	}
+	return nil
+}
+
+func (x *HoldGroupRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// HoldGroupResponse says that no further lease is granted in the group.
+type HoldGroupResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The group, with its hold.
+	Group *Group `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	// The store's clock, to compare the group's times with.
+	ReadTime      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=read_time,json=readTime,proto3" json:"read_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HoldGroupResponse) Reset() {
+	*x = HoldGroupResponse{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HoldGroupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HoldGroupResponse) ProtoMessage() {}
+
+func (x *HoldGroupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HoldGroupResponse.ProtoReflect.Descriptor instead.
+func (*HoldGroupResponse) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *HoldGroupResponse) GetGroup() *Group {
+	if x != nil {
+		return x.Group
+	}
+	return nil
+}
+
+func (x *HoldGroupResponse) GetReadTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReadTime
+	}
+	return nil
+}
+
+// ReleaseGroupRequest names the group to release.
+type ReleaseGroupRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The queue.
+	Queue string `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	// The group. It need not be held.
+	Group         string `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseGroupRequest) Reset() {
+	*x = ReleaseGroupRequest{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseGroupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseGroupRequest) ProtoMessage() {}
+
+func (x *ReleaseGroupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseGroupRequest.ProtoReflect.Descriptor instead.
+func (*ReleaseGroupRequest) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ReleaseGroupRequest) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *ReleaseGroupRequest) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+// ReleaseGroupResponse says what the group was.
+type ReleaseGroupResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The state that the group was found in.
+	PreviousState GroupState `protobuf:"varint,1,opt,name=previous_state,json=previousState,proto3,enum=reconq.v1.GroupState" json:"previous_state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseGroupResponse) Reset() {
+	*x = ReleaseGroupResponse{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseGroupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseGroupResponse) ProtoMessage() {}
+
+func (x *ReleaseGroupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseGroupResponse.ProtoReflect.Descriptor instead.
+func (*ReleaseGroupResponse) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *ReleaseGroupResponse) GetPreviousState() GroupState {
+	if x != nil {
+		return x.PreviousState
+	}
+	return GroupState_GROUP_STATE_UNSPECIFIED
 }
 
 // ResyncQueueRequest names the queue to resync.
@@ -1220,7 +1670,7 @@ type ResyncQueueRequest struct {
 
 func (x *ResyncQueueRequest) Reset() {
 	*x = ResyncQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[22]
+	mi := &file_reconq_v1_operator_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1682,7 @@ func (x *ResyncQueueRequest) String() string {
 func (*ResyncQueueRequest) ProtoMessage() {}
 
 func (x *ResyncQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[22]
+	mi := &file_reconq_v1_operator_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1695,7 @@ func (x *ResyncQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResyncQueueRequest.ProtoReflect.Descriptor instead.
 func (*ResyncQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{22}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ResyncQueueRequest) GetQueue() string {
@@ -1273,7 +1723,7 @@ type ResyncQueueResponse struct {
 
 func (x *ResyncQueueResponse) Reset() {
 	*x = ResyncQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[23]
+	mi := &file_reconq_v1_operator_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1285,7 +1735,7 @@ func (x *ResyncQueueResponse) String() string {
 func (*ResyncQueueResponse) ProtoMessage() {}
 
 func (x *ResyncQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[23]
+	mi := &file_reconq_v1_operator_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1298,7 +1748,7 @@ func (x *ResyncQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResyncQueueResponse.ProtoReflect.Descriptor instead.
 func (*ResyncQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{23}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ResyncQueueResponse) GetWoken() uint64 {
@@ -1319,7 +1769,7 @@ type PurgeQueueRequest struct {
 
 func (x *PurgeQueueRequest) Reset() {
 	*x = PurgeQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[24]
+	mi := &file_reconq_v1_operator_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1331,7 +1781,7 @@ func (x *PurgeQueueRequest) String() string {
 func (*PurgeQueueRequest) ProtoMessage() {}
 
 func (x *PurgeQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[24]
+	mi := &file_reconq_v1_operator_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1344,7 +1794,7 @@ func (x *PurgeQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeQueueRequest.ProtoReflect.Descriptor instead.
 func (*PurgeQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{24}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *PurgeQueueRequest) GetQueue() string {
@@ -1367,7 +1817,7 @@ type PurgeQueueResponse struct {
 
 func (x *PurgeQueueResponse) Reset() {
 	*x = PurgeQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[25]
+	mi := &file_reconq_v1_operator_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1379,7 +1829,7 @@ func (x *PurgeQueueResponse) String() string {
 func (*PurgeQueueResponse) ProtoMessage() {}
 
 func (x *PurgeQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[25]
+	mi := &file_reconq_v1_operator_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1392,7 +1842,7 @@ func (x *PurgeQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeQueueResponse.ProtoReflect.Descriptor instead.
 func (*PurgeQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{25}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *PurgeQueueResponse) GetDropped() uint64 {
@@ -1413,7 +1863,7 @@ var File_reconq_v1_operator_proto protoreflect.FileDescriptor
 
 const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\n" +
-	"\x18reconq/v1/operator.proto\x12\treconq.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15reconq/v1/queue.proto\x1a\x15reconq/v1/state.proto\"\x13\n" +
+	"\x18reconq/v1/operator.proto\x12\treconq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15reconq/v1/queue.proto\x1a\x15reconq/v1/state.proto\"\x13\n" +
 	"\x11ListQueuesRequest\"e\n" +
 	"\x12ListQueuesResponse\x12(\n" +
 	"\x06queues\x18\x01 \x03(\v2\x10.reconq.v1.QueueR\x06queues\x12%\n" +
@@ -1439,7 +1889,7 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\tread_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\breadTime\"7\n" +
 	"\rGetKeyRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x10\n" +
-	"\x03key\x18\x02 \x01(\tR\x03key\"\xa5\x02\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\"\xcd\x02\n" +
 	"\x0eGetKeyResponse\x12$\n" +
 	"\x03key\x18\x01 \x01(\v2\x12.reconq.v1.KeyInfoR\x03key\x129\n" +
 	"\fqueue_status\x18\x02 \x01(\v2\x16.reconq.v1.QueueStatusR\vqueueStatus\x12#\n" +
@@ -1447,7 +1897,8 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\tread_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\breadTime\x12/\n" +
 	"\n" +
 	"limited_by\x18\x05 \x03(\x0e2\x10.reconq.v1.LimitR\tlimitedBy\x12#\n" +
-	"\rmapping_delay\x18\x06 \x01(\tR\fmappingDelay\"*\n" +
+	"\rmapping_delay\x18\x06 \x01(\tR\fmappingDelay\x12&\n" +
+	"\x05group\x18\a \x01(\v2\x10.reconq.v1.GroupR\x05group\"*\n" +
 	"\x12ListWorkersRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\"B\n" +
 	"\x13ListWorkersResponse\x12+\n" +
@@ -1460,7 +1911,13 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\n" +
 	"activities\x18\x01 \x03(\v2\x13.reconq.v1.ActivityR\n" +
 	"activities\x12\x12\n" +
-	"\x04lost\x18\x02 \x01(\x04R\x04lost\"\x13\n" +
+	"\x04lost\x18\x02 \x01(\x04R\x04lost\")\n" +
+	"\x11ListGroupsRequest\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\tR\x05queue\"\x95\x01\n" +
+	"\x12ListGroupsResponse\x12(\n" +
+	"\x06groups\x18\x01 \x03(\v2\x10.reconq.v1.GroupR\x06groups\x12\x1c\n" +
+	"\ttruncated\x18\x02 \x01(\bR\ttruncated\x127\n" +
+	"\tread_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\breadTime\"\x13\n" +
 	"\x11GetVersionRequest\".\n" +
 	"\x12GetVersionResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\")\n" +
@@ -1479,7 +1936,25 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\tR\x04keys\"P\n" +
 	"\x10DropKeysResponse\x12<\n" +
-	"\x0fprevious_states\x18\x01 \x03(\x0e2\x13.reconq.v1.KeyStateR\x0epreviousStates\"Q\n" +
+	"\x0fprevious_states\x18\x01 \x03(\x0e2\x13.reconq.v1.KeyStateR\x0epreviousStates\"=\n" +
+	"\x11CancelRunsRequest\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x12\n" +
+	"\x04keys\x18\x02 \x03(\tR\x04keys\"R\n" +
+	"\x12CancelRunsResponse\x12<\n" +
+	"\x0fprevious_states\x18\x01 \x03(\x0e2\x13.reconq.v1.KeyStateR\x0epreviousStates\"\x8d\x01\n" +
+	"\x10HoldGroupRequest\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x14\n" +
+	"\x05group\x18\x02 \x01(\tR\x05group\x125\n" +
+	"\bduration\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"t\n" +
+	"\x11HoldGroupResponse\x12&\n" +
+	"\x05group\x18\x01 \x01(\v2\x10.reconq.v1.GroupR\x05group\x127\n" +
+	"\tread_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\breadTime\"A\n" +
+	"\x13ReleaseGroupRequest\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x14\n" +
+	"\x05group\x18\x02 \x01(\tR\x05group\"T\n" +
+	"\x14ReleaseGroupResponse\x12<\n" +
+	"\x0eprevious_state\x18\x01 \x01(\x0e2\x15.reconq.v1.GroupStateR\rpreviousState\"Q\n" +
 	"\x12ResyncQueueRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12%\n" +
 	"\x0einclude_parked\x18\x02 \x01(\bR\rincludeParked\"+\n" +
@@ -1489,7 +1964,8 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\"F\n" +
 	"\x12PurgeQueueResponse\x12\x18\n" +
 	"\adropped\x18\x01 \x01(\x04R\adropped\x12\x16\n" +
-	"\x06leased\x18\x02 \x01(\x04R\x06leased2\xee\a\n" +
+	"\x06leased\x18\x02 \x01(\x04R\x06leased2\xa2\n" +
+	"\n" +
 	"\x0fOperatorService\x12N\n" +
 	"\n" +
 	"ListQueues\x12\x1c.reconq.v1.ListQueuesRequest\x1a\x1d.reconq.v1.ListQueuesResponse\"\x03\x90\x02\x01\x12H\n" +
@@ -1499,12 +1975,18 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\vListWorkers\x12\x1d.reconq.v1.ListWorkersRequest\x1a\x1e.reconq.v1.ListWorkersResponse\"\x03\x90\x02\x01\x12M\n" +
 	"\tTailQueue\x12\x1b.reconq.v1.TailQueueRequest\x1a\x1c.reconq.v1.TailQueueResponse\"\x03\x90\x02\x010\x01\x12N\n" +
 	"\n" +
+	"ListGroups\x12\x1c.reconq.v1.ListGroupsRequest\x1a\x1d.reconq.v1.ListGroupsResponse\"\x03\x90\x02\x01\x12N\n" +
+	"\n" +
 	"GetVersion\x12\x1c.reconq.v1.GetVersionRequest\x1a\x1d.reconq.v1.GetVersionResponse\"\x03\x90\x02\x01\x12I\n" +
 	"\n" +
 	"PauseQueue\x12\x1c.reconq.v1.PauseQueueRequest\x1a\x1d.reconq.v1.PauseQueueResponse\x12L\n" +
 	"\vResumeQueue\x12\x1d.reconq.v1.ResumeQueueRequest\x1a\x1e.reconq.v1.ResumeQueueResponse\x12F\n" +
 	"\tRetryKeys\x12\x1b.reconq.v1.RetryKeysRequest\x1a\x1c.reconq.v1.RetryKeysResponse\x12C\n" +
-	"\bDropKeys\x12\x1a.reconq.v1.DropKeysRequest\x1a\x1b.reconq.v1.DropKeysResponse\x12N\n" +
+	"\bDropKeys\x12\x1a.reconq.v1.DropKeysRequest\x1a\x1b.reconq.v1.DropKeysResponse\x12I\n" +
+	"\n" +
+	"CancelRuns\x12\x1c.reconq.v1.CancelRunsRequest\x1a\x1d.reconq.v1.CancelRunsResponse\x12F\n" +
+	"\tHoldGroup\x12\x1b.reconq.v1.HoldGroupRequest\x1a\x1c.reconq.v1.HoldGroupResponse\x12O\n" +
+	"\fReleaseGroup\x12\x1e.reconq.v1.ReleaseGroupRequest\x1a\x1f.reconq.v1.ReleaseGroupResponse\x12N\n" +
 	"\vResyncQueue\x12\x1d.reconq.v1.ResyncQueueRequest\x1a\x1e.reconq.v1.ResyncQueueResponse0\x01\x12K\n" +
 	"\n" +
 	"PurgeQueue\x12\x1c.reconq.v1.PurgeQueueRequest\x1a\x1d.reconq.v1.PurgeQueueResponse0\x01B3Z1github.com/reconq/reconq/proto/reconq/v1;reconqv1b\x06proto3"
@@ -1521,7 +2003,7 @@ func file_reconq_v1_operator_proto_rawDescGZIP() []byte {
 	return file_reconq_v1_operator_proto_rawDescData
 }
 
-var file_reconq_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_reconq_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_reconq_v1_operator_proto_goTypes = []any{
 	(*ListQueuesRequest)(nil),     // 0: reconq.v1.ListQueuesRequest
 	(*ListQueuesResponse)(nil),    // 1: reconq.v1.ListQueuesResponse
@@ -1535,74 +2017,101 @@ var file_reconq_v1_operator_proto_goTypes = []any{
 	(*ListWorkersResponse)(nil),   // 9: reconq.v1.ListWorkersResponse
 	(*TailQueueRequest)(nil),      // 10: reconq.v1.TailQueueRequest
 	(*TailQueueResponse)(nil),     // 11: reconq.v1.TailQueueResponse
-	(*GetVersionRequest)(nil),     // 12: reconq.v1.GetVersionRequest
-	(*GetVersionResponse)(nil),    // 13: reconq.v1.GetVersionResponse
-	(*PauseQueueRequest)(nil),     // 14: reconq.v1.PauseQueueRequest
-	(*PauseQueueResponse)(nil),    // 15: reconq.v1.PauseQueueResponse
-	(*ResumeQueueRequest)(nil),    // 16: reconq.v1.ResumeQueueRequest
-	(*ResumeQueueResponse)(nil),   // 17: reconq.v1.ResumeQueueResponse
-	(*RetryKeysRequest)(nil),      // 18: reconq.v1.RetryKeysRequest
-	(*RetryKeysResponse)(nil),     // 19: reconq.v1.RetryKeysResponse
-	(*DropKeysRequest)(nil),       // 20: reconq.v1.DropKeysRequest
-	(*DropKeysResponse)(nil),      // 21: reconq.v1.DropKeysResponse
-	(*ResyncQueueRequest)(nil),    // 22: reconq.v1.ResyncQueueRequest
-	(*ResyncQueueResponse)(nil),   // 23: reconq.v1.ResyncQueueResponse
-	(*PurgeQueueRequest)(nil),     // 24: reconq.v1.PurgeQueueRequest
-	(*PurgeQueueResponse)(nil),    // 25: reconq.v1.PurgeQueueResponse
-	(*Queue)(nil),                 // 26: reconq.v1.Queue
-	(KeyState)(0),                 // 27: reconq.v1.KeyState
-	(*KeyInfo)(nil),               // 28: reconq.v1.KeyInfo
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
-	(*QueueStatus)(nil),           // 30: reconq.v1.QueueStatus
-	(Limit)(0),                    // 31: reconq.v1.Limit
-	(*Worker)(nil),                // 32: reconq.v1.Worker
-	(*Activity)(nil),              // 33: reconq.v1.Activity
+	(*ListGroupsRequest)(nil),     // 12: reconq.v1.ListGroupsRequest
+	(*ListGroupsResponse)(nil),    // 13: reconq.v1.ListGroupsResponse
+	(*GetVersionRequest)(nil),     // 14: reconq.v1.GetVersionRequest
+	(*GetVersionResponse)(nil),    // 15: reconq.v1.GetVersionResponse
+	(*PauseQueueRequest)(nil),     // 16: reconq.v1.PauseQueueRequest
+	(*PauseQueueResponse)(nil),    // 17: reconq.v1.PauseQueueResponse
+	(*ResumeQueueRequest)(nil),    // 18: reconq.v1.ResumeQueueRequest
+	(*ResumeQueueResponse)(nil),   // 19: reconq.v1.ResumeQueueResponse
+	(*RetryKeysRequest)(nil),      // 20: reconq.v1.RetryKeysRequest
+	(*RetryKeysResponse)(nil),     // 21: reconq.v1.RetryKeysResponse
+	(*DropKeysRequest)(nil),       // 22: reconq.v1.DropKeysRequest
+	(*DropKeysResponse)(nil),      // 23: reconq.v1.DropKeysResponse
+	(*CancelRunsRequest)(nil),     // 24: reconq.v1.CancelRunsRequest
+	(*CancelRunsResponse)(nil),    // 25: reconq.v1.CancelRunsResponse
+	(*HoldGroupRequest)(nil),      // 26: reconq.v1.HoldGroupRequest
+	(*HoldGroupResponse)(nil),     // 27: reconq.v1.HoldGroupResponse
+	(*ReleaseGroupRequest)(nil),   // 28: reconq.v1.ReleaseGroupRequest
+	(*ReleaseGroupResponse)(nil),  // 29: reconq.v1.ReleaseGroupResponse
+	(*ResyncQueueRequest)(nil),    // 30: reconq.v1.ResyncQueueRequest
+	(*ResyncQueueResponse)(nil),   // 31: reconq.v1.ResyncQueueResponse
+	(*PurgeQueueRequest)(nil),     // 32: reconq.v1.PurgeQueueRequest
+	(*PurgeQueueResponse)(nil),    // 33: reconq.v1.PurgeQueueResponse
+	(*Queue)(nil),                 // 34: reconq.v1.Queue
+	(KeyState)(0),                 // 35: reconq.v1.KeyState
+	(*KeyInfo)(nil),               // 36: reconq.v1.KeyInfo
+	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
+	(*QueueStatus)(nil),           // 38: reconq.v1.QueueStatus
+	(Limit)(0),                    // 39: reconq.v1.Limit
+	(*Group)(nil),                 // 40: reconq.v1.Group
+	(*Worker)(nil),                // 41: reconq.v1.Worker
+	(*Activity)(nil),              // 42: reconq.v1.Activity
+	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
+	(GroupState)(0),               // 44: reconq.v1.GroupState
 }
 var file_reconq_v1_operator_proto_depIdxs = []int32{
-	26, // 0: reconq.v1.ListQueuesResponse.queues:type_name -> reconq.v1.Queue
-	26, // 1: reconq.v1.GetQueueResponse.queue:type_name -> reconq.v1.Queue
-	27, // 2: reconq.v1.ListKeysRequest.state:type_name -> reconq.v1.KeyState
-	28, // 3: reconq.v1.ListKeysResponse.keys:type_name -> reconq.v1.KeyInfo
-	29, // 4: reconq.v1.ListKeysResponse.read_time:type_name -> google.protobuf.Timestamp
-	28, // 5: reconq.v1.GetKeyResponse.key:type_name -> reconq.v1.KeyInfo
-	30, // 6: reconq.v1.GetKeyResponse.queue_status:type_name -> reconq.v1.QueueStatus
-	29, // 7: reconq.v1.GetKeyResponse.read_time:type_name -> google.protobuf.Timestamp
-	31, // 8: reconq.v1.GetKeyResponse.limited_by:type_name -> reconq.v1.Limit
-	32, // 9: reconq.v1.ListWorkersResponse.workers:type_name -> reconq.v1.Worker
-	33, // 10: reconq.v1.TailQueueResponse.activities:type_name -> reconq.v1.Activity
-	27, // 11: reconq.v1.RetryKeysResponse.previous_states:type_name -> reconq.v1.KeyState
-	27, // 12: reconq.v1.DropKeysResponse.previous_states:type_name -> reconq.v1.KeyState
-	0,  // 13: reconq.v1.OperatorService.ListQueues:input_type -> reconq.v1.ListQueuesRequest
-	2,  // 14: reconq.v1.OperatorService.GetQueue:input_type -> reconq.v1.GetQueueRequest
-	4,  // 15: reconq.v1.OperatorService.ListKeys:input_type -> reconq.v1.ListKeysRequest
-	6,  // 16: reconq.v1.OperatorService.GetKey:input_type -> reconq.v1.GetKeyRequest
-	8,  // 17: reconq.v1.OperatorService.ListWorkers:input_type -> reconq.v1.ListWorkersRequest
-	10, // 18: reconq.v1.OperatorService.TailQueue:input_type -> reconq.v1.TailQueueRequest
-	12, // 19: reconq.v1.OperatorService.GetVersion:input_type -> reconq.v1.GetVersionRequest
-	14, // 20: reconq.v1.OperatorService.PauseQueue:input_type -> reconq.v1.PauseQueueRequest
-	16, // 21: reconq.v1.OperatorService.ResumeQueue:input_type -> reconq.v1.ResumeQueueRequest
-	18, // 22: reconq.v1.OperatorService.RetryKeys:input_type -> reconq.v1.RetryKeysRequest
-	20, // 23: reconq.v1.OperatorService.DropKeys:input_type -> reconq.v1.DropKeysRequest
-	22, // 24: reconq.v1.OperatorService.ResyncQueue:input_type -> reconq.v1.ResyncQueueRequest
-	24, // 25: reconq.v1.OperatorService.PurgeQueue:input_type -> reconq.v1.PurgeQueueRequest
-	1,  // 26: reconq.v1.OperatorService.ListQueues:output_type -> reconq.v1.ListQueuesResponse
-	3,  // 27: reconq.v1.OperatorService.GetQueue:output_type -> reconq.v1.GetQueueResponse
-	5,  // 28: reconq.v1.OperatorService.ListKeys:output_type -> reconq.v1.ListKeysResponse
-	7,  // 29: reconq.v1.OperatorService.GetKey:output_type -> reconq.v1.GetKeyResponse
-	9,  // 30: reconq.v1.OperatorService.ListWorkers:output_type -> reconq.v1.ListWorkersResponse
-	11, // 31: reconq.v1.OperatorService.TailQueue:output_type -> reconq.v1.TailQueueResponse
-	13, // 32: reconq.v1.OperatorService.GetVersion:output_type -> reconq.v1.GetVersionResponse
-	15, // 33: reconq.v1.OperatorService.PauseQueue:output_type -> reconq.v1.PauseQueueResponse
-	17, // 34: reconq.v1.OperatorService.ResumeQueue:output_type -> reconq.v1.ResumeQueueResponse
-	19, // 35: reconq.v1.OperatorService.RetryKeys:output_type -> reconq.v1.RetryKeysResponse
-	21, // 36: reconq.v1.OperatorService.DropKeys:output_type -> reconq.v1.DropKeysResponse
-	23, // 37: reconq.v1.OperatorService.ResyncQueue:output_type -> reconq.v1.ResyncQueueResponse
-	25, // 38: reconq.v1.OperatorService.PurgeQueue:output_type -> reconq.v1.PurgeQueueResponse
-	26, // [26:39] is the sub-list for method output_type
-	13, // [13:26] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	34, // 0: reconq.v1.ListQueuesResponse.queues:type_name -> reconq.v1.Queue
+	34, // 1: reconq.v1.GetQueueResponse.queue:type_name -> reconq.v1.Queue
+	35, // 2: reconq.v1.ListKeysRequest.state:type_name -> reconq.v1.KeyState
+	36, // 3: reconq.v1.ListKeysResponse.keys:type_name -> reconq.v1.KeyInfo
+	37, // 4: reconq.v1.ListKeysResponse.read_time:type_name -> google.protobuf.Timestamp
+	36, // 5: reconq.v1.GetKeyResponse.key:type_name -> reconq.v1.KeyInfo
+	38, // 6: reconq.v1.GetKeyResponse.queue_status:type_name -> reconq.v1.QueueStatus
+	37, // 7: reconq.v1.GetKeyResponse.read_time:type_name -> google.protobuf.Timestamp
+	39, // 8: reconq.v1.GetKeyResponse.limited_by:type_name -> reconq.v1.Limit
+	40, // 9: reconq.v1.GetKeyResponse.group:type_name -> reconq.v1.Group
+	41, // 10: reconq.v1.ListWorkersResponse.workers:type_name -> reconq.v1.Worker
+	42, // 11: reconq.v1.TailQueueResponse.activities:type_name -> reconq.v1.Activity
+	40, // 12: reconq.v1.ListGroupsResponse.groups:type_name -> reconq.v1.Group
+	37, // 13: reconq.v1.ListGroupsResponse.read_time:type_name -> google.protobuf.Timestamp
+	35, // 14: reconq.v1.RetryKeysResponse.previous_states:type_name -> reconq.v1.KeyState
+	35, // 15: reconq.v1.DropKeysResponse.previous_states:type_name -> reconq.v1.KeyState
+	35, // 16: reconq.v1.CancelRunsResponse.previous_states:type_name -> reconq.v1.KeyState
+	43, // 17: reconq.v1.HoldGroupRequest.duration:type_name -> google.protobuf.Duration
+	40, // 18: reconq.v1.HoldGroupResponse.group:type_name -> reconq.v1.Group
+	37, // 19: reconq.v1.HoldGroupResponse.read_time:type_name -> google.protobuf.Timestamp
+	44, // 20: reconq.v1.ReleaseGroupResponse.previous_state:type_name -> reconq.v1.GroupState
+	0,  // 21: reconq.v1.OperatorService.ListQueues:input_type -> reconq.v1.ListQueuesRequest
+	2,  // 22: reconq.v1.OperatorService.GetQueue:input_type -> reconq.v1.GetQueueRequest
+	4,  // 23: reconq.v1.OperatorService.ListKeys:input_type -> reconq.v1.ListKeysRequest
+	6,  // 24: reconq.v1.OperatorService.GetKey:input_type -> reconq.v1.GetKeyRequest
+	8,  // 25: reconq.v1.OperatorService.ListWorkers:input_type -> reconq.v1.ListWorkersRequest
+	10, // 26: reconq.v1.OperatorService.TailQueue:input_type -> reconq.v1.TailQueueRequest
+	12, // 27: reconq.v1.OperatorService.ListGroups:input_type -> reconq.v1.ListGroupsRequest
+	14, // 28: reconq.v1.OperatorService.GetVersion:input_type -> reconq.v1.GetVersionRequest
+	16, // 29: reconq.v1.OperatorService.PauseQueue:input_type -> reconq.v1.PauseQueueRequest
+	18, // 30: reconq.v1.OperatorService.ResumeQueue:input_type -> reconq.v1.ResumeQueueRequest
+	20, // 31: reconq.v1.OperatorService.RetryKeys:input_type -> reconq.v1.RetryKeysRequest
+	22, // 32: reconq.v1.OperatorService.DropKeys:input_type -> reconq.v1.DropKeysRequest
+	24, // 33: reconq.v1.OperatorService.CancelRuns:input_type -> reconq.v1.CancelRunsRequest
+	26, // 34: reconq.v1.OperatorService.HoldGroup:input_type -> reconq.v1.HoldGroupRequest
+	28, // 35: reconq.v1.OperatorService.ReleaseGroup:input_type -> reconq.v1.ReleaseGroupRequest
+	30, // 36: reconq.v1.OperatorService.ResyncQueue:input_type -> reconq.v1.ResyncQueueRequest
+	32, // 37: reconq.v1.OperatorService.PurgeQueue:input_type -> reconq.v1.PurgeQueueRequest
+	1,  // 38: reconq.v1.OperatorService.ListQueues:output_type -> reconq.v1.ListQueuesResponse
+	3,  // 39: reconq.v1.OperatorService.GetQueue:output_type -> reconq.v1.GetQueueResponse
+	5,  // 40: reconq.v1.OperatorService.ListKeys:output_type -> reconq.v1.ListKeysResponse
+	7,  // 41: reconq.v1.OperatorService.GetKey:output_type -> reconq.v1.GetKeyResponse
+	9,  // 42: reconq.v1.OperatorService.ListWorkers:output_type -> reconq.v1.ListWorkersResponse
+	11, // 43: reconq.v1.OperatorService.TailQueue:output_type -> reconq.v1.TailQueueResponse
+	13, // 44: reconq.v1.OperatorService.ListGroups:output_type -> reconq.v1.ListGroupsResponse
+	15, // 45: reconq.v1.OperatorService.GetVersion:output_type -> reconq.v1.GetVersionResponse
+	17, // 46: reconq.v1.OperatorService.PauseQueue:output_type -> reconq.v1.PauseQueueResponse
+	19, // 47: reconq.v1.OperatorService.ResumeQueue:output_type -> reconq.v1.ResumeQueueResponse
+	21, // 48: reconq.v1.OperatorService.RetryKeys:output_type -> reconq.v1.RetryKeysResponse
+	23, // 49: reconq.v1.OperatorService.DropKeys:output_type -> reconq.v1.DropKeysResponse
+	25, // 50: reconq.v1.OperatorService.CancelRuns:output_type -> reconq.v1.CancelRunsResponse
+	27, // 51: reconq.v1.OperatorService.HoldGroup:output_type -> reconq.v1.HoldGroupResponse
+	29, // 52: reconq.v1.OperatorService.ReleaseGroup:output_type -> reconq.v1.ReleaseGroupResponse
+	31, // 53: reconq.v1.OperatorService.ResyncQueue:output_type -> reconq.v1.ResyncQueueResponse
+	33, // 54: reconq.v1.OperatorService.PurgeQueue:output_type -> reconq.v1.PurgeQueueResponse
+	38, // [38:55] is the sub-list for method output_type
+	21, // [21:38] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_reconq_v1_operator_proto_init() }
@@ -1618,7 +2127,7 @@ func file_reconq_v1_operator_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reconq_v1_operator_proto_rawDesc), len(file_reconq_v1_operator_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,19 +22,23 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	OperatorService_ListQueues_FullMethodName  = "/reconq.v1.OperatorService/ListQueues"
-	OperatorService_GetQueue_FullMethodName    = "/reconq.v1.OperatorService/GetQueue"
-	OperatorService_ListKeys_FullMethodName    = "/reconq.v1.OperatorService/ListKeys"
-	OperatorService_GetKey_FullMethodName      = "/reconq.v1.OperatorService/GetKey"
-	OperatorService_ListWorkers_FullMethodName = "/reconq.v1.OperatorService/ListWorkers"
-	OperatorService_TailQueue_FullMethodName   = "/reconq.v1.OperatorService/TailQueue"
-	OperatorService_GetVersion_FullMethodName  = "/reconq.v1.OperatorService/GetVersion"
-	OperatorService_PauseQueue_FullMethodName  = "/reconq.v1.OperatorService/PauseQueue"
-	OperatorService_ResumeQueue_FullMethodName = "/reconq.v1.OperatorService/ResumeQueue"
-	OperatorService_RetryKeys_FullMethodName   = "/reconq.v1.OperatorService/RetryKeys"
-	OperatorService_DropKeys_FullMethodName    = "/reconq.v1.OperatorService/DropKeys"
-	OperatorService_ResyncQueue_FullMethodName = "/reconq.v1.OperatorService/ResyncQueue"
-	OperatorService_PurgeQueue_FullMethodName  = "/reconq.v1.OperatorService/PurgeQueue"
+	OperatorService_ListQueues_FullMethodName   = "/reconq.v1.OperatorService/ListQueues"
+	OperatorService_GetQueue_FullMethodName     = "/reconq.v1.OperatorService/GetQueue"
+	OperatorService_ListKeys_FullMethodName     = "/reconq.v1.OperatorService/ListKeys"
+	OperatorService_GetKey_FullMethodName       = "/reconq.v1.OperatorService/GetKey"
+	OperatorService_ListWorkers_FullMethodName  = "/reconq.v1.OperatorService/ListWorkers"
+	OperatorService_TailQueue_FullMethodName    = "/reconq.v1.OperatorService/TailQueue"
+	OperatorService_ListGroups_FullMethodName   = "/reconq.v1.OperatorService/ListGroups"
+	OperatorService_GetVersion_FullMethodName   = "/reconq.v1.OperatorService/GetVersion"
+	OperatorService_PauseQueue_FullMethodName   = "/reconq.v1.OperatorService/PauseQueue"
+	OperatorService_ResumeQueue_FullMethodName  = "/reconq.v1.OperatorService/ResumeQueue"
+	OperatorService_RetryKeys_FullMethodName    = "/reconq.v1.OperatorService/RetryKeys"
+	OperatorService_DropKeys_FullMethodName     = "/reconq.v1.OperatorService/DropKeys"
+	OperatorService_CancelRuns_FullMethodName   = "/reconq.v1.OperatorService/CancelRuns"
+	OperatorService_HoldGroup_FullMethodName    = "/reconq.v1.OperatorService/HoldGroup"
+	OperatorService_ReleaseGroup_FullMethodName = "/reconq.v1.OperatorService/ReleaseGroup"
+	OperatorService_ResyncQueue_FullMethodName  = "/reconq.v1.OperatorService/ResyncQueue"
+	OperatorService_PurgeQueue_FullMethodName   = "/reconq.v1.OperatorService/PurgeQueue"
 )
 
 // OperatorServiceClient is the client API for OperatorService service.
@@ -61,6 +65,9 @@ type OperatorServiceClient interface {
 	// queue is removed, and FAILED_PRECONDITION if Redis forbids the queue's channel.
 	// What RetryKeys, DropKeys and PurgeQueue do is no activity.
 	TailQueue(ctx context.Context, in *TailQueueRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[TailQueueResponse], error)
+	// ListGroups returns a queue's groups that are broken, held, limited or have runs, in
+	// that order. It returns FAILED_PRECONDITION if the queue has no groups.
+	ListGroups(ctx context.Context, in *ListGroupsRequest, opts ...grpc.CallOption) (*ListGroupsResponse, error)
 	// GetVersion says which release the broker that answered is.
 	GetVersion(ctx context.Context, in *GetVersionRequest, opts ...grpc.CallOption) (*GetVersionResponse, error)
 	// PauseQueue stops deliveries on all brokers. Runs in flight finish, and events
@@ -74,6 +81,15 @@ type OperatorServiceClient interface {
 	// DropKeys forgets keys, with their failures and timers, until their next
 	// event. A leased key keeps its lease and loses only what was to follow it.
 	DropKeys(ctx context.Context, in *DropKeysRequest, opts ...grpc.CallOption) (*DropKeysResponse, error)
+	// CancelRuns asks the runs of some keys to stop, and to count as failed. Each keeps its
+	// lease until its handler returns. A worker of the first release ignores the request.
+	CancelRuns(ctx context.Context, in *CancelRunsRequest, opts ...grpc.CallOption) (*CancelRunsResponse, error)
+	// HoldGroup keeps a group's keys from starting, in place of any hold that it has. Runs
+	// in flight finish. It returns FAILED_PRECONDITION if the queue has no groups.
+	HoldGroup(ctx context.Context, in *HoldGroupRequest, opts ...grpc.CallOption) (*HoldGroupResponse, error)
+	// ReleaseGroup ends a group's hold, and closes its breaker. It returns
+	// FAILED_PRECONDITION if the queue has no groups.
+	ReleaseGroup(ctx context.Context, in *ReleaseGroupRequest, opts ...grpc.CallOption) (*ReleaseGroupResponse, error)
 	// ResyncQueue asks for a run of every object of the queue's `for` kind, at
 	// priority -100 and without cutting any backoff short. It ends once the request
 	// is stored and any parked keys are woken; the other keys follow. It returns
@@ -162,6 +178,16 @@ func (c *operatorServiceClient) TailQueue(ctx context.Context, in *TailQueueRequ
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type OperatorService_TailQueueClient = grpc.ServerStreamingClient[TailQueueResponse]
 
+func (c *operatorServiceClient) ListGroups(ctx context.Context, in *ListGroupsRequest, opts ...grpc.CallOption) (*ListGroupsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListGroupsResponse)
+	err := c.cc.Invoke(ctx, OperatorService_ListGroups_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *operatorServiceClient) GetVersion(ctx context.Context, in *GetVersionRequest, opts ...grpc.CallOption) (*GetVersionResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetVersionResponse)
@@ -206,6 +232,36 @@ func (c *operatorServiceClient) DropKeys(ctx context.Context, in *DropKeysReques
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DropKeysResponse)
 	err := c.cc.Invoke(ctx, OperatorService_DropKeys_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *operatorServiceClient) CancelRuns(ctx context.Context, in *CancelRunsRequest, opts ...grpc.CallOption) (*CancelRunsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CancelRunsResponse)
+	err := c.cc.Invoke(ctx, OperatorService_CancelRuns_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *operatorServiceClient) HoldGroup(ctx context.Context, in *HoldGroupRequest, opts ...grpc.CallOption) (*HoldGroupResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HoldGroupResponse)
+	err := c.cc.Invoke(ctx, OperatorService_HoldGroup_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *operatorServiceClient) ReleaseGroup(ctx context.Context, in *ReleaseGroupRequest, opts ...grpc.CallOption) (*ReleaseGroupResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReleaseGroupResponse)
+	err := c.cc.Invoke(ctx, OperatorService_ReleaseGroup_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -274,6 +330,9 @@ type OperatorServiceServer interface {
 	// queue is removed, and FAILED_PRECONDITION if Redis forbids the queue's channel.
 	// What RetryKeys, DropKeys and PurgeQueue do is no activity.
 	TailQueue(*TailQueueRequest, grpc.ServerStreamingServer[TailQueueResponse]) error
+	// ListGroups returns a queue's groups that are broken, held, limited or have runs, in
+	// that order. It returns FAILED_PRECONDITION if the queue has no groups.
+	ListGroups(context.Context, *ListGroupsRequest) (*ListGroupsResponse, error)
 	// GetVersion says which release the broker that answered is.
 	GetVersion(context.Context, *GetVersionRequest) (*GetVersionResponse, error)
 	// PauseQueue stops deliveries on all brokers. Runs in flight finish, and events
@@ -287,6 +346,15 @@ type OperatorServiceServer interface {
 	// DropKeys forgets keys, with their failures and timers, until their next
 	// event. A leased key keeps its lease and loses only what was to follow it.
 	DropKeys(context.Context, *DropKeysRequest) (*DropKeysResponse, error)
+	// CancelRuns asks the runs of some keys to stop, and to count as failed. Each keeps its
+	// lease until its handler returns. A worker of the first release ignores the request.
+	CancelRuns(context.Context, *CancelRunsRequest) (*CancelRunsResponse, error)
+	// HoldGroup keeps a group's keys from starting, in place of any hold that it has. Runs
+	// in flight finish. It returns FAILED_PRECONDITION if the queue has no groups.
+	HoldGroup(context.Context, *HoldGroupRequest) (*HoldGroupResponse, error)
+	// ReleaseGroup ends a group's hold, and closes its breaker. It returns
+	// FAILED_PRECONDITION if the queue has no groups.
+	ReleaseGroup(context.Context, *ReleaseGroupRequest) (*ReleaseGroupResponse, error)
 	// ResyncQueue asks for a run of every object of the queue's `for` kind, at
 	// priority -100 and without cutting any backoff short. It ends once the request
 	// is stored and any parked keys are woken; the other keys follow. It returns
@@ -324,6 +392,9 @@ func (UnimplementedOperatorServiceServer) ListWorkers(context.Context, *ListWork
 func (UnimplementedOperatorServiceServer) TailQueue(*TailQueueRequest, grpc.ServerStreamingServer[TailQueueResponse]) error {
 	return status.Error(codes.Unimplemented, "method TailQueue not implemented")
 }
+func (UnimplementedOperatorServiceServer) ListGroups(context.Context, *ListGroupsRequest) (*ListGroupsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListGroups not implemented")
+}
 func (UnimplementedOperatorServiceServer) GetVersion(context.Context, *GetVersionRequest) (*GetVersionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetVersion not implemented")
 }
@@ -338,6 +409,15 @@ func (UnimplementedOperatorServiceServer) RetryKeys(context.Context, *RetryKeysR
 }
 func (UnimplementedOperatorServiceServer) DropKeys(context.Context, *DropKeysRequest) (*DropKeysResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DropKeys not implemented")
+}
+func (UnimplementedOperatorServiceServer) CancelRuns(context.Context, *CancelRunsRequest) (*CancelRunsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelRuns not implemented")
+}
+func (UnimplementedOperatorServiceServer) HoldGroup(context.Context, *HoldGroupRequest) (*HoldGroupResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method HoldGroup not implemented")
+}
+func (UnimplementedOperatorServiceServer) ReleaseGroup(context.Context, *ReleaseGroupRequest) (*ReleaseGroupResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReleaseGroup not implemented")
 }
 func (UnimplementedOperatorServiceServer) ResyncQueue(*ResyncQueueRequest, grpc.ServerStreamingServer[ResyncQueueResponse]) error {
 	return status.Error(codes.Unimplemented, "method ResyncQueue not implemented")
@@ -467,6 +547,24 @@ func _OperatorService_TailQueue_Handler(srv interface{}, stream grpc.ServerStrea
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type OperatorService_TailQueueServer = grpc.ServerStreamingServer[TailQueueResponse]
 
+func _OperatorService_ListGroups_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListGroupsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OperatorServiceServer).ListGroups(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: OperatorService_ListGroups_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OperatorServiceServer).ListGroups(ctx, req.(*ListGroupsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _OperatorService_GetVersion_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetVersionRequest)
 	if err := dec(in); err != nil {
@@ -557,6 +655,60 @@ func _OperatorService_DropKeys_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _OperatorService_CancelRuns_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CancelRunsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OperatorServiceServer).CancelRuns(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: OperatorService_CancelRuns_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OperatorServiceServer).CancelRuns(ctx, req.(*CancelRunsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _OperatorService_HoldGroup_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HoldGroupRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OperatorServiceServer).HoldGroup(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: OperatorService_HoldGroup_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OperatorServiceServer).HoldGroup(ctx, req.(*HoldGroupRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _OperatorService_ReleaseGroup_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReleaseGroupRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OperatorServiceServer).ReleaseGroup(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: OperatorService_ReleaseGroup_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OperatorServiceServer).ReleaseGroup(ctx, req.(*ReleaseGroupRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _OperatorService_ResyncQueue_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(ResyncQueueRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -607,6 +759,10 @@ var OperatorService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _OperatorService_ListWorkers_Handler,
 		},
 		{
+			MethodName: "ListGroups",
+			Handler:    _OperatorService_ListGroups_Handler,
+		},
+		{
 			MethodName: "GetVersion",
 			Handler:    _OperatorService_GetVersion_Handler,
 		},
@@ -625,6 +781,18 @@ var OperatorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DropKeys",
 			Handler:    _OperatorService_DropKeys_Handler,
+		},
+		{
+			MethodName: "CancelRuns",
+			Handler:    _OperatorService_CancelRuns_Handler,
+		},
+		{
+			MethodName: "HoldGroup",
+			Handler:    _OperatorService_HoldGroup_Handler,
+		},
+		{
+			MethodName: "ReleaseGroup",
+			Handler:    _OperatorService_ReleaseGroup_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -3,6 +3,8 @@
 // Limits that hold wherever the thing appears:
 //   - A key is 1 to 1,024 bytes of UTF-8 without control characters. For a
 //     Kubernetes object it is "namespace/name", or "name" if cluster-scoped.
+//   - A group's name is up to 253 bytes of UTF-8 without control characters. It
+//     may be empty.
 //   - A priority is -100 to 100. Higher runs first.
 //   - A duration is zero to 87,600 hours, and is kept in whole microseconds.
 //   - A queue's name is a DNS subdomain, of at most 253 bytes.
@@ -104,6 +106,60 @@ func (x QueueState) Number() protoreflect.EnumNumber {
 // Deprecated: Use QueueState.Descriptor instead.
 func (QueueState) EnumDescriptor() ([]byte, []int) {
 	return file_reconq_v1_queue_proto_rawDescGZIP(), []int{0}
+}
+
+// Interruption says why a run is asked to stop.
+type Interruption int32
+
+const (
+	// It is not.
+	Interruption_INTERRUPTION_UNSPECIFIED Interruption = 0
+	// An event with `interrupt` has come. Send a release, so that the next run starts at
+	// once and no failure counts.
+	Interruption_INTERRUPTION_SUPERSEDED Interruption = 1
+	// An operator has cancelled the run. Send a nack.
+	Interruption_INTERRUPTION_CANCELLED Interruption = 2
+)
+
+// Enum value maps for Interruption.
+var (
+	Interruption_name = map[int32]string{
+		0: "INTERRUPTION_UNSPECIFIED",
+		1: "INTERRUPTION_SUPERSEDED",
+		2: "INTERRUPTION_CANCELLED",
+	}
+	Interruption_value = map[string]int32{
+		"INTERRUPTION_UNSPECIFIED": 0,
+		"INTERRUPTION_SUPERSEDED":  1,
+		"INTERRUPTION_CANCELLED":   2,
+	}
+)
+
+func (x Interruption) Enum() *Interruption {
+	p := new(Interruption)
+	*p = x
+	return p
+}
+
+func (x Interruption) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Interruption) Descriptor() protoreflect.EnumDescriptor {
+	return file_reconq_v1_queue_proto_enumTypes[1].Descriptor()
+}
+
+func (Interruption) Type() protoreflect.EnumType {
+	return &file_reconq_v1_queue_proto_enumTypes[1]
+}
+
+func (x Interruption) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Interruption.Descriptor instead.
+func (Interruption) EnumDescriptor() ([]byte, []int) {
+	return file_reconq_v1_queue_proto_rawDescGZIP(), []int{1}
 }
 
 // QueueStatus is a queue's state and why it is in it.
@@ -328,7 +384,11 @@ const file_reconq_v1_queue_proto_rawDesc = "" +
 	"\x12QUEUE_STATE_ACTIVE\x10\x01\x12\x16\n" +
 	"\x12QUEUE_STATE_PAUSED\x10\x02\x12\x17\n" +
 	"\x13QUEUE_STATE_PENDING\x10\x03\x12\x17\n" +
-	"\x13QUEUE_STATE_STOPPED\x10\x04B3Z1github.com/reconq/reconq/proto/reconq/v1;reconqv1b\x06proto3"
+	"\x13QUEUE_STATE_STOPPED\x10\x04*e\n" +
+	"\fInterruption\x12\x1c\n" +
+	"\x18INTERRUPTION_UNSPECIFIED\x10\x00\x12\x1b\n" +
+	"\x17INTERRUPTION_SUPERSEDED\x10\x01\x12\x1a\n" +
+	"\x16INTERRUPTION_CANCELLED\x10\x02B3Z1github.com/reconq/reconq/proto/reconq/v1;reconqv1b\x06proto3"
 
 var (
 	file_reconq_v1_queue_proto_rawDescOnce sync.Once
@@ -342,13 +402,14 @@ func file_reconq_v1_queue_proto_rawDescGZIP() []byte {
 	return file_reconq_v1_queue_proto_rawDescData
 }
 
-var file_reconq_v1_queue_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_reconq_v1_queue_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_reconq_v1_queue_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_reconq_v1_queue_proto_goTypes = []any{
 	(QueueState)(0),     // 0: reconq.v1.QueueState
-	(*QueueStatus)(nil), // 1: reconq.v1.QueueStatus
-	(*Cause)(nil),       // 2: reconq.v1.Cause
-	(*ReadVersion)(nil), // 3: reconq.v1.ReadVersion
+	(Interruption)(0),   // 1: reconq.v1.Interruption
+	(*QueueStatus)(nil), // 2: reconq.v1.QueueStatus
+	(*Cause)(nil),       // 3: reconq.v1.Cause
+	(*ReadVersion)(nil), // 4: reconq.v1.ReadVersion
 }
 var file_reconq_v1_queue_proto_depIdxs = []int32{
 	0, // 0: reconq.v1.QueueStatus.state:type_name -> reconq.v1.QueueState
@@ -369,7 +430,7 @@ func file_reconq_v1_queue_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reconq_v1_queue_proto_rawDesc), len(file_reconq_v1_queue_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -26,6 +26,67 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// GroupState says whether a group's ready keys can start.
+type GroupState int32
+
+const (
+	// Never sent.
+	GroupState_GROUP_STATE_UNSPECIFIED GroupState = 0
+	// Nothing holds the group back.
+	GroupState_GROUP_STATE_OPEN GroupState = 1
+	// It has ready keys, and is at its maxInFlight or rateLimit.
+	GroupState_GROUP_STATE_LIMITED GroupState = 2
+	// A worker or an operator has put it on hold.
+	GroupState_GROUP_STATE_HELD GroupState = 3
+	// Its breaker is open, so only one key runs after each cooldown.
+	GroupState_GROUP_STATE_BROKEN GroupState = 4
+)
+
+// Enum value maps for GroupState.
+var (
+	GroupState_name = map[int32]string{
+		0: "GROUP_STATE_UNSPECIFIED",
+		1: "GROUP_STATE_OPEN",
+		2: "GROUP_STATE_LIMITED",
+		3: "GROUP_STATE_HELD",
+		4: "GROUP_STATE_BROKEN",
+	}
+	GroupState_value = map[string]int32{
+		"GROUP_STATE_UNSPECIFIED": 0,
+		"GROUP_STATE_OPEN":        1,
+		"GROUP_STATE_LIMITED":     2,
+		"GROUP_STATE_HELD":        3,
+		"GROUP_STATE_BROKEN":      4,
+	}
+)
+
+func (x GroupState) Enum() *GroupState {
+	p := new(GroupState)
+	*p = x
+	return p
+}
+
+func (x GroupState) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (GroupState) Descriptor() protoreflect.EnumDescriptor {
+	return file_reconq_v1_state_proto_enumTypes[0].Descriptor()
+}
+
+func (GroupState) Type() protoreflect.EnumType {
+	return &file_reconq_v1_state_proto_enumTypes[0]
+}
+
+func (x GroupState) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use GroupState.Descriptor instead.
+func (GroupState) EnumDescriptor() ([]byte, []int) {
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{0}
+}
+
 // ObjectForm says how much of an object is wanted, and in which encoding.
 type ObjectForm int32
 
@@ -67,11 +128,11 @@ func (x ObjectForm) String() string {
 }
 
 func (ObjectForm) Descriptor() protoreflect.EnumDescriptor {
-	return file_reconq_v1_state_proto_enumTypes[0].Descriptor()
+	return file_reconq_v1_state_proto_enumTypes[1].Descriptor()
 }
 
 func (ObjectForm) Type() protoreflect.EnumType {
-	return &file_reconq_v1_state_proto_enumTypes[0]
+	return &file_reconq_v1_state_proto_enumTypes[1]
 }
 
 func (x ObjectForm) Number() protoreflect.EnumNumber {
@@ -80,7 +141,7 @@ func (x ObjectForm) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ObjectForm.Descriptor instead.
 func (ObjectForm) EnumDescriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{0}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{1}
 }
 
 // Limit names a field of the queue's spec that can hold ready keys back. A key
@@ -98,6 +159,14 @@ const (
 	Limit_LIMIT_RETRY_RATE Limit = 3
 	// retry.maxInFlight.
 	Limit_LIMIT_RETRY_IN_FLIGHT Limit = 4
+	// groups.rateLimit.
+	Limit_LIMIT_GROUP_RATE Limit = 5
+	// groups.maxInFlight.
+	Limit_LIMIT_GROUP_IN_FLIGHT Limit = 6
+	// A hold on the group.
+	Limit_LIMIT_GROUP_HOLD Limit = 7
+	// groups.breaker.
+	Limit_LIMIT_GROUP_BREAKER Limit = 8
 )
 
 // Enum value maps for Limit.
@@ -108,6 +177,10 @@ var (
 		2: "LIMIT_IN_FLIGHT",
 		3: "LIMIT_RETRY_RATE",
 		4: "LIMIT_RETRY_IN_FLIGHT",
+		5: "LIMIT_GROUP_RATE",
+		6: "LIMIT_GROUP_IN_FLIGHT",
+		7: "LIMIT_GROUP_HOLD",
+		8: "LIMIT_GROUP_BREAKER",
 	}
 	Limit_value = map[string]int32{
 		"LIMIT_UNSPECIFIED":     0,
@@ -115,6 +188,10 @@ var (
 		"LIMIT_IN_FLIGHT":       2,
 		"LIMIT_RETRY_RATE":      3,
 		"LIMIT_RETRY_IN_FLIGHT": 4,
+		"LIMIT_GROUP_RATE":      5,
+		"LIMIT_GROUP_IN_FLIGHT": 6,
+		"LIMIT_GROUP_HOLD":      7,
+		"LIMIT_GROUP_BREAKER":   8,
 	}
 )
 
@@ -129,11 +206,11 @@ func (x Limit) String() string {
 }
 
 func (Limit) Descriptor() protoreflect.EnumDescriptor {
-	return file_reconq_v1_state_proto_enumTypes[1].Descriptor()
+	return file_reconq_v1_state_proto_enumTypes[2].Descriptor()
 }
 
 func (Limit) Type() protoreflect.EnumType {
-	return &file_reconq_v1_state_proto_enumTypes[1]
+	return &file_reconq_v1_state_proto_enumTypes[2]
 }
 
 func (x Limit) Number() protoreflect.EnumNumber {
@@ -142,7 +219,7 @@ func (x Limit) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Limit.Descriptor instead.
 func (Limit) EnumDescriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{1}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{2}
 }
 
 // WatchState says whether a watch sees events.
@@ -187,11 +264,11 @@ func (x WatchState) String() string {
 }
 
 func (WatchState) Descriptor() protoreflect.EnumDescriptor {
-	return file_reconq_v1_state_proto_enumTypes[2].Descriptor()
+	return file_reconq_v1_state_proto_enumTypes[3].Descriptor()
 }
 
 func (WatchState) Type() protoreflect.EnumType {
-	return &file_reconq_v1_state_proto_enumTypes[2]
+	return &file_reconq_v1_state_proto_enumTypes[3]
 }
 
 func (x WatchState) Number() protoreflect.EnumNumber {
@@ -200,7 +277,7 @@ func (x WatchState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WatchState.Descriptor instead.
 func (WatchState) EnumDescriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{2}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{3}
 }
 
 // KeyState is where a key is in its life.
@@ -252,11 +329,11 @@ func (x KeyState) String() string {
 }
 
 func (KeyState) Descriptor() protoreflect.EnumDescriptor {
-	return file_reconq_v1_state_proto_enumTypes[3].Descriptor()
+	return file_reconq_v1_state_proto_enumTypes[4].Descriptor()
 }
 
 func (KeyState) Type() protoreflect.EnumType {
-	return &file_reconq_v1_state_proto_enumTypes[3]
+	return &file_reconq_v1_state_proto_enumTypes[4]
 }
 
 func (x KeyState) Number() protoreflect.EnumNumber {
@@ -265,7 +342,7 @@ func (x KeyState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use KeyState.Descriptor instead.
 func (KeyState) EnumDescriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{3}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{4}
 }
 
 // WaitReason says what a waiting key waits for.
@@ -325,11 +402,11 @@ func (x WaitReason) String() string {
 }
 
 func (WaitReason) Descriptor() protoreflect.EnumDescriptor {
-	return file_reconq_v1_state_proto_enumTypes[4].Descriptor()
+	return file_reconq_v1_state_proto_enumTypes[5].Descriptor()
 }
 
 func (WaitReason) Type() protoreflect.EnumType {
-	return &file_reconq_v1_state_proto_enumTypes[4]
+	return &file_reconq_v1_state_proto_enumTypes[5]
 }
 
 func (x WaitReason) Number() protoreflect.EnumNumber {
@@ -338,7 +415,7 @@ func (x WaitReason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use WaitReason.Descriptor instead.
 func (WaitReason) EnumDescriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{4}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{5}
 }
 
 // ActivityKind is what happened to a key. New kinds may appear.
@@ -394,11 +471,11 @@ func (x ActivityKind) String() string {
 }
 
 func (ActivityKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_reconq_v1_state_proto_enumTypes[5].Descriptor()
+	return file_reconq_v1_state_proto_enumTypes[6].Descriptor()
 }
 
 func (ActivityKind) Type() protoreflect.EnumType {
-	return &file_reconq_v1_state_proto_enumTypes[5]
+	return &file_reconq_v1_state_proto_enumTypes[6]
 }
 
 func (x ActivityKind) Number() protoreflect.EnumNumber {
@@ -407,7 +484,7 @@ func (x ActivityKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ActivityKind.Descriptor instead.
 func (ActivityKind) EnumDescriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{5}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{6}
 }
 
 // Queue describes one queue.
@@ -447,7 +524,17 @@ type Queue struct {
 	// to be mapped, no watch is declared yet, or a declared one is refused. Otherwise empty.
 	NeedsWorker string `protobuf:"bytes,16,opt,name=needs_worker,json=needsWorker,proto3" json:"needs_worker,omitempty"`
 	// Why the spec that the broker has loaded is not in force yet, as a sentence. Otherwise empty.
-	SpecWaiting   string `protobuf:"bytes,17,opt,name=spec_waiting,json=specWaiting,proto3" json:"spec_waiting,omitempty"`
+	SpecWaiting string `protobuf:"bytes,17,opt,name=spec_waiting,json=specWaiting,proto3" json:"spec_waiting,omitempty"`
+	// Its groups. Unset if its spec has none.
+	Groups *GroupCounts `protobuf:"bytes,18,opt,name=groups,proto3" json:"groups,omitempty"`
+	// What the store has lost of the queue. Unset if it has lost nothing in the last day.
+	Loss *Loss `protobuf:"bytes,19,opt,name=loss,proto3" json:"loss,omitempty"`
+	// The store is going through the queue's keys, to repair its indexes or after a change
+	// of its spec. The queue delivers meanwhile, and its counts can be off.
+	Reindexing bool `protobuf:"varint,20,opt,name=reindexing,proto3" json:"reindexing,omitempty"`
+	// How far the store's clock is ahead of the queue's, which does not follow steps of
+	// that clock. The API's times are on the queue's. Unset when the two agree.
+	ClockStep     *durationpb.Duration `protobuf:"bytes,21,opt,name=clock_step,json=clockStep,proto3" json:"clock_step,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -601,6 +688,299 @@ func (x *Queue) GetSpecWaiting() string {
 	return ""
 }
 
+func (x *Queue) GetGroups() *GroupCounts {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *Queue) GetLoss() *Loss {
+	if x != nil {
+		return x.Loss
+	}
+	return nil
+}
+
+func (x *Queue) GetReindexing() bool {
+	if x != nil {
+		return x.Reindexing
+	}
+	return false
+}
+
+func (x *Queue) GetClockStep() *durationpb.Duration {
+	if x != nil {
+		return x.ClockStep
+	}
+	return nil
+}
+
+// GroupCounts counts a queue's groups that are held back.
+type GroupCounts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Groups that a worker or an operator has put on hold.
+	Held uint64 `protobuf:"varint,1,opt,name=held,proto3" json:"held,omitempty"`
+	// Groups whose breaker is open.
+	Broken uint64 `protobuf:"varint,2,opt,name=broken,proto3" json:"broken,omitempty"`
+	// Groups that have ready keys, and are at their maxInFlight or rateLimit.
+	Limited uint64 `protobuf:"varint,3,opt,name=limited,proto3" json:"limited,omitempty"`
+	// Ready keys that wait behind more keys of their group than it may start now.
+	Backlog uint64 `protobuf:"varint,4,opt,name=backlog,proto3" json:"backlog,omitempty"`
+	// Why the broker that answered cannot find the keys' groups, as a sentence. Otherwise empty.
+	Error         string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GroupCounts) Reset() {
+	*x = GroupCounts{}
+	mi := &file_reconq_v1_state_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupCounts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupCounts) ProtoMessage() {}
+
+func (x *GroupCounts) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_state_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupCounts.ProtoReflect.Descriptor instead.
+func (*GroupCounts) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *GroupCounts) GetHeld() uint64 {
+	if x != nil {
+		return x.Held
+	}
+	return 0
+}
+
+func (x *GroupCounts) GetBroken() uint64 {
+	if x != nil {
+		return x.Broken
+	}
+	return 0
+}
+
+func (x *GroupCounts) GetLimited() uint64 {
+	if x != nil {
+		return x.Limited
+	}
+	return 0
+}
+
+func (x *GroupCounts) GetBacklog() uint64 {
+	if x != nil {
+		return x.Backlog
+	}
+	return 0
+}
+
+func (x *GroupCounts) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+// Loss says what the store has lost, as by an eviction.
+type Loss struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When that was noticed.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// What was lost, and what was done about it, as sentences.
+	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Loss) Reset() {
+	*x = Loss{}
+	mi := &file_reconq_v1_state_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Loss) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Loss) ProtoMessage() {}
+
+func (x *Loss) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_state_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Loss.ProtoReflect.Descriptor instead.
+func (*Loss) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Loss) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Loss) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+// Group describes the keys that share a group's limits.
+type Group struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name, which may be empty.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its state. One that is both held and broken is shown as held.
+	State GroupState `protobuf:"varint,2,opt,name=state,proto3,enum=reconq.v1.GroupState" json:"state,omitempty"`
+	// How many keys it has, in any state.
+	Keys uint64 `protobuf:"varint,3,opt,name=keys,proto3" json:"keys,omitempty"`
+	// How many of those are ready.
+	Ready uint64 `protobuf:"varint,4,opt,name=ready,proto3" json:"ready,omitempty"`
+	// How many runs count against its maxInFlight.
+	Leased uint64 `protobuf:"varint,5,opt,name=leased,proto3" json:"leased,omitempty"`
+	// What keeps its ready keys from being leased now.
+	LimitedBy []Limit `protobuf:"varint,6,rep,packed,name=limited_by,json=limitedBy,proto3,enum=reconq.v1.Limit" json:"limited_by,omitempty"`
+	// When its hold ends. Unset when it has none.
+	HoldTime *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=hold_time,json=holdTime,proto3" json:"hold_time,omitempty"`
+	// When its open breaker lets a key probe. Unset when the breaker is closed.
+	ProbeTime *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=probe_time,json=probeTime,proto3" json:"probe_time,omitempty"`
+	// How many runs in a row have failed. Counted only if the queue has a breaker.
+	Failures uint32 `protobuf:"varint,9,opt,name=failures,proto3" json:"failures,omitempty"`
+	// The reason for its hold, or else the last error while its breaker is open: at most
+	// 256 bytes. It is a worker's or an operator's text, and may hold control characters.
+	Reason        string `protobuf:"bytes,10,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Group) Reset() {
+	*x = Group{}
+	mi := &file_reconq_v1_state_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Group) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Group) ProtoMessage() {}
+
+func (x *Group) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_state_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Group.ProtoReflect.Descriptor instead.
+func (*Group) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Group) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Group) GetState() GroupState {
+	if x != nil {
+		return x.State
+	}
+	return GroupState_GROUP_STATE_UNSPECIFIED
+}
+
+func (x *Group) GetKeys() uint64 {
+	if x != nil {
+		return x.Keys
+	}
+	return 0
+}
+
+func (x *Group) GetReady() uint64 {
+	if x != nil {
+		return x.Ready
+	}
+	return 0
+}
+
+func (x *Group) GetLeased() uint64 {
+	if x != nil {
+		return x.Leased
+	}
+	return 0
+}
+
+func (x *Group) GetLimitedBy() []Limit {
+	if x != nil {
+		return x.LimitedBy
+	}
+	return nil
+}
+
+func (x *Group) GetHoldTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.HoldTime
+	}
+	return nil
+}
+
+func (x *Group) GetProbeTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ProbeTime
+	}
+	return nil
+}
+
+func (x *Group) GetFailures() uint32 {
+	if x != nil {
+		return x.Failures
+	}
+	return 0
+}
+
+func (x *Group) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // ObjectScope is the part of a kind that one list and watch covers.
 type ObjectScope struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -622,7 +1002,7 @@ type ObjectScope struct {
 
 func (x *ObjectScope) Reset() {
 	*x = ObjectScope{}
-	mi := &file_reconq_v1_state_proto_msgTypes[1]
+	mi := &file_reconq_v1_state_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +1014,7 @@ func (x *ObjectScope) String() string {
 func (*ObjectScope) ProtoMessage() {}
 
 func (x *ObjectScope) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_state_proto_msgTypes[1]
+	mi := &file_reconq_v1_state_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +1027,7 @@ func (x *ObjectScope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectScope.ProtoReflect.Descriptor instead.
 func (*ObjectScope) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{1}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ObjectScope) GetApiVersion() string {
@@ -727,7 +1107,7 @@ type DeclaredWatch struct {
 
 func (x *DeclaredWatch) Reset() {
 	*x = DeclaredWatch{}
-	mi := &file_reconq_v1_state_proto_msgTypes[2]
+	mi := &file_reconq_v1_state_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -739,7 +1119,7 @@ func (x *DeclaredWatch) String() string {
 func (*DeclaredWatch) ProtoMessage() {}
 
 func (x *DeclaredWatch) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_state_proto_msgTypes[2]
+	mi := &file_reconq_v1_state_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -752,7 +1132,7 @@ func (x *DeclaredWatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeclaredWatch.ProtoReflect.Descriptor instead.
 func (*DeclaredWatch) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{2}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DeclaredWatch) GetName() string {
@@ -869,7 +1249,7 @@ type HeldScope struct {
 
 func (x *HeldScope) Reset() {
 	*x = HeldScope{}
-	mi := &file_reconq_v1_state_proto_msgTypes[3]
+	mi := &file_reconq_v1_state_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -881,7 +1261,7 @@ func (x *HeldScope) String() string {
 func (*HeldScope) ProtoMessage() {}
 
 func (x *HeldScope) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_state_proto_msgTypes[3]
+	mi := &file_reconq_v1_state_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -894,7 +1274,7 @@ func (x *HeldScope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldScope.ProtoReflect.Descriptor instead.
 func (*HeldScope) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{3}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *HeldScope) GetScope() *ObjectScope {
@@ -963,7 +1343,7 @@ type KeyCounts struct {
 
 func (x *KeyCounts) Reset() {
 	*x = KeyCounts{}
-	mi := &file_reconq_v1_state_proto_msgTypes[4]
+	mi := &file_reconq_v1_state_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +1355,7 @@ func (x *KeyCounts) String() string {
 func (*KeyCounts) ProtoMessage() {}
 
 func (x *KeyCounts) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_state_proto_msgTypes[4]
+	mi := &file_reconq_v1_state_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +1368,7 @@ func (x *KeyCounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyCounts.ProtoReflect.Descriptor instead.
 func (*KeyCounts) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{4}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *KeyCounts) GetWaiting() uint64 {
@@ -1042,7 +1422,7 @@ type Totals struct {
 
 func (x *Totals) Reset() {
 	*x = Totals{}
-	mi := &file_reconq_v1_state_proto_msgTypes[5]
+	mi := &file_reconq_v1_state_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1054,7 +1434,7 @@ func (x *Totals) String() string {
 func (*Totals) ProtoMessage() {}
 
 func (x *Totals) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_state_proto_msgTypes[5]
+	mi := &file_reconq_v1_state_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1067,7 +1447,7 @@ func (x *Totals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Totals.ProtoReflect.Descriptor instead.
 func (*Totals) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{5}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Totals) GetEvents() uint64 {
@@ -1150,7 +1530,7 @@ type Watch struct {
 
 func (x *Watch) Reset() {
 	*x = Watch{}
-	mi := &file_reconq_v1_state_proto_msgTypes[6]
+	mi := &file_reconq_v1_state_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1542,7 @@ func (x *Watch) String() string {
 func (*Watch) ProtoMessage() {}
 
 func (x *Watch) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_state_proto_msgTypes[6]
+	mi := &file_reconq_v1_state_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1555,7 @@ func (x *Watch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Watch.ProtoReflect.Descriptor instead.
 func (*Watch) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{6}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Watch) GetName() string {
@@ -1282,14 +1662,18 @@ type KeyInfo struct {
 	// When a parked key will be forgotten.
 	ForgetTime *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=forget_time,json=forgetTime,proto3" json:"forget_time,omitempty"`
 	// Set when the key is leased.
-	Lease         *Lease `protobuf:"bytes,12,opt,name=lease,proto3" json:"lease,omitempty"`
+	Lease *Lease `protobuf:"bytes,12,opt,name=lease,proto3" json:"lease,omitempty"`
+	// The group of its next run. Empty in a queue without groups.
+	Group string `protobuf:"bytes,13,opt,name=group,proto3" json:"group,omitempty"`
+	// When the first of its failures in a row was. Kept only under retry.giveUpAfter.
+	FailingTime   *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=failing_time,json=failingTime,proto3" json:"failing_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *KeyInfo) Reset() {
 	*x = KeyInfo{}
-	mi := &file_reconq_v1_state_proto_msgTypes[7]
+	mi := &file_reconq_v1_state_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1301,7 +1685,7 @@ func (x *KeyInfo) String() string {
 func (*KeyInfo) ProtoMessage() {}
 
 func (x *KeyInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_state_proto_msgTypes[7]
+	mi := &file_reconq_v1_state_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1314,7 +1698,7 @@ func (x *KeyInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyInfo.ProtoReflect.Descriptor instead.
 func (*KeyInfo) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{7}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *KeyInfo) GetKey() string {
@@ -1401,6 +1785,20 @@ func (x *KeyInfo) GetLease() *Lease {
 	return nil
 }
 
+func (x *KeyInfo) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *KeyInfo) GetFailingTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FailingTime
+	}
+	return nil
+}
+
 // Lease is a worker's hold on a key.
 type Lease struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1411,14 +1809,16 @@ type Lease struct {
 	// When the lease was granted.
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	// When it ends unless it is renewed.
-	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// Why the run has been asked to stop, if it has. Set by GetKey only.
+	Interruption  Interruption `protobuf:"varint,5,opt,name=interruption,proto3,enum=reconq.v1.Interruption" json:"interruption,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_reconq_v1_state_proto_msgTypes[8]
+	mi := &file_reconq_v1_state_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1430,7 +1830,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_state_proto_msgTypes[8]
+	mi := &file_reconq_v1_state_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1443,7 +1843,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{8}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Lease) GetHolder() string {
@@ -1472,6 +1872,13 @@ func (x *Lease) GetExpireTime() *timestamppb.Timestamp {
 		return x.ExpireTime
 	}
 	return nil
+}
+
+func (x *Lease) GetInterruption() Interruption {
+	if x != nil {
+		return x.Interruption
+	}
+	return Interruption_INTERRUPTION_UNSPECIFIED
 }
 
 // Worker is one open Work stream. What other brokers report can be a few seconds
@@ -1504,7 +1911,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_reconq_v1_state_proto_msgTypes[9]
+	mi := &file_reconq_v1_state_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1516,7 +1923,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_state_proto_msgTypes[9]
+	mi := &file_reconq_v1_state_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1529,7 +1936,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{9}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Worker) GetName() string {
@@ -1619,7 +2026,7 @@ type Activity struct {
 
 func (x *Activity) Reset() {
 	*x = Activity{}
-	mi := &file_reconq_v1_state_proto_msgTypes[10]
+	mi := &file_reconq_v1_state_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1631,7 +2038,7 @@ func (x *Activity) String() string {
 func (*Activity) ProtoMessage() {}
 
 func (x *Activity) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_state_proto_msgTypes[10]
+	mi := &file_reconq_v1_state_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1644,7 +2051,7 @@ func (x *Activity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Activity.ProtoReflect.Descriptor instead.
 func (*Activity) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_state_proto_rawDescGZIP(), []int{10}
+	return file_reconq_v1_state_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Activity) GetTime() *timestamppb.Timestamp {
@@ -1679,7 +2086,7 @@ var File_reconq_v1_state_proto protoreflect.FileDescriptor
 
 const file_reconq_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x15reconq/v1/state.proto\x12\treconq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15reconq/v1/queue.proto\"\xe3\x05\n" +
+	"\x15reconq/v1/state.proto\x12\treconq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15reconq/v1/queue.proto\"\x92\a\n" +
 	"\x05Queue\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x06status\x18\x02 \x01(\v2\x16.reconq.v1.QueueStatusR\x06status\x12(\n" +
@@ -1700,7 +2107,37 @@ const file_reconq_v1_state_proto_rawDesc = "" +
 	"\vheld_scopes\x18\x0f \x03(\v2\x14.reconq.v1.HeldScopeR\n" +
 	"heldScopes\x12!\n" +
 	"\fneeds_worker\x18\x10 \x01(\tR\vneedsWorker\x12!\n" +
-	"\fspec_waiting\x18\x11 \x01(\tR\vspecWaiting\"\xd9\x01\n" +
+	"\fspec_waiting\x18\x11 \x01(\tR\vspecWaiting\x12.\n" +
+	"\x06groups\x18\x12 \x01(\v2\x16.reconq.v1.GroupCountsR\x06groups\x12#\n" +
+	"\x04loss\x18\x13 \x01(\v2\x0f.reconq.v1.LossR\x04loss\x12\x1e\n" +
+	"\n" +
+	"reindexing\x18\x14 \x01(\bR\n" +
+	"reindexing\x128\n" +
+	"\n" +
+	"clock_step\x18\x15 \x01(\v2\x19.google.protobuf.DurationR\tclockStep\"\x83\x01\n" +
+	"\vGroupCounts\x12\x12\n" +
+	"\x04held\x18\x01 \x01(\x04R\x04held\x12\x16\n" +
+	"\x06broken\x18\x02 \x01(\x04R\x06broken\x12\x18\n" +
+	"\alimited\x18\x03 \x01(\x04R\alimited\x12\x18\n" +
+	"\abacklog\x18\x04 \x01(\x04R\abacklog\x12\x14\n" +
+	"\x05error\x18\x05 \x01(\tR\x05error\"P\n" +
+	"\x04Loss\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\xe3\x02\n" +
+	"\x05Group\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x15.reconq.v1.GroupStateR\x05state\x12\x12\n" +
+	"\x04keys\x18\x03 \x01(\x04R\x04keys\x12\x14\n" +
+	"\x05ready\x18\x04 \x01(\x04R\x05ready\x12\x16\n" +
+	"\x06leased\x18\x05 \x01(\x04R\x06leased\x12/\n" +
+	"\n" +
+	"limited_by\x18\x06 \x03(\x0e2\x10.reconq.v1.LimitR\tlimitedBy\x127\n" +
+	"\thold_time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\bholdTime\x129\n" +
+	"\n" +
+	"probe_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tprobeTime\x12\x1a\n" +
+	"\bfailures\x18\t \x01(\rR\bfailures\x12\x16\n" +
+	"\x06reason\x18\n" +
+	" \x01(\tR\x06reason\"\xd9\x01\n" +
 	"\vObjectScope\x12\x1f\n" +
 	"\vapi_version\x18\x01 \x01(\tR\n" +
 	"apiVersion\x12\x12\n" +
@@ -1762,7 +2199,7 @@ const file_reconq_v1_state_proto_rawDesc = "" +
 	"\x06errors\x18\n" +
 	" \x01(\x04R\x06errors\x12\x1d\n" +
 	"\n" +
-	"last_error\x18\v \x01(\tR\tlastError\"\xf5\x03\n" +
+	"last_error\x18\v \x01(\tR\tlastError\"\xca\x04\n" +
 	"\aKeyInfo\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x13.reconq.v1.KeyStateR\x05state\x126\n" +
@@ -1781,14 +2218,17 @@ const file_reconq_v1_state_proto_rawDesc = "" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\ttimerTime\x12;\n" +
 	"\vforget_time\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"forgetTime\x12&\n" +
-	"\x05lease\x18\f \x01(\v2\x10.reconq.v1.LeaseR\x05lease\"\xad\x01\n" +
+	"\x05lease\x18\f \x01(\v2\x10.reconq.v1.LeaseR\x05lease\x12\x14\n" +
+	"\x05group\x18\r \x01(\tR\x05group\x12=\n" +
+	"\ffailing_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\vfailingTime\"\xea\x01\n" +
 	"\x05Lease\x12\x16\n" +
 	"\x06holder\x18\x01 \x01(\tR\x06holder\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x129\n" +
 	"\n" +
 	"start_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x12;\n" +
 	"\vexpire_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"\xc6\x02\n" +
+	"expireTime\x12;\n" +
+	"\finterruption\x18\x05 \x01(\x0e2\x17.reconq.v1.InterruptionR\finterruption\"\xc6\x02\n" +
 	"\x06Worker\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x16\n" +
@@ -1807,20 +2247,31 @@ const file_reconq_v1_state_proto_rawDesc = "" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12+\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x17.reconq.v1.ActivityKindR\x04kind\x12$\n" +
 	"\x03key\x18\x03 \x01(\v2\x12.reconq.v1.KeyInfoR\x03key\x12\x16\n" +
-	"\x06worker\x18\x04 \x01(\tR\x06worker*s\n" +
+	"\x06worker\x18\x04 \x01(\tR\x06worker*\x86\x01\n" +
+	"\n" +
+	"GroupState\x12\x1b\n" +
+	"\x17GROUP_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10GROUP_STATE_OPEN\x10\x01\x12\x17\n" +
+	"\x13GROUP_STATE_LIMITED\x10\x02\x12\x14\n" +
+	"\x10GROUP_STATE_HELD\x10\x03\x12\x16\n" +
+	"\x12GROUP_STATE_BROKEN\x10\x04*s\n" +
 	"\n" +
 	"ObjectForm\x12\x1b\n" +
 	"\x17OBJECT_FORM_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10OBJECT_FORM_JSON\x10\x01\x12\x18\n" +
 	"\x14OBJECT_FORM_PROTOBUF\x10\x02\x12\x18\n" +
-	"\x14OBJECT_FORM_METADATA\x10\x03*t\n" +
+	"\x14OBJECT_FORM_METADATA\x10\x03*\xd4\x01\n" +
 	"\x05Limit\x12\x15\n" +
 	"\x11LIMIT_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
 	"LIMIT_RATE\x10\x01\x12\x13\n" +
 	"\x0fLIMIT_IN_FLIGHT\x10\x02\x12\x14\n" +
 	"\x10LIMIT_RETRY_RATE\x10\x03\x12\x19\n" +
-	"\x15LIMIT_RETRY_IN_FLIGHT\x10\x04*t\n" +
+	"\x15LIMIT_RETRY_IN_FLIGHT\x10\x04\x12\x14\n" +
+	"\x10LIMIT_GROUP_RATE\x10\x05\x12\x19\n" +
+	"\x15LIMIT_GROUP_IN_FLIGHT\x10\x06\x12\x14\n" +
+	"\x10LIMIT_GROUP_HOLD\x10\a\x12\x17\n" +
+	"\x13LIMIT_GROUP_BREAKER\x10\b*t\n" +
 	"\n" +
 	"WatchState\x12\x1b\n" +
 	"\x17WATCH_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
@@ -1865,67 +2316,82 @@ func file_reconq_v1_state_proto_rawDescGZIP() []byte {
 	return file_reconq_v1_state_proto_rawDescData
 }
 
-var file_reconq_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_reconq_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_reconq_v1_state_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
+var file_reconq_v1_state_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_reconq_v1_state_proto_goTypes = []any{
-	(ObjectForm)(0),               // 0: reconq.v1.ObjectForm
-	(Limit)(0),                    // 1: reconq.v1.Limit
-	(WatchState)(0),               // 2: reconq.v1.WatchState
-	(KeyState)(0),                 // 3: reconq.v1.KeyState
-	(WaitReason)(0),               // 4: reconq.v1.WaitReason
-	(ActivityKind)(0),             // 5: reconq.v1.ActivityKind
-	(*Queue)(nil),                 // 6: reconq.v1.Queue
-	(*ObjectScope)(nil),           // 7: reconq.v1.ObjectScope
-	(*DeclaredWatch)(nil),         // 8: reconq.v1.DeclaredWatch
-	(*HeldScope)(nil),             // 9: reconq.v1.HeldScope
-	(*KeyCounts)(nil),             // 10: reconq.v1.KeyCounts
-	(*Totals)(nil),                // 11: reconq.v1.Totals
-	(*Watch)(nil),                 // 12: reconq.v1.Watch
-	(*KeyInfo)(nil),               // 13: reconq.v1.KeyInfo
-	(*Lease)(nil),                 // 14: reconq.v1.Lease
-	(*Worker)(nil),                // 15: reconq.v1.Worker
-	(*Activity)(nil),              // 16: reconq.v1.Activity
-	(*QueueStatus)(nil),           // 17: reconq.v1.QueueStatus
-	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
-	(*structpb.Struct)(nil),       // 19: google.protobuf.Struct
-	(*Cause)(nil),                 // 20: reconq.v1.Cause
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(GroupState)(0),               // 0: reconq.v1.GroupState
+	(ObjectForm)(0),               // 1: reconq.v1.ObjectForm
+	(Limit)(0),                    // 2: reconq.v1.Limit
+	(WatchState)(0),               // 3: reconq.v1.WatchState
+	(KeyState)(0),                 // 4: reconq.v1.KeyState
+	(WaitReason)(0),               // 5: reconq.v1.WaitReason
+	(ActivityKind)(0),             // 6: reconq.v1.ActivityKind
+	(*Queue)(nil),                 // 7: reconq.v1.Queue
+	(*GroupCounts)(nil),           // 8: reconq.v1.GroupCounts
+	(*Loss)(nil),                  // 9: reconq.v1.Loss
+	(*Group)(nil),                 // 10: reconq.v1.Group
+	(*ObjectScope)(nil),           // 11: reconq.v1.ObjectScope
+	(*DeclaredWatch)(nil),         // 12: reconq.v1.DeclaredWatch
+	(*HeldScope)(nil),             // 13: reconq.v1.HeldScope
+	(*KeyCounts)(nil),             // 14: reconq.v1.KeyCounts
+	(*Totals)(nil),                // 15: reconq.v1.Totals
+	(*Watch)(nil),                 // 16: reconq.v1.Watch
+	(*KeyInfo)(nil),               // 17: reconq.v1.KeyInfo
+	(*Lease)(nil),                 // 18: reconq.v1.Lease
+	(*Worker)(nil),                // 19: reconq.v1.Worker
+	(*Activity)(nil),              // 20: reconq.v1.Activity
+	(*QueueStatus)(nil),           // 21: reconq.v1.QueueStatus
+	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
+	(*structpb.Struct)(nil),       // 23: google.protobuf.Struct
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*Cause)(nil),                 // 25: reconq.v1.Cause
+	(Interruption)(0),             // 26: reconq.v1.Interruption
 }
 var file_reconq_v1_state_proto_depIdxs = []int32{
-	17, // 0: reconq.v1.Queue.status:type_name -> reconq.v1.QueueStatus
-	10, // 1: reconq.v1.Queue.keys:type_name -> reconq.v1.KeyCounts
-	18, // 2: reconq.v1.Queue.oldest_ready_age:type_name -> google.protobuf.Duration
-	11, // 3: reconq.v1.Queue.totals:type_name -> reconq.v1.Totals
-	12, // 4: reconq.v1.Queue.watches:type_name -> reconq.v1.Watch
-	19, // 5: reconq.v1.Queue.spec:type_name -> google.protobuf.Struct
-	1,  // 6: reconq.v1.Queue.limited_by:type_name -> reconq.v1.Limit
-	8,  // 7: reconq.v1.Queue.declared_watches:type_name -> reconq.v1.DeclaredWatch
-	9,  // 8: reconq.v1.Queue.held_scopes:type_name -> reconq.v1.HeldScope
-	0,  // 9: reconq.v1.ObjectScope.form:type_name -> reconq.v1.ObjectForm
-	7,  // 10: reconq.v1.DeclaredWatch.scope:type_name -> reconq.v1.ObjectScope
-	2,  // 11: reconq.v1.DeclaredWatch.state:type_name -> reconq.v1.WatchState
-	18, // 12: reconq.v1.DeclaredWatch.lag:type_name -> google.protobuf.Duration
-	7,  // 13: reconq.v1.HeldScope.scope:type_name -> reconq.v1.ObjectScope
-	2,  // 14: reconq.v1.HeldScope.state:type_name -> reconq.v1.WatchState
-	2,  // 15: reconq.v1.Watch.state:type_name -> reconq.v1.WatchState
-	3,  // 16: reconq.v1.KeyInfo.state:type_name -> reconq.v1.KeyState
-	4,  // 17: reconq.v1.KeyInfo.wait_reason:type_name -> reconq.v1.WaitReason
-	20, // 18: reconq.v1.KeyInfo.cause:type_name -> reconq.v1.Cause
-	21, // 19: reconq.v1.KeyInfo.due_time:type_name -> google.protobuf.Timestamp
-	21, // 20: reconq.v1.KeyInfo.timer_time:type_name -> google.protobuf.Timestamp
-	21, // 21: reconq.v1.KeyInfo.forget_time:type_name -> google.protobuf.Timestamp
-	14, // 22: reconq.v1.KeyInfo.lease:type_name -> reconq.v1.Lease
-	21, // 23: reconq.v1.Lease.start_time:type_name -> google.protobuf.Timestamp
-	21, // 24: reconq.v1.Lease.expire_time:type_name -> google.protobuf.Timestamp
-	21, // 25: reconq.v1.Worker.connect_time:type_name -> google.protobuf.Timestamp
-	21, // 26: reconq.v1.Activity.time:type_name -> google.protobuf.Timestamp
-	5,  // 27: reconq.v1.Activity.kind:type_name -> reconq.v1.ActivityKind
-	13, // 28: reconq.v1.Activity.key:type_name -> reconq.v1.KeyInfo
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	21, // 0: reconq.v1.Queue.status:type_name -> reconq.v1.QueueStatus
+	14, // 1: reconq.v1.Queue.keys:type_name -> reconq.v1.KeyCounts
+	22, // 2: reconq.v1.Queue.oldest_ready_age:type_name -> google.protobuf.Duration
+	15, // 3: reconq.v1.Queue.totals:type_name -> reconq.v1.Totals
+	16, // 4: reconq.v1.Queue.watches:type_name -> reconq.v1.Watch
+	23, // 5: reconq.v1.Queue.spec:type_name -> google.protobuf.Struct
+	2,  // 6: reconq.v1.Queue.limited_by:type_name -> reconq.v1.Limit
+	12, // 7: reconq.v1.Queue.declared_watches:type_name -> reconq.v1.DeclaredWatch
+	13, // 8: reconq.v1.Queue.held_scopes:type_name -> reconq.v1.HeldScope
+	8,  // 9: reconq.v1.Queue.groups:type_name -> reconq.v1.GroupCounts
+	9,  // 10: reconq.v1.Queue.loss:type_name -> reconq.v1.Loss
+	22, // 11: reconq.v1.Queue.clock_step:type_name -> google.protobuf.Duration
+	24, // 12: reconq.v1.Loss.time:type_name -> google.protobuf.Timestamp
+	0,  // 13: reconq.v1.Group.state:type_name -> reconq.v1.GroupState
+	2,  // 14: reconq.v1.Group.limited_by:type_name -> reconq.v1.Limit
+	24, // 15: reconq.v1.Group.hold_time:type_name -> google.protobuf.Timestamp
+	24, // 16: reconq.v1.Group.probe_time:type_name -> google.protobuf.Timestamp
+	1,  // 17: reconq.v1.ObjectScope.form:type_name -> reconq.v1.ObjectForm
+	11, // 18: reconq.v1.DeclaredWatch.scope:type_name -> reconq.v1.ObjectScope
+	3,  // 19: reconq.v1.DeclaredWatch.state:type_name -> reconq.v1.WatchState
+	22, // 20: reconq.v1.DeclaredWatch.lag:type_name -> google.protobuf.Duration
+	11, // 21: reconq.v1.HeldScope.scope:type_name -> reconq.v1.ObjectScope
+	3,  // 22: reconq.v1.HeldScope.state:type_name -> reconq.v1.WatchState
+	3,  // 23: reconq.v1.Watch.state:type_name -> reconq.v1.WatchState
+	4,  // 24: reconq.v1.KeyInfo.state:type_name -> reconq.v1.KeyState
+	5,  // 25: reconq.v1.KeyInfo.wait_reason:type_name -> reconq.v1.WaitReason
+	25, // 26: reconq.v1.KeyInfo.cause:type_name -> reconq.v1.Cause
+	24, // 27: reconq.v1.KeyInfo.due_time:type_name -> google.protobuf.Timestamp
+	24, // 28: reconq.v1.KeyInfo.timer_time:type_name -> google.protobuf.Timestamp
+	24, // 29: reconq.v1.KeyInfo.forget_time:type_name -> google.protobuf.Timestamp
+	18, // 30: reconq.v1.KeyInfo.lease:type_name -> reconq.v1.Lease
+	24, // 31: reconq.v1.KeyInfo.failing_time:type_name -> google.protobuf.Timestamp
+	24, // 32: reconq.v1.Lease.start_time:type_name -> google.protobuf.Timestamp
+	24, // 33: reconq.v1.Lease.expire_time:type_name -> google.protobuf.Timestamp
+	26, // 34: reconq.v1.Lease.interruption:type_name -> reconq.v1.Interruption
+	24, // 35: reconq.v1.Worker.connect_time:type_name -> google.protobuf.Timestamp
+	24, // 36: reconq.v1.Activity.time:type_name -> google.protobuf.Timestamp
+	6,  // 37: reconq.v1.Activity.kind:type_name -> reconq.v1.ActivityKind
+	17, // 38: reconq.v1.Activity.key:type_name -> reconq.v1.KeyInfo
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_reconq_v1_state_proto_init() }
@@ -1939,8 +2405,8 @@ func file_reconq_v1_state_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reconq_v1_state_proto_rawDesc), len(file_reconq_v1_state_proto_rawDesc)),
-			NumEnums:      6,
-			NumMessages:   11,
+			NumEnums:      7,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -542,7 +542,11 @@ type Nack struct {
 	RetryAfter *durationpb.Duration `protobuf:"bytes,2,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
 	// Parks the key until an event or an operator wakes it. It overrides
 	// retry_after.
-	Terminal      bool `protobuf:"varint,3,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	Terminal bool `protobuf:"varint,3,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	// When set and not zero, no key of this key's group starts for this long, as
+	// after an HTTP 429. The key then ignores retry_after, and backs off as usual.
+	// A queue without groups ignores this field, so set retry_after too.
+	HoldGroup     *durationpb.Duration `protobuf:"bytes,4,opt,name=hold_group,json=holdGroup,proto3" json:"hold_group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -596,6 +600,13 @@ func (x *Nack) GetTerminal() bool {
 		return x.Terminal
 	}
 	return false
+}
+
+func (x *Nack) GetHoldGroup() *durationpb.Duration {
+	if x != nil {
+		return x.HoldGroup
+	}
+	return nil
 }
 
 // Release makes the key ready again and leaves its failure count alone.
@@ -723,7 +734,11 @@ type WorkResponse struct {
 	Reconnect bool `protobuf:"varint,9,opt,name=reconnect,proto3" json:"reconnect,omitempty"`
 	// Those of the worker's watched_kinds that the spec in force does not watch. A stream
 	// starts with none, and this is set whenever they change.
-	MissingKinds  *KindList `protobuf:"bytes,10,opt,name=missing_kinds,json=missingKinds,proto3" json:"missing_kinds,omitempty"`
+	MissingKinds *KindList `protobuf:"bytes,10,opt,name=missing_kinds,json=missingKinds,proto3" json:"missing_kinds,omitempty"`
+	// Runs that are asked to stop. Ignore one whose token is not that of a run under way.
+	// One can come twice, and comes again on a new stream with the same worker name.
+	// Keep renewing the lease until the handler has returned.
+	Interrupts    []*Interrupt `protobuf:"bytes,11,rep,name=interrupts,proto3" json:"interrupts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -828,6 +843,77 @@ func (x *WorkResponse) GetMissingKinds() *KindList {
 	return nil
 }
 
+func (x *WorkResponse) GetInterrupts() []*Interrupt {
+	if x != nil {
+		return x.Interrupts
+	}
+	return nil
+}
+
+// Interrupt asks for a run to stop. A handler that succeeds all the same is acked.
+type Interrupt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The delivered key.
+	Key string `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// The delivered lease token.
+	Token uint64 `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
+	// Why. Treat a reason that you do not know as INTERRUPTION_SUPERSEDED.
+	Reason        Interruption `protobuf:"varint,3,opt,name=reason,proto3,enum=reconq.v1.Interruption" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Interrupt) Reset() {
+	*x = Interrupt{}
+	mi := &file_reconq_v1_worker_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Interrupt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Interrupt) ProtoMessage() {}
+
+func (x *Interrupt) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_worker_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Interrupt.ProtoReflect.Descriptor instead.
+func (*Interrupt) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Interrupt) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *Interrupt) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *Interrupt) GetReason() Interruption {
+	if x != nil {
+		return x.Reason
+	}
+	return Interruption_INTERRUPTION_UNSPECIFIED
+}
+
 // Delivery hands one key to the worker, under a lease.
 type Delivery struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -851,14 +937,16 @@ type Delivery struct {
 	ReadLive bool `protobuf:"varint,8,opt,name=read_live,json=readLive,proto3" json:"read_live,omitempty"`
 	// The W3C traceparent of the span that the run should be a child of. It is empty
 	// unless the key's latest event was sampled.
-	Traceparent   string `protobuf:"bytes,9,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	Traceparent string `protobuf:"bytes,9,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
+	// The key's group. Empty in a queue without groups.
+	Group         string `protobuf:"bytes,10,opt,name=group,proto3" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Delivery) Reset() {
 	*x = Delivery{}
-	mi := &file_reconq_v1_worker_proto_msgTypes[9]
+	mi := &file_reconq_v1_worker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -870,7 +958,7 @@ func (x *Delivery) String() string {
 func (*Delivery) ProtoMessage() {}
 
 func (x *Delivery) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_worker_proto_msgTypes[9]
+	mi := &file_reconq_v1_worker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -883,7 +971,7 @@ func (x *Delivery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Delivery.ProtoReflect.Descriptor instead.
 func (*Delivery) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{9}
+	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Delivery) GetKey() string {
@@ -949,6 +1037,13 @@ func (x *Delivery) GetTraceparent() string {
 	return ""
 }
 
+func (x *Delivery) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
 // Term is the time that a lease has left.
 type Term struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -963,7 +1058,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_reconq_v1_worker_proto_msgTypes[10]
+	mi := &file_reconq_v1_worker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +1070,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_worker_proto_msgTypes[10]
+	mi := &file_reconq_v1_worker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +1083,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{10}
+	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Term) GetTtl() *durationpb.Duration {
@@ -1022,7 +1117,7 @@ type Receipt struct {
 
 func (x *Receipt) Reset() {
 	*x = Receipt{}
-	mi := &file_reconq_v1_worker_proto_msgTypes[11]
+	mi := &file_reconq_v1_worker_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1034,7 +1129,7 @@ func (x *Receipt) String() string {
 func (*Receipt) ProtoMessage() {}
 
 func (x *Receipt) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_worker_proto_msgTypes[11]
+	mi := &file_reconq_v1_worker_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1047,7 +1142,7 @@ func (x *Receipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
 func (*Receipt) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{11}
+	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Receipt) GetToken() uint64 {
@@ -1087,7 +1182,7 @@ type EnqueueRequest struct {
 
 func (x *EnqueueRequest) Reset() {
 	*x = EnqueueRequest{}
-	mi := &file_reconq_v1_worker_proto_msgTypes[12]
+	mi := &file_reconq_v1_worker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1099,7 +1194,7 @@ func (x *EnqueueRequest) String() string {
 func (*EnqueueRequest) ProtoMessage() {}
 
 func (x *EnqueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_worker_proto_msgTypes[12]
+	mi := &file_reconq_v1_worker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1112,7 +1207,7 @@ func (x *EnqueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnqueueRequest.ProtoReflect.Descriptor instead.
 func (*EnqueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{12}
+	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *EnqueueRequest) GetQueue() string {
@@ -1145,7 +1240,7 @@ type EnqueueResponse struct {
 
 func (x *EnqueueResponse) Reset() {
 	*x = EnqueueResponse{}
-	mi := &file_reconq_v1_worker_proto_msgTypes[13]
+	mi := &file_reconq_v1_worker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1252,7 @@ func (x *EnqueueResponse) String() string {
 func (*EnqueueResponse) ProtoMessage() {}
 
 func (x *EnqueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_worker_proto_msgTypes[13]
+	mi := &file_reconq_v1_worker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1265,7 @@ func (x *EnqueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnqueueResponse.ProtoReflect.Descriptor instead.
 func (*EnqueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{13}
+	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{14}
 }
 
 // Event asks for a run of a key. Events before a run starts give one run, and
@@ -1195,14 +1290,19 @@ type Event struct {
 	// malformed is ignored, as that standard asks.
 	Traceparent string `protobuf:"bytes,7,opt,name=traceparent,proto3" json:"traceparent,omitempty"`
 	// What the sender saw, which becomes the key's Cause.
-	Cause         *EventCause `protobuf:"bytes,8,opt,name=cause,proto3" json:"cause,omitempty"`
+	Cause *EventCause `protobuf:"bytes,8,opt,name=cause,proto3" json:"cause,omitempty"`
+	// Asks the key's run to stop, if it has one under way. After three interruptions in
+	// a row a run is left to finish. It cannot be set together with a delay.
+	Interrupt bool `protobuf:"varint,9,opt,name=interrupt,proto3" json:"interrupt,omitempty"`
+	// The key's group from now on. When unset, the broker finds it by the queue's spec.
+	Group         *string `protobuf:"bytes,10,opt,name=group,proto3,oneof" json:"group,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_reconq_v1_worker_proto_msgTypes[14]
+	mi := &file_reconq_v1_worker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1214,7 +1314,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_worker_proto_msgTypes[14]
+	mi := &file_reconq_v1_worker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1227,7 +1327,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{14}
+	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Event) GetKey() string {
@@ -1299,6 +1399,20 @@ func (x *Event) GetCause() *EventCause {
 	return nil
 }
 
+func (x *Event) GetInterrupt() bool {
+	if x != nil {
+		return x.Interrupt
+	}
+	return false
+}
+
+func (x *Event) GetGroup() string {
+	if x != nil && x.Group != nil {
+		return *x.Group
+	}
+	return ""
+}
+
 type isEvent_Timing interface {
 	isEvent_Timing()
 }
@@ -1344,7 +1458,7 @@ type EventCause struct {
 
 func (x *EventCause) Reset() {
 	*x = EventCause{}
-	mi := &file_reconq_v1_worker_proto_msgTypes[15]
+	mi := &file_reconq_v1_worker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1356,7 +1470,7 @@ func (x *EventCause) String() string {
 func (*EventCause) ProtoMessage() {}
 
 func (x *EventCause) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_worker_proto_msgTypes[15]
+	mi := &file_reconq_v1_worker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1369,7 +1483,7 @@ func (x *EventCause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventCause.ProtoReflect.Descriptor instead.
 func (*EventCause) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{15}
+	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *EventCause) GetKind() string {
@@ -1406,7 +1520,7 @@ type Debounce struct {
 
 func (x *Debounce) Reset() {
 	*x = Debounce{}
-	mi := &file_reconq_v1_worker_proto_msgTypes[16]
+	mi := &file_reconq_v1_worker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1418,7 +1532,7 @@ func (x *Debounce) String() string {
 func (*Debounce) ProtoMessage() {}
 
 func (x *Debounce) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_worker_proto_msgTypes[16]
+	mi := &file_reconq_v1_worker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1431,7 +1545,7 @@ func (x *Debounce) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Debounce.ProtoReflect.Descriptor instead.
 func (*Debounce) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{16}
+	return file_reconq_v1_worker_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Debounce) GetQuiet() *durationpb.Duration {
@@ -1481,16 +1595,18 @@ const file_reconq_v1_worker_proto_rawDesc = "" +
 	"\x06resultB\v\n" +
 	"\t_priority\"E\n" +
 	"\x03Ack\x12>\n" +
-	"\rrequeue_after\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\frequeueAfter\"t\n" +
+	"\rrequeue_after\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\frequeueAfter\"\xae\x01\n" +
 	"\x04Nack\x12\x14\n" +
 	"\x05error\x18\x01 \x01(\fR\x05error\x12:\n" +
 	"\vretry_after\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"retryAfter\x12\x1a\n" +
-	"\bterminal\x18\x03 \x01(\bR\bterminal\"\t\n" +
+	"\bterminal\x18\x03 \x01(\bR\bterminal\x128\n" +
+	"\n" +
+	"hold_group\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\tholdGroup\"\t\n" +
 	"\aRelease\"1\n" +
 	"\aRenewal\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\x04R\x05token\"\x80\x04\n" +
+	"\x05token\x18\x02 \x01(\x04R\x05token\"\xb6\x04\n" +
 	"\fWorkResponse\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\x04R\x05stamp\x123\n" +
 	"\n" +
@@ -1504,7 +1620,14 @@ const file_reconq_v1_worker_proto_rawDesc = "" +
 	"\adrained\x18\b \x01(\bR\adrained\x12\x1c\n" +
 	"\treconnect\x18\t \x01(\bR\treconnect\x128\n" +
 	"\rmissing_kinds\x18\n" +
-	" \x01(\v2\x13.reconq.v1.KindListR\fmissingKinds\"\x95\x02\n" +
+	" \x01(\v2\x13.reconq.v1.KindListR\fmissingKinds\x124\n" +
+	"\n" +
+	"interrupts\x18\v \x03(\v2\x14.reconq.v1.InterruptR\n" +
+	"interrupts\"d\n" +
+	"\tInterrupt\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\x04R\x05token\x12/\n" +
+	"\x06reason\x18\x03 \x01(\x0e2\x17.reconq.v1.InterruptionR\x06reason\"\xab\x02\n" +
 	"\bDelivery\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12#\n" +
@@ -1515,7 +1638,9 @@ const file_reconq_v1_worker_proto_rawDesc = "" +
 	"\vevent_count\x18\a \x01(\rR\n" +
 	"eventCount\x12\x1b\n" +
 	"\tread_live\x18\b \x01(\bR\breadLive\x12 \n" +
-	"\vtraceparent\x18\t \x01(\tR\vtraceparent\"G\n" +
+	"\vtraceparent\x18\t \x01(\tR\vtraceparent\x12\x14\n" +
+	"\x05group\x18\n" +
+	" \x01(\tR\x05group\"G\n" +
 	"\x04Term\x12+\n" +
 	"\x03ttl\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\bR\x04last\"`\n" +
@@ -1527,7 +1652,7 @@ const file_reconq_v1_worker_proto_rawDesc = "" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12(\n" +
 	"\x06events\x18\x02 \x03(\v2\x10.reconq.v1.EventR\x06events\x12;\n" +
 	"\rread_versions\x18\x03 \x03(\v2\x16.reconq.v1.ReadVersionR\freadVersions\"\x11\n" +
-	"\x0fEnqueueResponse\"\xdb\x02\n" +
+	"\x0fEnqueueResponse\"\x9e\x03\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x127\n" +
 	"\bthrottle\x18\x02 \x01(\v2\x19.google.protobuf.DurationH\x00R\bthrottle\x121\n" +
@@ -1536,8 +1661,12 @@ const file_reconq_v1_worker_proto_rawDesc = "" +
 	"\bpriority\x18\x05 \x01(\x11R\bpriority\x12,\n" +
 	"\abackoff\x18\x06 \x01(\x0e2\x12.reconq.v1.BackoffR\abackoff\x12 \n" +
 	"\vtraceparent\x18\a \x01(\tR\vtraceparent\x12+\n" +
-	"\x05cause\x18\b \x01(\v2\x15.reconq.v1.EventCauseR\x05causeB\b\n" +
-	"\x06timing\"N\n" +
+	"\x05cause\x18\b \x01(\v2\x15.reconq.v1.EventCauseR\x05cause\x12\x1c\n" +
+	"\tinterrupt\x18\t \x01(\bR\tinterrupt\x12\x19\n" +
+	"\x05group\x18\n" +
+	" \x01(\tH\x01R\x05group\x88\x01\x01B\b\n" +
+	"\x06timingB\b\n" +
+	"\x06_group\"N\n" +
 	"\n" +
 	"EventCause\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x16\n" +
@@ -1568,7 +1697,7 @@ func file_reconq_v1_worker_proto_rawDescGZIP() []byte {
 }
 
 var file_reconq_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_reconq_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_reconq_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_reconq_v1_worker_proto_goTypes = []any{
 	(Backoff)(0),                // 0: reconq.v1.Backoff
 	(*WorkRequest)(nil),         // 1: reconq.v1.WorkRequest
@@ -1580,18 +1709,20 @@ var file_reconq_v1_worker_proto_goTypes = []any{
 	(*Release)(nil),             // 7: reconq.v1.Release
 	(*Renewal)(nil),             // 8: reconq.v1.Renewal
 	(*WorkResponse)(nil),        // 9: reconq.v1.WorkResponse
-	(*Delivery)(nil),            // 10: reconq.v1.Delivery
-	(*Term)(nil),                // 11: reconq.v1.Term
-	(*Receipt)(nil),             // 12: reconq.v1.Receipt
-	(*EnqueueRequest)(nil),      // 13: reconq.v1.EnqueueRequest
-	(*EnqueueResponse)(nil),     // 14: reconq.v1.EnqueueResponse
-	(*Event)(nil),               // 15: reconq.v1.Event
-	(*EventCause)(nil),          // 16: reconq.v1.EventCause
-	(*Debounce)(nil),            // 17: reconq.v1.Debounce
-	(*ReadVersion)(nil),         // 18: reconq.v1.ReadVersion
-	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
-	(*QueueStatus)(nil),         // 20: reconq.v1.QueueStatus
-	(*Cause)(nil),               // 21: reconq.v1.Cause
+	(*Interrupt)(nil),           // 10: reconq.v1.Interrupt
+	(*Delivery)(nil),            // 11: reconq.v1.Delivery
+	(*Term)(nil),                // 12: reconq.v1.Term
+	(*Receipt)(nil),             // 13: reconq.v1.Receipt
+	(*EnqueueRequest)(nil),      // 14: reconq.v1.EnqueueRequest
+	(*EnqueueResponse)(nil),     // 15: reconq.v1.EnqueueResponse
+	(*Event)(nil),               // 16: reconq.v1.Event
+	(*EventCause)(nil),          // 17: reconq.v1.EventCause
+	(*Debounce)(nil),            // 18: reconq.v1.Debounce
+	(*ReadVersion)(nil),         // 19: reconq.v1.ReadVersion
+	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
+	(*QueueStatus)(nil),         // 21: reconq.v1.QueueStatus
+	(Interruption)(0),           // 22: reconq.v1.Interruption
+	(*Cause)(nil),               // 23: reconq.v1.Cause
 }
 var file_reconq_v1_worker_proto_depIdxs = []int32{
 	3,  // 0: reconq.v1.WorkRequest.hello:type_name -> reconq.v1.Hello
@@ -1601,38 +1732,41 @@ var file_reconq_v1_worker_proto_depIdxs = []int32{
 	5,  // 4: reconq.v1.Outcome.ack:type_name -> reconq.v1.Ack
 	6,  // 5: reconq.v1.Outcome.nack:type_name -> reconq.v1.Nack
 	7,  // 6: reconq.v1.Outcome.release:type_name -> reconq.v1.Release
-	18, // 7: reconq.v1.Outcome.writes:type_name -> reconq.v1.ReadVersion
-	19, // 8: reconq.v1.Ack.requeue_after:type_name -> google.protobuf.Duration
-	19, // 9: reconq.v1.Nack.retry_after:type_name -> google.protobuf.Duration
-	10, // 10: reconq.v1.WorkResponse.deliveries:type_name -> reconq.v1.Delivery
-	12, // 11: reconq.v1.WorkResponse.outcome_receipts:type_name -> reconq.v1.Receipt
-	12, // 12: reconq.v1.WorkResponse.renewal_receipts:type_name -> reconq.v1.Receipt
-	18, // 13: reconq.v1.WorkResponse.read_versions:type_name -> reconq.v1.ReadVersion
-	20, // 14: reconq.v1.WorkResponse.status:type_name -> reconq.v1.QueueStatus
-	19, // 15: reconq.v1.WorkResponse.heartbeat_interval:type_name -> google.protobuf.Duration
-	2,  // 16: reconq.v1.WorkResponse.missing_kinds:type_name -> reconq.v1.KindList
-	11, // 17: reconq.v1.Delivery.term:type_name -> reconq.v1.Term
-	21, // 18: reconq.v1.Delivery.cause:type_name -> reconq.v1.Cause
-	19, // 19: reconq.v1.Term.ttl:type_name -> google.protobuf.Duration
-	11, // 20: reconq.v1.Receipt.term:type_name -> reconq.v1.Term
-	15, // 21: reconq.v1.EnqueueRequest.events:type_name -> reconq.v1.Event
-	18, // 22: reconq.v1.EnqueueRequest.read_versions:type_name -> reconq.v1.ReadVersion
-	19, // 23: reconq.v1.Event.throttle:type_name -> google.protobuf.Duration
-	17, // 24: reconq.v1.Event.debounce:type_name -> reconq.v1.Debounce
-	19, // 25: reconq.v1.Event.delay:type_name -> google.protobuf.Duration
-	0,  // 26: reconq.v1.Event.backoff:type_name -> reconq.v1.Backoff
-	16, // 27: reconq.v1.Event.cause:type_name -> reconq.v1.EventCause
-	19, // 28: reconq.v1.Debounce.quiet:type_name -> google.protobuf.Duration
-	19, // 29: reconq.v1.Debounce.max:type_name -> google.protobuf.Duration
-	1,  // 30: reconq.v1.WorkerService.Work:input_type -> reconq.v1.WorkRequest
-	13, // 31: reconq.v1.WorkerService.Enqueue:input_type -> reconq.v1.EnqueueRequest
-	9,  // 32: reconq.v1.WorkerService.Work:output_type -> reconq.v1.WorkResponse
-	14, // 33: reconq.v1.WorkerService.Enqueue:output_type -> reconq.v1.EnqueueResponse
-	32, // [32:34] is the sub-list for method output_type
-	30, // [30:32] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	19, // 7: reconq.v1.Outcome.writes:type_name -> reconq.v1.ReadVersion
+	20, // 8: reconq.v1.Ack.requeue_after:type_name -> google.protobuf.Duration
+	20, // 9: reconq.v1.Nack.retry_after:type_name -> google.protobuf.Duration
+	20, // 10: reconq.v1.Nack.hold_group:type_name -> google.protobuf.Duration
+	11, // 11: reconq.v1.WorkResponse.deliveries:type_name -> reconq.v1.Delivery
+	13, // 12: reconq.v1.WorkResponse.outcome_receipts:type_name -> reconq.v1.Receipt
+	13, // 13: reconq.v1.WorkResponse.renewal_receipts:type_name -> reconq.v1.Receipt
+	19, // 14: reconq.v1.WorkResponse.read_versions:type_name -> reconq.v1.ReadVersion
+	21, // 15: reconq.v1.WorkResponse.status:type_name -> reconq.v1.QueueStatus
+	20, // 16: reconq.v1.WorkResponse.heartbeat_interval:type_name -> google.protobuf.Duration
+	2,  // 17: reconq.v1.WorkResponse.missing_kinds:type_name -> reconq.v1.KindList
+	10, // 18: reconq.v1.WorkResponse.interrupts:type_name -> reconq.v1.Interrupt
+	22, // 19: reconq.v1.Interrupt.reason:type_name -> reconq.v1.Interruption
+	12, // 20: reconq.v1.Delivery.term:type_name -> reconq.v1.Term
+	23, // 21: reconq.v1.Delivery.cause:type_name -> reconq.v1.Cause
+	20, // 22: reconq.v1.Term.ttl:type_name -> google.protobuf.Duration
+	12, // 23: reconq.v1.Receipt.term:type_name -> reconq.v1.Term
+	16, // 24: reconq.v1.EnqueueRequest.events:type_name -> reconq.v1.Event
+	19, // 25: reconq.v1.EnqueueRequest.read_versions:type_name -> reconq.v1.ReadVersion
+	20, // 26: reconq.v1.Event.throttle:type_name -> google.protobuf.Duration
+	18, // 27: reconq.v1.Event.debounce:type_name -> reconq.v1.Debounce
+	20, // 28: reconq.v1.Event.delay:type_name -> google.protobuf.Duration
+	0,  // 29: reconq.v1.Event.backoff:type_name -> reconq.v1.Backoff
+	17, // 30: reconq.v1.Event.cause:type_name -> reconq.v1.EventCause
+	20, // 31: reconq.v1.Debounce.quiet:type_name -> google.protobuf.Duration
+	20, // 32: reconq.v1.Debounce.max:type_name -> google.protobuf.Duration
+	1,  // 33: reconq.v1.WorkerService.Work:input_type -> reconq.v1.WorkRequest
+	14, // 34: reconq.v1.WorkerService.Enqueue:input_type -> reconq.v1.EnqueueRequest
+	9,  // 35: reconq.v1.WorkerService.Work:output_type -> reconq.v1.WorkResponse
+	15, // 36: reconq.v1.WorkerService.Enqueue:output_type -> reconq.v1.EnqueueResponse
+	35, // [35:37] is the sub-list for method output_type
+	33, // [33:35] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_reconq_v1_worker_proto_init() }
@@ -1646,7 +1780,7 @@ func file_reconq_v1_worker_proto_init() {
 		(*Outcome_Nack)(nil),
 		(*Outcome_Release)(nil),
 	}
-	file_reconq_v1_worker_proto_msgTypes[14].OneofWrappers = []any{
+	file_reconq_v1_worker_proto_msgTypes[15].OneofWrappers = []any{
 		(*Event_Throttle)(nil),
 		(*Event_Debounce)(nil),
 		(*Event_Delay)(nil),
@@ -1657,7 +1791,7 @@ func file_reconq_v1_worker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reconq_v1_worker_proto_rawDesc), len(file_reconq_v1_worker_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

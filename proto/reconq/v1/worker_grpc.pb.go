@@ -55,7 +55,8 @@ type WorkerServiceClient interface {
 	// It returns RESOURCE_EXHAUSTED if the new keys would take the queue past its
 	// maxKeys, in which case nothing was changed; calls that race can pass that
 	// limit a little. It returns the same code if the store is out of memory, which
-	// can leave part of the events applied.
+	// can leave part of the events applied. It returns FAILED_PRECONDITION, and
+	// changes nothing, if an event names a group and the queue has no groups.
 	Enqueue(ctx context.Context, in *EnqueueRequest, opts ...grpc.CallOption) (*EnqueueResponse, error)
 }
 
@@ -119,7 +120,8 @@ type WorkerServiceServer interface {
 	// It returns RESOURCE_EXHAUSTED if the new keys would take the queue past its
 	// maxKeys, in which case nothing was changed; calls that race can pass that
 	// limit a little. It returns the same code if the store is out of memory, which
-	// can leave part of the events applied.
+	// can leave part of the events applied. It returns FAILED_PRECONDITION, and
+	// changes nothing, if an event names a group and the queue has no groups.
 	Enqueue(context.Context, *EnqueueRequest) (*EnqueueResponse, error)
 	mustEmbedUnimplementedWorkerServiceServer()
 }

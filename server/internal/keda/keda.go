@@ -62,6 +62,10 @@ func (s Scaler) demand(ctx context.Context, ref *externalscaler.ScaledObjectRef)
 // runnable returns how many keys a queue's state and limits let run at once.
 func runnable(q *pb.Queue) int64 {
 	ready, leased := int64(q.GetKeys().GetReady()), int64(q.GetKeys().GetLeased())
+	if g := q.GetGroups(); g.GetHeld()+g.GetBroken()+g.GetLimited() > 0 {
+		// More workers would not get the keys that their groups hold back.
+		ready -= int64(g.GetBacklog())
+	}
 	switch limits := q.GetLimitedBy(); {
 	case q.GetStatus().GetState() != pb.QueueState_QUEUE_STATE_ACTIVE:
 		return leased

@@ -36,7 +36,20 @@ func (h *Hub) Subscribe(name string, wake chan<- struct{}) (cancel func()) {
 func (h *Hub) Send(name string) {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
-	for wake := range h.subs[name] {
+	poke(h.subs[name])
+}
+
+// SendAll pokes the subscribers of every queue.
+func (h *Hub) SendAll() {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	for _, subs := range h.subs {
+		poke(subs)
+	}
+}
+
+func poke(subs map[chan<- struct{}]struct{}) {
+	for wake := range subs {
 		select {
 		case wake <- struct{}{}:
 		default:

@@ -35,6 +35,9 @@ func (q *state) accept(e *queue.Event) {
 		if r.Accept(q.now, e) {
 			q.totals.Merged++
 		}
+		if e.Interrupt {
+			q.interrupt(e.Key, r, queue.Superseded)
+		}
 	})
 	q.note(queue.EventAccepted, e.Key, "")
 }
@@ -65,27 +68,37 @@ func (h *handle) Exchange(_ context.Context, x queue.Exchange) (queue.Exchanged,
 		}
 		q.raiseVersions(x.Versions)
 		for i := range x.Outcomes {
-			settled, ran := q.settle(&x.Outcomes[i])
+			settled, ran := q.settle(x.Outcomes[i])
 			out.Settled, out.Ran = append(out.Settled, settled), append(out.Ran, ran)
 		}
 		q.tick()
-		if !q.paused {
-			out.Deliveries = q.lease(x.Takers)
+		unfinished := false
+		if !q.paused && len(x.Takers) > 0 {
+			out.Deliveries, unfinished = q.lease(x.Takers)
 		}
+		q.saveGroups()
 		if len(out.Deliveries) > 0 {
 			out.Versions = q.readVersions()
 		}
-		out.WakeAt = q.wakeAt(!q.paused && len(out.Deliveries) < len(x.Takers))
+		if out.InterruptMark = q.interruptMark; out.InterruptMark != x.InterruptsSeen {
+			out.Interrupts = q.pendingInterrupts()
+		}
+		if out.WakeAt = q.wakeAt(!q.paused && len(out.Deliveries) < len(x.Takers)); unfinished {
+			out.WakeAt = q.now
+		}
 		return out, nil
 	})
 }
 
-func (q *state) settle(o *queue.Outcome) (settled bool, ran time.Duration) {
+func (q *state) settle(o queue.Outcome) (settled bool, ran time.Duration) {
 	var run queue.Lease
 	q.update(o.Key, func(r *queue.Record) {
-		run = r.Lease
-		if settled = r.Settle(&q.spec.Policy, q.now, o); settled {
+		if run = r.Lease; r.Holds(o.Token) && q.isGrouped() {
+			q.group(run.Group).Settle(&q.spec.Policy, q.now, &o)
+		}
+		if settled = r.Settle(&q.spec.Policy, q.now, &o); settled {
 			ran = max(0, q.now.Sub(run.Started))
+			q.settleInterrupt(&o, r)
 		}
 	})
 	switch {
@@ -107,7 +120,7 @@ func (q *state) wakeSets() []*sortedSet {
 	return []*sortedSet{q.leased, q.timers, q.parked, q.waiting}
 }
 
-// tick advances up to BatchSize keys whose time has come.
+// tick advances up to BatchSize keys whose time has come, and as many groups.
 func (q *state) tick() {
 	var due []string
 	for _, set := range q.wakeSets() {
@@ -122,12 +135,17 @@ func (q *state) tick() {
 	for _, key := range due {
 		q.update(key, func(*queue.Record) {})
 	}
+	for _, c := range from(q.groupTimers, queue.Cursor{}, queue.BatchSize) {
+		if queue.Time(c.Score) <= q.now {
+			q.group(c.Key)
+		}
+	}
 }
 
 // wakeAt returns when a key next wakes or, if a taker went without, a rate that
 // holds ready keys back next allows one.
 func (q *state) wakeAt(wanting bool) (at queue.Time) {
-	for _, set := range q.wakeSets() {
+	for _, set := range append(q.wakeSets(), q.groupTimers) {
 		if first, ok := set.Min(); ok {
 			at = queue.Earliest(at, queue.Time(first.Score))
 		}
@@ -137,54 +155,4 @@ func (q *state) wakeAt(wanting bool) (at queue.Time) {
 		at = queue.Earliest(at, q.usage.RetryBucket.RefillAt(q.spec.Policy.RetryRateLimit, q.now))
 	}
 	return at
-}
-
-func (q *state) lease(takers []string) []queue.Delivery {
-	p := &q.spec.Policy
-	var deliveries []queue.Delivery
-	for _, holder := range takers {
-		q.usage.Bucket.Cap(p.RateLimit, q.now)
-		q.usage.RetryBucket.Cap(p.RetryRateLimit, q.now)
-		all, retries := q.usage.Allows(p, q.now)
-		if all == 0 {
-			break
-		}
-		key, ok := q.pick(retries > 0, (q.totals.Leases+1)%queue.OldestEvery == 0)
-		if !ok {
-			break
-		}
-		q.token = max(q.token+1, uint64(q.now))
-		q.totals.Leases++
-		q.usage.Bucket.Spend(p.RateLimit, q.now, 1)
-		if q.records[key].Band().IsRetry() {
-			q.usage.RetryBucket.Spend(p.RetryRateLimit, q.now, 1)
-		}
-		q.update(key, func(r *queue.Record) {
-			waited := max(0, q.now.Sub(r.Owed.Due))
-			d := r.Delivery(key, r.Start(p, q.now, q.token, holder))
-			d.Waited = waited
-			deliveries = append(deliveries, d)
-		})
-		q.note(queue.LeaseGranted, key, holder)
-	}
-	return deliveries
-}
-
-// pick returns the first key of the first band or, if oldest is set, of the band
-// whose first key has been ready longest.
-func (q *state) pick(retries, oldest bool) (key string, ok bool) {
-	var best *entry
-	for _, head := range q.heads() {
-		e := q.records[head.Key]
-		if e.Band().IsRetry() && !retries {
-			continue
-		}
-		if best == nil || e.Owed.Due < best.Owed.Due || (e.Owed.Due == best.Owed.Due && e.place < best.place) {
-			best, key = e, head.Key
-		}
-		if !oldest {
-			break
-		}
-	}
-	return key, best != nil
 }

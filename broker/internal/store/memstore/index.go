@@ -22,8 +22,12 @@ func newSortedSet() *sortedSet {
 type entry struct {
 	queue.Record
 	place int64
-	// turn says that the place was given by namespace, and is counted in turns.
-	turn bool
+	// turn is the fairness by which the place was given. Unless it is Unfair, the key is counted in turns.
+	turn queue.Fairness
+	// groupedBy is the grouping under which the key is counted in its group.
+	groupedBy queue.Grouping
+	// backlogged says that the key is ready, and that its group does not offer it yet.
+	backlogged bool
 }
 
 func (e *entry) readyScore() int64 { return int64(e.Band())*bandWidth + e.place }
@@ -34,35 +38,25 @@ type index struct {
 	// ready is scored by band and place, and the others by when the key wakes.
 	// timers has the ready and the absent keys that do.
 	ready, waiting, leased, parked, timers *sortedSet
-	// place is the highest place given.
-	place int64
-	// Under fairness a key's place is its round. rounds has the round that each band
-	// is in, and turns the last one that each of its namespaces has a key in.
-	rounds map[queue.Band]tally
-	turns  map[turnOf]tally
-	usage  queue.Usage
-}
-
-type turnOf struct {
-	band      queue.Band
-	namespace string
-}
-
-// tally is a round, and how many ready keys it is kept for.
-type tally struct {
-	round int64
-	keys  int
+	// backlog has the ready keys that their groups do not offer yet; see backlogCursor.
+	backlog *sortedSet
+	// lastPlace is the highest place given.
+	lastPlace int64
+	turns
+	usage queue.Usage
 }
 
 func newIndex() index {
 	return index{
-		records: map[string]*entry{}, rounds: map[queue.Band]tally{}, turns: map[turnOf]tally{},
+		records: map[string]*entry{}, turns: newTurns(), backlog: newSortedSet(),
 		ready: newSortedSet(), waiting: newSortedSet(), leased: newSortedSet(), parked: newSortedSet(), timers: newSortedSet(),
 	}
 }
 
 // size counts the keys that are not absent.
-func (x *index) size() int { return x.waiting.Len() + x.ready.Len() + x.leased.Len() + x.parked.Len() }
+func (x *index) size() int {
+	return x.waiting.Len() + x.ready.Len() + x.backlog.Len() + x.leased.Len() + x.parked.Len()
+}
 
 // wakeSet returns the set that has the wake times of keys in a state.
 func (x *index) wakeSet(s queue.State) *sortedSet {
@@ -78,22 +72,46 @@ func (x *index) wakeSet(s queue.State) *sortedSet {
 	}
 }
 
+// placement says where a ready key goes.
+type placement uint8
+
+const (
+	asUsual placement = iota
+	toOffered
+	toBacklog
+)
+
 // update is the only way that a record changes. It brings the record up to the
 // present, lets step change it, and files it again.
 func (q *state) update(key string, step func(*queue.Record)) {
-	e := q.records[key]
+	q.updateAndPlace(key, func(r *queue.Record) placement {
+		step(r)
+		return asUsual
+	})
+}
+
+// updateAndPlace is update, for a step that may decide where a ready key goes.
+func (q *state) updateAndPlace(key string, step func(*queue.Record) placement) {
+	p, e := &q.spec.Policy, q.records[key]
 	if e == nil {
 		e = &entry{}
 	}
 	old := *e
-	if e.Advance(&q.spec.Policy, q.now) {
+	if e.groupedBy != p.Groups.By {
+		e.setGroup(p.Groups.By, p.Groups.By.DefaultGroup(key))
+	}
+	if e.Advance(p, q.now) {
 		q.totals.Expiries++
 		q.noteEntry(queue.LeaseExpired, key, old.Lease.Holder, e)
 	}
-	step(&e.Record)
-	e.Advance(&q.spec.Policy, q.now)
+	to := step(&e.Record)
+	e.Advance(p, q.now)
+	if e.groupedBy == queue.Ungrouped || e.State() == queue.Absent {
+		e.setGroup(queue.Ungrouped, "")
+	}
 
-	q.refileReady(key, &old, e)
+	q.recount(&old, e)
+	q.refileReady(key, &old, e, to)
 	wake := e.WakeAt()
 	if at := old.WakeAt(); at != 0 {
 		q.wakeSet(old.State()).Delete(queue.Cursor{Score: int64(at), Key: key})
@@ -116,57 +134,65 @@ func (q *state) update(key string, step func(*queue.Record)) {
 	}
 }
 
-func (q *state) refileReady(key string, old, e *entry) {
-	if old.Ready && e.Ready && old.Band() == e.Band() {
+// keepsPlace reports whether a key that was ready is filed as it should be.
+func (q *state) keepsPlace(old, e *entry) bool {
+	return e.Ready && old.Band() == e.Band() && old.Group == e.Group && old.groupedBy == e.groupedBy &&
+		(old.turn != queue.FairByGroup || q.spec.Policy.Fairness == queue.FairByGroup)
+}
+
+func (q *state) refileReady(key string, old, e *entry, to placement) {
+	if old.Ready && to == asUsual && q.keepsPlace(old, e) {
 		return
 	}
 	if old.Ready {
-		q.ready.Delete(queue.Cursor{Score: old.readyScore(), Key: key})
-		if old.turn {
-			q.leaveTurn(key, old, e.Lease.Token != 0)
-		}
+		q.leaveReady(key, old, e.Lease.Token != 0)
 	}
-	e.turn = e.Ready && q.spec.Policy.Fair
-	switch {
-	case !e.Ready:
+	if e.turn, e.backlogged = queue.Unfair, false; !e.Ready {
 		e.place = 0
 		return
-	case e.turn:
-		e.place = q.takeTurn(key, e.Band())
-	case !old.Ready:
-		e.place = q.place + 1
 	}
-	q.place = max(q.place, e.place)
-	q.ready.Set(queue.Cursor{Score: e.readyScore(), Key: key})
+	if e.groupedBy != queue.Ungrouped {
+		g := q.group(e.Group)
+		e.backlogged = to == toBacklog || to == asUsual && !g.Offers(&q.spec.Policy, q.now, e.Band())
+		countReady(g, e, 1)
+	}
+	if !e.backlogged {
+		e.turn = q.spec.Policy.Fairness
+	}
+	if e.turn != queue.Unfair {
+		e.place = q.takeTurn(turnOf(key, e), q.lastPlace)
+	} else if !old.Ready {
+		e.place = q.lastPlace + 1
+	}
+	q.lastPlace = max(q.lastPlace, e.place)
+	set, at := q.readyFiling(key, e)
+	set.Set(at)
 }
 
-// takeTurn returns the first round to come in which the key's namespace has no key.
-func (x *index) takeTurn(key string, band queue.Band) int64 {
-	of := turnOf{band, queue.Namespace(key)}
-	current, last := x.rounds[band], x.turns[of]
-	if current.keys == 0 {
-		current.round = x.place
+func (q *state) leaveReady(key string, old *entry, leased bool) {
+	set, at := q.readyFiling(key, old)
+	set.Delete(at)
+	if old.turn != queue.Unfair {
+		q.leaveTurn(turnOf(key, old), old.place, leased)
 	}
-	round := max(current.round, last.round) + 1
-	x.rounds[band] = tally{current.round, current.keys + 1}
-	x.turns[of] = tally{round, last.keys + 1}
-	return round
+	if q.isCounted(old) {
+		countReady(q.group(old.Group), old, -1)
+	}
 }
 
-func (x *index) leaveTurn(key string, e *entry, leased bool) {
-	band := e.Band()
-	if current := x.rounds[band]; leased {
-		x.rounds[band] = tally{max(current.round, e.place), current.keys}
+func (x *index) readyFiling(key string, e *entry) (*sortedSet, queue.Cursor) {
+	if e.backlogged {
+		return x.backlog, backlogCursor(key, e)
 	}
-	release(x.rounds, band)
-	release(x.turns, turnOf{band, queue.Namespace(key)})
+	return x.ready, queue.Cursor{Score: e.readyScore(), Key: key}
 }
 
-func release[K comparable](tallies map[K]tally, k K) {
-	if t := tallies[k]; t.keys > 1 {
-		tallies[k] = tally{t.round, t.keys - 1}
-	} else {
-		delete(tallies, k)
+// reindex files every key again, after a change of the spec.
+func (q *state) reindex() {
+	for _, set := range []*sortedSet{q.leased, q.ready, q.backlog, q.waiting, q.parked, q.timers} {
+		for _, c := range set.Items() {
+			q.update(keyAt(c), func(*queue.Record) {})
+		}
 	}
 }
 

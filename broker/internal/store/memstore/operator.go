@@ -7,19 +7,23 @@ import (
 )
 
 func (h *handle) Retry(_ context.Context, keys []string) ([]queue.State, error) {
-	return h.command(keys, (*queue.Record).Retry)
+	return h.command(keys, func(q *state, _ string, r *queue.Record) { r.Retry(q.now) })
 }
 
 func (h *handle) Drop(_ context.Context, keys []string) ([]queue.State, error) {
-	return h.command(keys, func(r *queue.Record, _ queue.Time) { r.Drop() })
+	return h.command(keys, func(_ *state, _ string, r *queue.Record) { r.Drop() })
 }
 
-func (h *handle) command(keys []string, step func(*queue.Record, queue.Time)) (states []queue.State, err error) {
+func (h *handle) Cancel(_ context.Context, keys []string) ([]queue.State, error) {
+	return h.command(keys, func(q *state, key string, r *queue.Record) { q.interrupt(key, r, queue.Cancelled) })
+}
+
+func (h *handle) command(keys []string, step func(*state, string, *queue.Record)) (states []queue.State, err error) {
 	err = change(h, func(q *state) error {
 		for _, key := range keys {
 			q.update(key, func(r *queue.Record) {
 				states = append(states, r.State())
-				step(r, q.now)
+				step(q, key, r)
 			})
 		}
 		return nil
@@ -31,11 +35,11 @@ func (h *handle) Purge(context.Context) (int, error) {
 	return with(h, func(q *state) (int, error) {
 		q.tick()
 		var keys []queue.Cursor
-		for _, set := range []*sortedSet{q.ready, q.waiting, q.parked} {
+		for _, set := range []*sortedSet{q.backlog, q.ready, q.waiting, q.parked} {
 			keys = append(keys, from(set, queue.Cursor{}, queue.BatchSize-len(keys))...)
 		}
 		for _, c := range keys {
-			q.update(c.Key, (*queue.Record).Drop)
+			q.update(keyAt(c), (*queue.Record).Drop)
 		}
 		return len(keys), nil
 	})
@@ -53,6 +57,9 @@ func (h *handle) Get(_ context.Context, key string) (r queue.Record, now queue.T
 		if e := q.records[key]; e != nil {
 			r = e.Record
 		}
+		if i := q.interrupted[key]; r.Holds(i.Token) {
+			r.Lease.Interruption = i.Reason
+		}
 		return q.now, nil
 	})
 	return r, now, err
@@ -60,15 +67,17 @@ func (h *handle) Get(_ context.Context, key string) (r queue.Record, now queue.T
 
 func (h *handle) List(_ context.Context, s queue.State, after queue.Cursor, limit int) (queue.Page, error) {
 	return with(h, func(q *state) (queue.Page, error) {
-		set := q.wakeSet(s)
+		sets := []*sortedSet{q.wakeSet(s)}
 		if s == queue.Ready {
-			set = q.ready
+			sets = []*sortedSet{q.ready, q.backlog}
 		}
 		page := queue.Page{Now: q.now}
 		// The least position that comes after the cursor.
 		after.Key += "\x00"
-		for _, c := range from(set, after, limit) {
-			page.Entries = append(page.Entries, queue.Entry{Cursor: c, Record: q.records[c.Key].Record})
+		for _, set := range sets {
+			for _, c := range from(set, after, limit-len(page.Entries)) {
+				page.Entries = append(page.Entries, queue.Entry{Cursor: c, Key: keyAt(c), Record: q.records[keyAt(c)].Record})
+			}
 		}
 		return page, nil
 	})
@@ -77,9 +86,14 @@ func (h *handle) List(_ context.Context, s queue.State, after queue.Cursor, limi
 func (h *handle) Stats(context.Context) (queue.Stats, error) {
 	return with(h, func(q *state) (queue.Stats, error) {
 		stats := queue.Stats{
-			Waiting: q.waiting.Len(), Ready: q.ready.Len(), Parked: q.parked.Len(), Usage: q.usage,
+			Waiting: q.waiting.Len(), Ready: q.ready.Len() + q.backlog.Len(), Backlog: q.backlog.Len(), Parked: q.parked.Len(),
+			Usage: q.usage, Upkeep: queue.Upkeep{FormatWait: q.service.WaitLeft()},
 			Records: len(q.records), Totals: q.totals, Paused: q.paused, Resyncing: q.resyncs.Cursor.ID != 0, Now: q.now,
 		}
+		q.groupStates.Scan(func(c queue.Cursor) bool {
+			stats.Groups[c.Score]++
+			return true
+		})
 		for _, head := range q.heads() {
 			stats.OldestReady = queue.Earliest(stats.OldestReady, q.records[head.Key].Owed.Due)
 			stats.RetryReady = stats.RetryReady || q.records[head.Key].IsRetry()

@@ -112,8 +112,7 @@ func (h *handle) ContinueResync(_ context.Context, c resync.Chunk) (at resync.Cu
 			return queue.ErrSpecChanged
 		}
 		if v = q.resyncs.Continue(&c, q.lagging(c.Lookups)); v == checkpoint.Accepted {
-			for _, key := range c.Keys {
-				e := resync.Event(key)
+			for _, e := range c.Events() {
 				q.accept(&e)
 			}
 		}

@@ -55,6 +55,8 @@ func (*Store) Close() error { return nil }
 // state is one queue. Its methods run under the store's lock, at the time now.
 type state struct {
 	index
+	groupIndex
+	interrupts
 	progress
 	audience
 
@@ -99,6 +101,7 @@ func with[T any](h *handle, step func(*state) (T, error)) (T, error) {
 	}
 	q.now = queue.TimeOf(h.store.clock())
 	defer q.publish()
+	defer q.saveGroups()
 	return step(q)
 }
 
@@ -167,7 +170,10 @@ func (q *state) inForce() queue.InForce {
 func (h *handle) install(spec queue.Spec) (q *state, deferred int64) {
 	q, existed := h.store.queues[h.name]
 	if !existed {
-		q = &state{index: newIndex(), progress: newProgress(), versions: map[string]string{}, reports: map[string]report{}}
+		q = &state{
+			index: newIndex(), groupIndex: newGroupIndex(), interrupts: interrupts{interrupted: map[string]queue.Interruptions{}},
+			progress: newProgress(), versions: map[string]string{}, reports: map[string]report{},
+		}
 		h.store.queues[h.name] = q
 	}
 	q.now = queue.TimeOf(h.store.clock())
@@ -198,6 +204,14 @@ func (h *handle) install(spec queue.Spec) (q *state, deferred int64) {
 		q.service.Wait, h.seen.Wait = 0, 0
 	} else if old.NeedsFormat2 {
 		q.roster = nil
+	}
+	if old.Policy.Groups.By != spec.Policy.Groups.By {
+		q.groupIndex = newGroupIndex()
+	}
+	if old.Policy.Groups != spec.Policy.Groups || old.NeedsFormat2 && !spec.NeedsFormat2 {
+		q.reindex()
+		q.saveGroups()
+		q.publish()
 	}
 	q.resyncs.SetPeriod(q.now, spec.ResyncPeriod)
 	if moves || existed && old.Rules != spec.Rules {
@@ -260,7 +274,7 @@ func (h *handle) Remove(_ context.Context, ifEmpty bool) (bool, error) {
 		return true, nil
 	}
 	q.now = queue.TimeOf(h.store.clock())
-	abandoned := q.service.Last.Add(q.spec.Policy.ParkedTTL) <= q.now
+	abandoned := q.service.Last.Add(max(q.spec.Policy.ParkedTTL, queue.MinAbandoned)) <= q.now
 	if len(q.liveReports()) == 0 && (abandoned || (ifEmpty && q.size() == 0)) {
 		delete(h.store.queues, h.name)
 		q.dismiss()

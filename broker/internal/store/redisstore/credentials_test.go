@@ -72,7 +72,7 @@ func TestLeastACL(t *testing.T) {
 		q := configured(t, s)
 		awaitHint(t, q, open(t, url, ""))
 		for method, err := range callEach(t.Context(), q) {
-			if err != nil && !errors.Is(err, queue.ErrSpecChanged) {
+			if err != nil && !errors.Is(err, queue.ErrSpecChanged) && !errors.Is(err, queue.ErrNoGroups) {
 				t.Errorf("%s: %v", method, err)
 			}
 		}

@@ -73,7 +73,7 @@ func (q *handle) Exchange(ctx context.Context, x queue.Exchange) (queue.Exchange
 		return queue.Exchanged{}, err
 	}
 	l := q.takeLane()
-	r, err := q.runOn(ctx, l, q.store.scripts.exchange, packExchange(&x))
+	r, err := q.exchangeOn(ctx, l, x)
 	if err != nil && len(x.Takers) > 0 {
 		q.lose(lostCall{l, len(x.Renewals)})
 	} else {
@@ -85,8 +85,22 @@ func (q *handle) Exchange(ctx context.Context, x queue.Exchange) (queue.Exchange
 	return r.exchanged(len(x.Renewals)), r.err
 }
 
+// exchangeOn keeps long errors only if Redis has room for them, since it lets any other exchange pass its maxmemory.
+func (q *handle) exchangeOn(ctx context.Context, l *lane, x queue.Exchange) (*reader, error) {
+	if slices.ContainsFunc(x.Outcomes, hasLongError) {
+		if !q.store.fullness.isFull() {
+			if r, err := q.runOn(ctx, l, q.store.scripts.exchangeErrors, packExchange(&x)); !errors.Is(err, queue.ErrOutOfMemory) {
+				return r, err
+			}
+			q.store.log.Warn("Redis has reached its maxmemory, so the errors of runs are not kept for now", "queue", q.name)
+		}
+		x.Outcomes = withoutLongErrors(x.Outcomes)
+	}
+	return q.runOn(ctx, l, q.store.scripts.exchange, packExchange(&x))
+}
+
 func (r *reader) exchanged(renewals int) queue.Exchanged {
-	var out queue.Exchanged
+	out := queue.Exchanged{Now: r.now}
 	for range renewals {
 		out.Renewed = append(out.Renewed, r.term())
 	}
@@ -94,15 +108,21 @@ func (r *reader) exchanged(renewals int) queue.Exchanged {
 		out.Settled = append(out.Settled, settled == 1)
 	}
 	out.Ran = r.durations()
-	out.Now, out.Paused, out.WakeAt = queue.Time(r.number()), r.bool(), queue.Time(r.number())
-	term, keys, records, waited := r.term(), r.texts(), r.texts(), r.durations()
+	out.Paused, out.WakeAt = r.bool(), queue.Time(r.number())
+	readLive, term, keys, records, waited := r.bool(), r.term(), r.texts(), r.texts(), r.durations()
 	out.Deliveries = slices.Grow(out.Deliveries, len(keys))
 	for i := range min(len(keys), len(records), len(waited)) {
 		record := r.unpack(keys[i], records[i])
 		out.Deliveries = append(out.Deliveries, record.Delivery(keys[i], term))
-		out.Deliveries[i].Waited = waited[i]
+		out.Deliveries[i].Waited, out.Deliveries[i].ReadLive = waited[i], record.ReadLive || readLive
 	}
-	out.Versions = r.versions()
+	out.Versions, out.InterruptMark = r.versions(), r.number()
+	for pair := range slices.Chunk(r.texts(), 2) {
+		if i := interrupt(pair[1]); i.Token != 0 {
+			out.Interrupts = append(out.Interrupts, queue.KeyInterrupt{Key: pair[0], Interrupt: i})
+		}
+	}
+	slices.SortFunc(out.Interrupts, func(a, b queue.KeyInterrupt) int { return strings.Compare(a.Key, b.Key) })
 	return out
 }
 
@@ -136,6 +156,7 @@ func packExchange(x *queue.Exchange) writer {
 	}
 	w.texts(holders)
 	w.text(string(takers))
+	w.number(x.InterruptsSeen)
 	return w
 }
 
@@ -149,5 +170,6 @@ func (w *writer) outcome(o *queue.Outcome) {
 	w.fixed(int64(*cmp.Or(o.Priority, new(0))), 1)
 	w.fixed(bit(o.Priority != nil), 1)
 	w.fixed(bit(o.Unversioned), 1)
+	w.duration(o.HoldGroup)
 	w.sized(o.Error, 2)
 }

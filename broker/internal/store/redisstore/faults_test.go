@@ -31,6 +31,11 @@ func callEach(ctx context.Context, q store.Queue) map[string]error {
 		"Exchange":       second(q.Exchange(ctx, queue.Exchange{Takers: []string{"worker"}})),
 		"Retry":          second(q.Retry(ctx, []string{"a"})),
 		"Drop":           second(q.Drop(ctx, []string{"a"})),
+		"Cancel":         second(q.Cancel(ctx, []string{"a"})),
+		"Regroup":        q.Regroup(ctx, []queue.Membership{{Key: "a"}}),
+		"Hold":           second(q.Hold(ctx, "", 0, "")),
+		"ListGroups":     second(q.ListGroups(ctx, 1, nil)),
+		"Maintain":       second(q.Maintain(ctx)),
 		"Purge":          second(q.Purge(ctx)),
 		"SetPaused":      q.SetPaused(ctx, true),
 		"Remove":         second(q.Remove(ctx, true)),
@@ -153,7 +158,7 @@ func TestLateDuplicateChangesNothing(t *testing.T) {
 	add(t, q, "a")
 	take(t, q, "a")
 	for method, err := range callEach(ctx, q) {
-		if err != nil && !errors.Is(err, queue.ErrSpecChanged) {
+		if err != nil && !errors.Is(err, queue.ErrSpecChanged) && !errors.Is(err, queue.ErrNoGroups) {
 			t.Fatalf("%s: %v", method, err)
 		}
 	}
@@ -197,7 +202,7 @@ func TestLateRemoveSparesTheNextQueue(t *testing.T) {
 }
 
 func ignoreSuperseded(err error) error {
-	if redis.HasErrorPrefix(err, "SUPERSEDED") {
+	if redis.HasErrorPrefix(err, "SUPERSEDED") || clockRefused(err) {
 		return nil
 	}
 	return err

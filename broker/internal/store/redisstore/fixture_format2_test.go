@@ -49,10 +49,11 @@ func applyToJobs(t *testing.T, q store.Queue, b checkpoint.Batch) string {
 // Until format 2 is released, its fixture may be recorded again. Then it gets a checksum, as format 1's has.
 func TestOpensFormat2(t *testing.T) {
 	t.Parallel()
-	if *recordTo != "" {
-		recordFixture(t, *recordTo)
+	const path = "testdata/format-2.txt"
+	if *record {
+		recordFixture(t, path)
 	}
-	data, err := os.ReadFile("testdata/format-2.txt")
+	data, err := os.ReadFile(path)
 	check(t, err)
 	openFixture(t, data, map[string]string{"configmaps": "100", "secrets": "50"}, func(t *testing.T, s *Store) {
 		q := s.Queue("jobs").(*handle)

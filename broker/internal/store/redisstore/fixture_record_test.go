@@ -20,7 +20,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/resync"
 )
 
-var recordTo = flag.String("record-fixture", "", "write a fixture of the newest format to this new `file`")
+var record = flag.Bool("record-fixtures", false, "write the fixtures of the newest format, which must not exist")
 
 const fixtureSpec = `{"shareObjects": true, "for": {"apiVersion": "v1", "kind": "ConfigMap"}, "fairness": "Namespace", "resyncPeriod": "10h",
 	"minInterval": "5s", "leaseTTL": "1m", "runTimeout": "1h", "parkedTTL": "24h", "maxKeys": 1000, "maxInFlight": 4,
@@ -106,7 +106,10 @@ func recordFixture(t *testing.T, path string) {
 	_, err = q.Report(ctx, "broker-1", []byte("\n\x08\n\x06worker"))
 	check(t, err)
 	check(t, q.SetPaused(ctx, true))
+	saveFixture(t, s, path)
+}
 
+func saveFixture(t *testing.T, s *Store, path string) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	check(t, err)
 	_, err = file.WriteString(dump(t, s.client))

@@ -78,7 +78,7 @@ func checkFixtureSpec(t *testing.T, s *Store) {
 	same(t, "the kind", spec.For.Kind, "ConfigMap")
 	same(t, "the policy", spec.Policy(), queue.Policy{
 		InitialDelay: 10 * time.Second, MaxDelay: time.Hour, MaxAttempts: 9, LeaseTTL: time.Minute, RunTimeout: time.Hour,
-		ParkedTTL: 24 * time.Hour, MaxKeys: 1000, MinInterval: 5 * time.Second, MaxInFlight: 4, RetryMaxInFlight: 2, Fair: true,
+		ParkedTTL: 24 * time.Hour, MaxKeys: 1000, MinInterval: 5 * time.Second, MaxInFlight: 4, RetryMaxInFlight: 2, Fairness: queue.FairByNamespace,
 		RateLimit: queue.Rate{Limit: 100, Period: time.Second, Burst: 50}, RetryRateLimit: queue.Rate{Limit: 10, Period: time.Second, Burst: 5},
 	})
 
@@ -145,6 +145,8 @@ func checkFixtureRecords(t *testing.T, q store.Queue) {
 func checkFixtureCounts(t *testing.T, q store.Queue) {
 	stats, err := q.Stats(t.Context())
 	check(t, err)
+	// This depends on which release recorded the fixture.
+	stats.Upkeep.FormatWait = 0
 	same(t, "the counts", stats, queue.Stats{
 		Waiting: 8, Ready: 7, Parked: 1, Records: 18, OldestReady: at(66), Paused: true, Resyncing: true, Now: at(67),
 		Usage:  queue.Usage{Leased: 1, Retrying: 1, Bucket: queue.Bucket(at(65) + 70_000), RetryBucket: queue.Bucket(at(65) + 100_000)},
@@ -246,7 +248,7 @@ func restore(t *testing.T, s *Store, commands string) {
 
 func openOnFixtureClock(t *testing.T, url string) *Store {
 	s := open(t, url, DefaultPrefix)
-	s.scripts = virtualClockScripts
+	s.scripts, s.followsSteps = virtualClockScripts, true
 	return s
 }
 

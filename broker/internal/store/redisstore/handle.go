@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -26,6 +27,9 @@ type handle struct {
 	spec atomic.Pointer[queue.Spec]
 	// seen is the queue's service after the handle's last offer or report.
 	seen atomic.Pointer[queue.Service]
+	// registered is when the queue was last added to the list of names.
+	registered atomic.Pointer[time.Time]
+	clock      clock
 
 	mu   sync.Mutex
 	idle []*lane
@@ -33,7 +37,7 @@ type handle struct {
 }
 
 // lane carries one call at a time, and lets a script know a replay when it sees
-// one; see lua/lane.lua.
+// one; see lua/call.lua.
 type lane struct {
 	keys   []string
 	serial int64
@@ -61,12 +65,34 @@ func (q *handle) returnLane(l *lane) {
 func (q *handle) send(ctx context.Context, l *lane, script *script, args writer) (*reader, error) {
 	start := time.Now()
 	defer q.store.telemetry.Called(script.name, start)
-	for {
-		result, err := script.Run(ctx, q.store.client, l.keys, l.serial, q.store.hintChannel(), q.hint, []byte(args)).Text()
-		if !slotIsMoving(err) || time.Since(start) > q.store.patience || !sleep(ctx, movingSlotRetry) {
-			return &reader{rest: result}, explain(err)
+	for sent, refusals := start, 0; ; sent = time.Now() {
+		r, err := q.call(ctx, script, l.keys, q.header(l.serial, sent, true), args)
+		switch {
+		case err == nil:
+			q.clock.note(reading{r.now, sent, time.Now()}, false)
+			return r, nil
+		case clockRefused(err):
+			refusals++
+			if err := q.mendClock(ctx, err, sent, refusals); err != nil {
+				return r, err
+			}
+		case !slotIsMoving(err) || time.Since(start) > q.store.patience || !sleep(ctx, movingSlotRetry):
+			err = explain(err)
+			q.store.fullness.note(err)
+			return r, err
 		}
 	}
+}
+
+// call runs a script, and returns Redis's own error.
+func (q *handle) call(ctx context.Context, script *script, keys []string, header []byte, args writer) (*reader, error) {
+	reply, err := script.Run(ctx, q.store.client, keys, header, q.store.hintChannel(), q.hint, []byte(args)).Slice()
+	if err != nil || len(reply) != 2 {
+		return &reader{}, cmp.Or(err, errTruncated)
+	}
+	now, _ := reply[0].(int64)
+	result, _ := reply[1].(string)
+	return &reader{now: queue.Time(now), rest: result}, nil
 }
 
 func (q *handle) runOnce(ctx context.Context, script *script, args writer) (*reader, error) {

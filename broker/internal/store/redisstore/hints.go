@@ -32,8 +32,11 @@ func (s *Store) listen(ctx context.Context) {
 			}
 			warned, delay = true, forbiddenDelay
 		}
-		if !sleep(ctx, delay) {
-			return
+		// Idle queues rely on hints. Without the channel, anything may have happened to any of them.
+		for ; delay > 0; delay -= resubscribeDelay {
+			if s.hints.SendAll(); !sleep(ctx, resubscribeDelay) {
+				return
+			}
 		}
 	}
 }
@@ -54,7 +57,10 @@ func (s *Store) receiveHints(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if msg, ok := received.(*redis.Message); ok {
+		switch msg := received.(type) {
+		case *redis.Subscription:
+			s.hints.SendAll()
+		case *redis.Message:
 			if sender, name, _ := strings.Cut(msg.Payload, " "); sender != s.id {
 				s.hints.Send(name)
 			}

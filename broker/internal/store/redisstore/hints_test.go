@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"crypto/rand"
 	"testing"
 	"time"
 
@@ -21,12 +22,14 @@ func TestHintsReachOtherBrokers(t *testing.T) {
 			check(t, err)
 		}
 	}
-	wake, marker := make(chan struct{}, 1), make(chan struct{}, 1)
+	wake := make(chan struct{}, 1)
 	defer there.Subscribe("q", wake)()
-	defer there.Subscribe("marker", marker)()
-	// Hints come in order, so all earlier ones have come once the marker has.
+	// Hints come in order, so all earlier ones have come once the marker has. Each marker has
+	// its own name, since the first can be woken twice: subscribing to the channel wakes every queue.
 	catchUp := func() {
-		for here.client.Publish(ctx, here.hintChannel(), "test marker").Val() < 2 {
+		marker, name := make(chan struct{}, 1), rand.Text()
+		defer there.Subscribe(name, marker)()
+		for here.client.Publish(ctx, here.hintChannel(), "test "+name).Val() < 2 {
 			check(t, ctx.Err())
 		}
 		<-marker

@@ -42,7 +42,7 @@ func (q *handle) lose(call lostCall) {
 }
 
 func (q *handle) recoverCall(ctx context.Context, call lostCall) error {
-	r, err := q.send(ctx, call.lane, q.store.scripts.fence, nil)
+	r, err := q.send(ctx, call.lane, q.store.scripts.accountFor, nil)
 	if err != nil || r.rest == "" {
 		return err
 	}

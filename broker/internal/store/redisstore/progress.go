@@ -3,7 +3,6 @@ package redisstore
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"github.com/reconq/reconq/broker/internal/checkpoint"
 	"github.com/reconq/reconq/broker/internal/queue"
@@ -48,7 +47,7 @@ func (q *handle) Positions(ctx context.Context, inUse []string) (store.Positions
 	out := store.Positions{Resync: r.resync(), LatestResync: r.number(), Checkpoints: map[string]checkpoint.Use{}}
 	for r.rest != "" && r.err == nil {
 		source := r.text()
-		out.Checkpoints[source] = checkpoint.Use{Progress: r.progress(), Unused: time.Duration(r.number()) * time.Microsecond}
+		out.Checkpoints[source] = checkpoint.Use{Progress: r.progress(), Unused: r.duration()}
 	}
 	return out, cmp.Or(err, r.err)
 }
@@ -62,8 +61,8 @@ func (q *handle) Roster(ctx context.Context, swap *store.RosterSwap) ([]byte, qu
 		w.bool(swap.Resync)
 	}
 	r, err := q.run(ctx, q.store.scripts.roster, w)
-	roster, now := append([]byte(nil), r.text()...), queue.Time(r.number())
-	return roster, now, cmp.Or(err, r.err)
+	roster := append([]byte(nil), r.text()...)
+	return roster, r.now, cmp.Or(err, r.err)
 }
 
 func (q *handle) Forget(ctx context.Context, f checkpoint.Forget) error {
@@ -83,17 +82,13 @@ func (q *handle) StartResync(ctx context.Context) error {
 }
 
 func (q *handle) ContinueResync(ctx context.Context, c resync.Chunk) (resync.Cursor, checkpoint.Verdict, error) {
-	events := make([]queue.Event, len(c.Keys))
-	for i, key := range c.Keys {
-		events[i] = resync.Event(key)
-	}
 	var w writer
 	w.number(c.Revision)
 	w.number(c.From.ID)
 	w.text(c.From.After)
 	w.bool(c.More)
 	w.positions(c.Lookups)
-	w.events(events)
+	w.events(c.Events())
 	r, err := q.change(ctx, q.store.scripts.continueResync, w)
 	verdict := checkpoint.Verdict(r.number())
 	return r.resync(), verdict, cmp.Or(err, r.err)

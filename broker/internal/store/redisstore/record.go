@@ -2,7 +2,7 @@ package redisstore
 
 import "github.com/reconq/reconq/broker/internal/queue"
 
-// The flags of a packed record. lua/record.lua writes them, and describes the rest.
+// The flags of a packed record. lua/codec.lua writes them, and describes the rest.
 const (
 	isFresh = 1 << iota
 	readsLive
@@ -14,6 +14,11 @@ const (
 	hasLease
 	hasWindow
 	isReady
+	// The rest are set only in format 2.
+	_ // The key is in its group's backlog.
+	hasGroup
+	hasRunGroup
+	hasFailingSince
 )
 
 // record unpacks the record of a key. An empty one is the zero Record.
@@ -55,11 +60,30 @@ func (r *reader) unpack(key, packed string) queue.Record {
 	if flags&hasRest != 0 {
 		rec.NotBefore, rec.KeepUntil = in.time(), in.time()
 	}
+	if flags&hasGroup != 0 {
+		in.take(1) // Its stamp.
+		if rec.Group = in.sized(1); flags&hasLease != 0 {
+			rec.Lease.Group = rec.Group
+		}
+	}
+	if flags&hasRunGroup != 0 {
+		rec.Lease.Group = in.sized(1)
+	}
+	if flags&hasFailingSince != 0 {
+		rec.FailingSince = in.time()
+	}
 	rec.Cause = in.cause(key)
 	if in.err != nil {
 		r.err = in.err
 	}
 	return rec
+}
+
+// interrupt unpacks an entry of lua/interrupts.lua. An empty one is the zero Interrupt.
+func interrupt(packed string) queue.Interrupt {
+	in := reader{rest: packed}
+	in.take(1) // How many runs in a row were superseded.
+	return queue.Interrupt{Token: in.fixed(7), Reason: queue.Interruption(in.fixed(1)), Holder: in.sized(1)}
 }
 
 func (r *reader) window() queue.Window {

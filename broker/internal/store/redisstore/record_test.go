@@ -27,7 +27,7 @@ func TestRecordRoundTrip(t *testing.T) {
 	s.SetTime("q", storetest.Epoch)
 	now, q := queue.TimeOf(storetest.Epoch), s.Queue("q")
 	p := queue.DefaultPolicy()
-	p.Fair, p.LeaseTTL, p.ParkedTTL = true, queue.MaxDuration, queue.MaxDuration
+	p.Fairness, p.LeaseTTL, p.ParkedTTL = queue.FairByNamespace, queue.MaxDuration, queue.MaxDuration
 	_, err := q.Configure(ctx, queue.Spec{Policy: p})
 	check(t, err)
 
@@ -88,7 +88,7 @@ func TestRecordRoundTrip(t *testing.T) {
 			break
 		}
 		after = page.Entries[0].Cursor
-		listed = append(listed, after.Key)
+		listed = append(listed, page.Entries[0].Key)
 	}
 	if diff := cmp.Diff(slices.Sorted(slices.Values(oddTexts)), listed); diff != "" {
 		t.Errorf("listing (-want +got):\n%s", diff)

@@ -2,7 +2,8 @@ package redisstore
 
 import (
 	"embed"
-	"slices"
+	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -11,13 +12,28 @@ import (
 //go:embed lua
 var lua embed.FS
 
-// What a script may do when Redis is out of memory. Only those that add keys are
+// What a script may do when Redis is out of memory. Only those that add keys or errors are
 // refused then, so that a full server can drain.
 const (
 	grows  = "#!lua\n"
 	writes = "#!lua flags=allow-oom\n"
 	reads  = "#!lua flags=no-writes\n"
 )
+
+// loader gives a script use(name), which returns what lua/name.lua does. A module runs at its first
+// use in each call, so a call pays only for those that it needs, and their state lasts for one call.
+const loader = `local sources, loaded = {}, {}
+local function use(name)
+  local module = loaded[name]
+  if not module then
+    module = sources[name]()
+    loaded[name] = module
+  end
+  return module
+end
+`
+
+var moduleUse = regexp.MustCompile(`use\('(\w+)'\)`)
 
 // script is a Lua script, and the name of its file in lua/ops.
 type script struct {
@@ -28,65 +44,59 @@ type script struct {
 // scripts has a script for each file in lua/ops.
 type scripts struct {
 	configure, report, remove, pause, command, purge      *script
-	enqueue, exchange, fence, listen, roster              *script
+	enqueue, exchange, accountFor, listen, roster         *script
 	apply, positions, forget, startResync, continueResync *script
+	regroup, hold, maintain, visitFields, setClock        *script
 	// advance is apply for a batch without events, which a full server must take.
-	advance                                      *script
-	spec, listReports, missing, get, list, stats *script
+	// exchangeErrors is exchange for a batch with long errors, which it must not.
+	advance, exchangeErrors                                  *script
+	spec, listReports, missing, get, list, listGroups, stats *script
 }
 
-// loadScripts joins each operation to the parts that it builds on. clock is the
-// Lua that defines now.
-func loadScripts(clock string) *scripts {
-	build := func(shebang, op string, parts ...[]string) *script {
-		var src strings.Builder
-		src.WriteString(shebang + clock + "\n" + part("prelude"))
-		for _, name := range slices.Concat(parts...) {
-			src.WriteString(part(name))
+// loadScripts joins each operation to the modules that it uses. standIns has the source of
+// any that a test replaces.
+func loadScripts(standIns map[string]string) *scripts {
+	build := func(shebang, op string) *script {
+		var (
+			src     strings.Builder
+			include func(user string)
+		)
+		included := map[string]bool{}
+		include = func(user string) {
+			for _, match := range moduleUse.FindAllStringSubmatch(user, -1) {
+				if name := match[1]; !included[name] {
+					module, replaced := standIns[name]
+					if included[name] = true; !replaced {
+						module = readLua(name)
+					}
+					fmt.Fprintf(&src, "sources.%s = function()\n%s\nend\n", name, module)
+					include(module)
+				}
+			}
 		}
-		return &script{redis.NewScript(src.String() + part("ops/"+op)), op}
+		main := readLua("ops/" + op)
+		include(main)
+		return &script{redis.NewScript(shebang + loader + src.String() + main), op}
 	}
-	var (
-		exists   = []string{"exists"}
-		lane     = []string{"lane"}
-		records  = []string{"tail", "record", "life", "bands", "turns", "index", "plain"}
-		events   = []string{"events"}
-		versions = []string{"versions"}
-		progress = []string{"versions", "progress"}
-		reports  = []string{"reports"}
-		service  = []string{"service"}
-	)
 	return &scripts{
-		configure: build(writes, "configure", lane, progress, service),
-		report:    build(writes, "report", exists, lane, service),
-		remove:    build(writes, "remove", reports),
-		pause:     build(writes, "pause", exists, lane),
-		command:   build(writes, "command", exists, lane, records),
-		purge:     build(writes, "purge", exists, lane, records),
+		configure: build(writes, "configure"), report: build(writes, "report"), remove: build(writes, "remove"),
+		pause: build(writes, "pause"), command: build(writes, "command"), purge: build(writes, "purge"),
 
-		enqueue:  build(grows, "enqueue", exists, lane, records, events, versions),
-		fence:    build(writes, "fence", lane),
-		listen:   build(writes, "listen", exists, []string{"tail"}),
-		exchange: build(writes, "exchange", exists, lane, records, versions, []string{"pick", "limits"}),
+		enqueue: build(grows, "enqueue"), exchange: build(writes, "exchange"), exchangeErrors: build(grows, "exchange"),
+		accountFor: build(writes, "account_for"), listen: build(writes, "listen"), roster: build(writes, "roster"),
 
-		apply:          build(grows, "apply", exists, lane, records, events, progress),
-		advance:        build(writes, "apply", exists, lane, records, events, progress),
-		positions:      build(writes, "positions", exists, lane, progress),
-		roster:         build(writes, "roster", exists, lane, progress),
-		forget:         build(writes, "forget", exists, lane, progress),
-		startResync:    build(writes, "start_resync", exists, lane, progress),
-		continueResync: build(grows, "continue_resync", exists, lane, records, events, progress),
+		apply: build(grows, "apply"), advance: build(writes, "apply"), positions: build(writes, "positions"), forget: build(writes, "forget"),
+		startResync: build(writes, "start_resync"), continueResync: build(grows, "continue_resync"),
 
-		spec:        build(reads, "spec", exists, service),
-		listReports: build(reads, "list_reports", exists, reports),
-		missing:     build(reads, "missing", exists),
-		get:         build(reads, "get", exists),
-		list:        build(reads, "list", exists),
-		stats:       build(reads, "stats", exists, []string{"record", "bands"}),
+		regroup: build(writes, "regroup"), hold: build(writes, "hold"), setClock: build(writes, "set_clock"),
+		maintain: build(writes, "maintain"), visitFields: build(writes, "visit_fields"),
+
+		spec: build(reads, "spec"), listReports: build(reads, "list_reports"), missing: build(reads, "missing"),
+		get: build(reads, "get"), list: build(reads, "list"), listGroups: build(reads, "list_groups"), stats: build(reads, "stats"),
 	}
 }
 
-func part(name string) string {
+func readLua(name string) string {
 	src, err := lua.ReadFile("lua/" + name + ".lua")
 	if err != nil {
 		panic(err) // The files are embedded.

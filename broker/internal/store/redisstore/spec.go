@@ -10,6 +10,9 @@ import (
 	"github.com/reconq/reconq/broker/internal/store"
 )
 
+// registerInterval is how often a queue that is served is added to the list of names again.
+const registerInterval = 30 * time.Second
+
 func (q *handle) Configure(ctx context.Context, spec queue.Spec) (queue.InForce, error) {
 	inForce, err := q.configure(ctx, spec)
 	if err != nil {
@@ -72,7 +75,7 @@ func (q *handle) writeSeen(w *writer) {
 
 func (q *handle) readSeen(r *reader) {
 	if r.rest != "" {
-		q.seen.Store(&queue.Service{LastNew: queue.Time(r.number()), Wait: time.Duration(r.number()) * time.Microsecond})
+		q.seen.Store(&queue.Service{LastNew: queue.Time(r.number()), Wait: r.duration()})
 	}
 }
 
@@ -96,7 +99,14 @@ func policyFields(spec *queue.Spec) map[string]int64 {
 		"retry_rate_burst":       int64(p.RetryRateLimit.Burst),
 		"max_in_flight":          int64(p.MaxInFlight),
 		"retry_max_in_flight":    int64(p.RetryMaxInFlight),
-		"fair":                   bit(p.Fair),
+		"fair":                   int64(p.Fairness),
+		"give_up_after":          p.GiveUpAfter.Microseconds(),
+		"groups":                 int64(p.Groups.By),
+		"group_max_in_flight":    int64(p.Groups.MaxInFlight),
+		"group_rate_step":        int64(p.Groups.RateLimit.Step()),
+		"group_rate_burst":       int64(p.Groups.RateLimit.Burst),
+		"breaker_failures":       int64(p.Groups.BreakerFailures),
+		"breaker_cooldown":       p.Groups.BreakerCooldown.Microseconds(),
 		"resync_period":          spec.ResyncPeriod.Microseconds(),
 	}
 }
@@ -104,7 +114,7 @@ func policyFields(spec *queue.Spec) map[string]int64 {
 func (r *reader) inForce() queue.InForce {
 	return queue.InForce{
 		Revision: r.number(), Manifest: []byte(r.text()), Origin: queue.Origin{UID: r.text(), Generation: r.number()},
-		Cluster: r.text(), Wait: time.Duration(r.number()) * time.Microsecond,
+		Cluster: r.text(), Wait: r.duration(),
 	}
 }
 
@@ -119,7 +129,12 @@ func (q *handle) Report(ctx context.Context, broker string, workers []byte) (int
 		return 0, err
 	}
 	// The list of names can be lost apart from the queue, on another shard.
-	return revision, q.store.register(ctx, q.name)
+	if last := q.registered.Load(); last == nil || time.Since(*last) >= registerInterval {
+		if err = q.store.register(ctx, q.name); err == nil {
+			q.registered.Store(new(time.Now()))
+		}
+	}
+	return revision, err
 }
 
 func (q *handle) Leave(ctx context.Context, broker string) error {

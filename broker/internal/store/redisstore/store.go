@@ -55,6 +55,9 @@ type Store struct {
 	patience time.Duration
 	// tailTerm is how long, on the clock of the scripts, they publish for a listener.
 	tailTerm time.Duration
+	// followsSteps lets the queues' time follow the server's clock wherever that goes. Only tests set it.
+	followsSteps bool
+	fullness     fullness
 	// id tells this process's lanes and hints from those of others.
 	id    string
 	lanes atomic.Int64
@@ -77,7 +80,7 @@ func Open(o Options) (*Store, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Store{
-		scripts: loadScripts(part("clock")), prefix: o.Prefix, log: o.Logger, telemetry: o.Telemetry,
+		scripts: loadScripts(nil), prefix: o.Prefix, log: o.Logger, telemetry: o.Telemetry,
 		tailTerm: defaultTailTerm, id: rand.Text()[:12], stop: stop,
 	}
 	if err := s.connect(ctx, &o); err != nil {
@@ -91,12 +94,16 @@ func Open(o Options) (*Store, error) {
 
 func (s *Store) namesKey() string { return s.prefix + ":queues" }
 
+// keySuffixes name the Redis keys of a queue, in the order of lua/keys.lua.
+var keySuffixes = []string{
+	"meta", "records", "ready", "waiting", "leased", "parked", "timers", "turns", "versions", "checkpoints", "reports", "spec",
+	"backlog", "groups", "group_timers", "group_states", "interrupts",
+}
+
 // Queue implements store.Store.
 func (s *Store) Queue(name string) store.Queue {
 	q := &handle{store: s, name: name, hint: s.id + " " + name, base: s.prefix + ":{" + name + "}:"}
-	for _, suffix := range []string{
-		"meta", "records", "ready", "waiting", "leased", "parked", "timers", "turns", "versions", "checkpoints", "reports", "spec",
-	} {
+	for _, suffix := range keySuffixes {
 		q.keys = append(q.keys, q.base+suffix)
 	}
 	return q
@@ -110,7 +117,7 @@ func (s *Store) Names(ctx context.Context) ([]string, error) {
 }
 
 // register adds a queue to the list of names. A full Redis refuses that, and must
-// still be drained; the next report tries again.
+// still be drained; a later report tries again.
 func (s *Store) register(ctx context.Context, name string) error {
 	if err := explain(s.client.SAdd(ctx, s.namesKey(), name).Err()); !errors.Is(err, queue.ErrOutOfMemory) {
 		return err
@@ -142,6 +149,8 @@ func explain(err error) error {
 			return queue.ErrSpecChanged
 		case "OTHERCLUSTER":
 			return queue.ErrOtherCluster
+		case "NOGROUPS":
+			return queue.ErrNoGroups
 		case "FULL":
 			return fmt.Errorf("%w: maxKeys is %s", queue.ErrFull, detail)
 		case "NEWERFORMAT":

@@ -69,7 +69,7 @@ func TestAgreesWithMemoryStore(t *testing.T) {
 // checkDrained looks for what the interface does not show: Redis keys that hold
 // something for each key, and so must be gone once a history has drained.
 func checkDrained(t *testing.T, s *Store) {
-	for _, suffix := range []string{"records", "timers", "turns"} {
+	for _, suffix := range []string{"records", "timers", "turns", "backlog", "groups", "group_timers", "group_states", "interrupts"} {
 		left, err := s.client.Keys(context.Background(), s.prefix+":*:"+suffix).Result()
 		if !t.Failed() && (err != nil || len(left) > 0) {
 			t.Errorf("left behind: %v, error %v", left, err)
@@ -78,7 +78,9 @@ func checkDrained(t *testing.T, s *Store) {
 }
 
 // The clock's key shares the queue's hash tag, so that this works in a Cluster too.
-var virtualClockScripts = loadScripts(`local now = tonumber(redis.call('GET', KEYS[1] .. ':clock'))`)
+const virtualClock = `return function() return tonumber(redis.call('GET', KEYS[1] .. ':clock')) end`
+
+var virtualClockScripts = loadScripts(map[string]string{"server_time": virtualClock})
 
 // firstReleaseReport is what the first release's report does to meta, on the virtual clock.
 const firstReleaseReport = `
@@ -91,7 +93,7 @@ func subjects(url string) storetest.Factory {
 	return func(t *testing.T) storetest.Subject {
 		s := open(t, url, DefaultPrefix+":"+rand.Text())
 		// That clock leaps between two renewals of a tail.
-		s.scripts, s.tailTerm = virtualClockScripts, queue.MaxDuration
+		s.scripts, s.tailTerm, s.followsSteps = virtualClockScripts, queue.MaxDuration, true
 		return storetest.Subject{Store: s, SetTime: func(name string, now time.Time) {
 			check(t, s.client.Set(t.Context(), s.Queue(name).(*handle).keys[0]+":clock", now.UnixMicro(), 0).Err())
 		}, ServeAsFirstRelease: func(name string) bool {

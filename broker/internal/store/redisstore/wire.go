@@ -11,7 +11,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-// writer packs a script's arguments, as lua/prelude.lua reads them.
+// writer packs a script's arguments, as lua/wire.lua reads them.
 type writer []byte
 
 func (w *writer) number(n int64) {
@@ -91,6 +91,12 @@ func (w *writer) positions(list []checkpoint.Position) {
 	w.list(2*len(list), func(i int) { w.item([]string{list[i/2].Source, list[i/2].Version}[i%2]) })
 }
 
+// The flags of a packed event.
+const (
+	hasEventGroup = 1 << iota
+	interrupts
+)
+
 // events writes what lua/events.lua reads.
 func (w *writer) events(events []queue.Event) {
 	w.list(len(events), func(i int) { w.item(events[i].Key) })
@@ -102,6 +108,8 @@ func (w *writer) events(events []queue.Event) {
 			w.duration(e.Delay)
 			w.fixed(int64(e.Priority), 1)
 			w.fixed(int64(e.Backoff), 1)
+			w.fixed(bit(e.HasGroup)*hasEventGroup+bit(e.Interrupt)*interrupts, 1)
+			w.sized(e.Group, 1)
 			w.sized(packCause(e.Key, e.Cause), 2)
 		})
 	})
@@ -119,6 +127,8 @@ var errTruncated = errors.New("redis: a record or result is cut short")
 // reader unpacks a script's result, or a record. After the first read past the
 // end, all reads give zero and err is set.
 type reader struct {
+	// now is the queue's time when a script ran.
+	now  queue.Time
 	rest string
 	err  error
 }
@@ -146,6 +156,8 @@ func (r *reader) time() queue.Time { return queue.Time(r.fixed(7)) }
 func (r *reader) sized(size int) string { return r.take(int(r.fixed(size))) }
 
 func (r *reader) number() int64 { return int64(math.Float64frombits(r.fixed(8))) }
+
+func (r *reader) duration() time.Duration { return time.Duration(r.number()) * time.Microsecond }
 
 func (r *reader) count() int { return int(r.number()) }
 
@@ -210,5 +222,5 @@ func (r *reader) bigEndian(size int) (n int64) {
 }
 
 func (r *reader) term() queue.Term {
-	return queue.Term{TTL: time.Duration(r.number()) * time.Microsecond, Last: r.bool()}
+	return queue.Term{TTL: r.duration(), Last: r.bool()}
 }

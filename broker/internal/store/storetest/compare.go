@@ -25,7 +25,7 @@ var (
 	histories = flag.Uint64("storetest.histories", defaultHistories, "number of random histories")
 )
 
-const defaultSeed, defaultHistories, stepsPerHistory = 1, 16, 300
+const defaultSeed, defaultHistories, stepsPerHistory = 1, 24, 300
 
 // mustReach is what the default histories must come across, to prove anything.
 var mustReach = []string{
@@ -34,6 +34,7 @@ var mustReach = []string{
 	"expired lease", "stale outcome", "last term", "read live", "held back by a limit", "clock stepped back",
 	"full", "spec-changed", "accepted", "diverged", "lagging", "misplaced", "busy", "resync chunk",
 	"activity of every kind", "deferred spec", "move after a wait",
+	"run superseded", "run cancelled", "backlog", "group held", "group broken", "group limited", "probe", "run in an earlier group",
 }
 
 // Compare drives two stores through the same seeded, random histories. They must give equal
@@ -44,7 +45,7 @@ func Compare(t *testing.T, oracle, subject Factory) {
 	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
 		ok := t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			h := &history{t: t, rand: rand.New(rand.NewPCG(seed, 0)), reached: reached, stores: [2]Subject{oracle(t), subject(t)}}
-			h.model = newModel(h.fail)
+			h.model, h.grouped = newModel(h.fail), seed%3 != 0
 			for i, store := range h.stores {
 				h.queues[i] = store.Queue(queueName)
 			}
@@ -72,6 +73,9 @@ type history struct {
 	model   *model
 	reached map[string]int
 	log     []string
+	// grouped says that most of the history's specs have groups.
+	grouped       bool
+	interruptMark int64
 
 	now       time.Time
 	spec      queue.Spec
@@ -97,6 +101,7 @@ func (h *history) play(tailed bool) {
 		}
 	}
 	h.drain()
+	h.maintain()
 	h.compareState()
 	if tailed {
 		h.compareActivities()
@@ -175,6 +180,7 @@ func (h *history) compareState() {
 	for _, key := range keys {
 		unlisted[key] = true
 	}
+	members := map[string]int{}
 	counts := [...]int{queue.Waiting: stats.Waiting, queue.Ready: stats.Ready, queue.Leased: stats.Leased, queue.Parked: stats.Parked}
 	for state := queue.Waiting; state <= queue.Parked; state++ {
 		page, _ := both(h, "list "+state.String(), func(q store.Queue) (queue.Page, error) {
@@ -187,9 +193,13 @@ func (h *history) compareState() {
 			delete(unlisted, e.Key)
 			h.reach(state.String(), true)
 			h.reach("waiting for "+e.Record.Upcoming().Reason.String(), state == queue.Waiting)
+			h.reach("run in an earlier group", state == queue.Leased && e.Record.Lease.Group != e.Record.Group)
+			members[e.Record.Group]++
 			h.reach("event during a run", state == queue.Leased && e.Record.Owed.Due != 0)
 		}
 	}
+	h.reach("backlog", stats.Backlog > 0)
+	h.compareGroups(members)
 	if stats.Records > len(keys)-len(unlisted) {
 		for _, key := range slices.Sorted(maps.Keys(unlisted)) {
 			both(h, "get "+key, func(q store.Queue) (queue.Record, error) {
@@ -199,6 +209,18 @@ func (h *history) compareState() {
 		}
 	}
 	h.log = h.log[:logged]
+}
+
+// compareGroups takes how many listed keys each group has.
+func (h *history) compareGroups(members map[string]int) {
+	page, _ := both(h, "groups", func(q store.Queue) (queue.GroupPage, error) { return q.ListGroups(h.t.Context(), len(groups), groups) })
+	for _, g := range page.Groups {
+		if g.Keys != members[g.Name] {
+			h.fail("group %q counts %d keys, and %d are listed", g.Name, g.Keys, members[g.Name])
+		}
+		h.reach("group "+g.State(&h.spec.Policy, page.Now).String(), true)
+		h.reach("probe", g.Breaker.Probe != 0)
+	}
 }
 
 func (h *history) reach(what string, happened bool) {

@@ -11,6 +11,7 @@ type model struct {
 	now    queue.Time
 	token  uint64
 	keys   map[string]*keyModel
+	groups groupModel
 }
 
 type keyModel struct {
@@ -29,6 +30,8 @@ type keyModel struct {
 	token   uint64
 	expires queue.Time
 	lapsed  bool
+	// group is the one that the lease counts against.
+	group string
 	// No run may start before heldUntil, or before spacedUntil.
 	heldUntil, spacedUntil queue.Time
 }
@@ -36,15 +39,27 @@ type keyModel struct {
 func (k *keyModel) live() bool { return k.token != 0 && !k.lapsed }
 
 func newModel(fail func(string, ...any)) *model {
-	m := &model{fail: fail, keys: map[string]*keyModel{}}
+	m := &model{fail: fail, keys: map[string]*keyModel{}, groups: groupModel{heldUntil: map[string]queue.Time{}, starts: map[string][]queue.Time{}}}
 	for _, key := range keys {
 		m.keys[key] = &keyModel{}
 	}
 	return m
 }
 
+func (m *model) setPolicy(p queue.Policy) {
+	if p.Groups.By != m.policy.Groups.By {
+		clear(m.groups.heldUntil)
+		for key, k := range m.keys {
+			k.group = p.Groups.By.DefaultGroup(key)
+		}
+	}
+	clear(m.groups.starts)
+	m.policy = p
+}
+
 func (m *model) setTime(now queue.Time) {
 	m.now = now
+	m.groups.setTime(now)
 	for _, k := range m.keys {
 		if k.token != 0 && k.expires <= now {
 			k.lapsed, k.may = true, true
@@ -112,7 +127,10 @@ func (m *model) checkToken(key string, token uint64, honoured bool) *keyModel {
 
 func (m *model) settled(k *keyModel, o queue.Outcome) {
 	k.token = 0
-	k.mayBeParked = o.Result == queue.Terminal || (o.Result == queue.Nack && m.policy.MaxAttempts > 0)
+	k.mayBeParked = o.Result == queue.Terminal || (o.Result == queue.Nack && (m.policy.MaxAttempts > 0 || m.policy.GiveUpAfter > 0))
+	if o.HoldGroup > 0 && m.policy.Groups.By != queue.Ungrouped {
+		m.groups.heldUntil[k.group], o.After = max(m.groups.heldUntil[k.group], m.now.Add(o.HoldGroup)), 0
+	}
 	if o.Result == queue.Ack && o.After == 0 {
 		return
 	}
@@ -123,11 +141,16 @@ func (m *model) settled(k *keyModel, o queue.Outcome) {
 }
 
 func (m *model) delivered(d queue.Delivery) {
-	k, inFlight := m.keys[d.Key], 0
+	k, inFlight, inGroup := m.keys[d.Key], 0, 0
 	for _, other := range m.keys {
 		if other.live() {
-			inFlight++
+			if inFlight++; other.group == d.Group {
+				inGroup++
+			}
 		}
+	}
+	if broken := m.groups.started(&m.policy.Groups, d.Group, inGroup); broken != "" {
+		m.fail("%s is leased in spite of its group's %s", d.Key, broken)
 	}
 	switch {
 	case k.live():
@@ -146,6 +169,7 @@ func (m *model) delivered(d queue.Delivery) {
 		k.delays--
 	}
 	k.must, k.mustUnlessParked, k.mayBeParked, k.may = false, false, false, false
+	k.group = d.Group
 	m.token, k.token, k.expires, k.lapsed = d.Token, d.Token, m.now.Add(d.Term.TTL), false
 	if m.policy.MinInterval > 0 {
 		k.spacedUntil = m.now.Add(m.policy.MinInterval)
@@ -163,7 +187,7 @@ func (m *model) retried(chosen []string, states []queue.State) {
 func (m *model) dropped(chosen []string) {
 	for _, key := range chosen {
 		k := m.keys[key]
-		*k = keyModel{token: k.token, expires: k.expires, lapsed: k.lapsed, spacedUntil: k.spacedUntil}
+		*k = keyModel{token: k.token, expires: k.expires, lapsed: k.lapsed, group: k.group, spacedUntil: k.spacedUntil}
 	}
 }
 

@@ -40,7 +40,8 @@ func (r *runner) get() (phrase, error) {
 	}
 	p := say(record.State().String()).with("at", sinceEpoch(now)).with("failures", record.Failures).
 		with("error", strings.ReplaceAll(record.LastError, " ", "_")).with("until", sinceEpoch(record.ParkedUntil)).
-		with("holder", record.Lease.Holder).with("expires", sinceEpoch(record.Lease.Expires))
+		with("holder", record.Lease.Holder).with("expires", sinceEpoch(record.Lease.Expires)).
+		with("group", record.Group).with("interruption", record.Lease.Interruption).with("failingSince", sinceEpoch(record.FailingSince))
 	if record.State() != queue.Waiting {
 		return p.with("priority", record.Priority), err
 	}
@@ -70,8 +71,32 @@ func (r *runner) stats() (phrase, error) {
 	s, err := r.q.Stats(r.t.Context())
 	return say("ok").with("waiting", s.Waiting).with("ready", s.Ready).with("leased", s.Leased).with("parked", s.Parked).
 		with("retrying", s.Retrying).with("records", s.Records).with("oldest", sinceEpoch(s.OldestReady)).
+		with("backlog", s.Backlog).with("held", s.Groups[queue.GroupHeld]).with("broken", s.Groups[queue.GroupBroken]).with("limited", s.Groups[queue.GroupLimited]).
 		with("paused", s.Paused).with("resyncing", s.Resyncing).with("at", sinceEpoch(s.Now)).
 		with("events", s.Totals.Events).with("merged", s.Totals.Merged).with("leases", s.Totals.Leases).
 		with("acks", s.Totals.Acks).with("nacks", s.Totals.Nacks).with("releases", s.Totals.Releases).
 		with("expiries", s.Totals.Expiries), err
+}
+
+// maintain calls Maintain until the store has nothing left to do.
+func (r *runner) maintain() (phrase, error) {
+	for {
+		if upkeep, err := r.q.Maintain(r.t.Context()); err != nil || !upkeep.Reindexing {
+			return say("ok").with("losses", upkeep.Loss.Count), err
+		}
+	}
+}
+
+// interrupts answers with the runs that are asked to stop, as "key:reason", if there is a request
+// that it has not answered with before.
+func (r *runner) interrupts() (phrase, error) {
+	x, err := r.q.Exchange(r.t.Context(), queue.Exchange{InterruptsSeen: r.interruptMark})
+	r.interruptMark = x.InterruptMark
+	var words []string
+	for _, i := range x.Interrupts {
+		if words = append(words, i.Key+":"+i.Reason.String()); i.Token != r.tokenOf(i.Key, 0) || i.Holder != "worker" {
+			r.fail("%+v is not for the key's latest lease", i)
+		}
+	}
+	return say(words...), err
 }

@@ -13,6 +13,7 @@ import (
 // There are few keys and round durations, so that things collide.
 var (
 	keys    = []string{"a/1", "a/2", "a/3", "a/4", "a/5", "b/1", "b/2", "B/1", "c/x/y", "node", "other", "é/1"}
+	groups  = []string{"a", "b", "", "é", "B", "c"}
 	sources = []string{"pods", "sites"}
 )
 
@@ -37,6 +38,7 @@ func maybe[T any](h *history, value T) (result T) {
 
 func (h *history) oneIn(n int) bool { return h.rand.IntN(n) == 0 }
 func (h *history) key() string      { return pick(h, keys...) }
+func (h *history) group() string    { return pick(h, groups...) }
 func (h *history) priority() int {
 	return pick(h, 0, 0, 0, 0, 1, -1, queue.MinPriority, queue.MaxPriority)
 }
@@ -55,20 +57,31 @@ func (h *history) readVersions() []queue.ReadVersion {
 
 func (h *history) randomPolicy() queue.Policy {
 	rate := func() queue.Rate { return queue.Rate{Limit: pick(h, 1, 3), Period: h.duration(), Burst: pick(h, 1, 4)} }
-	return queue.Policy{
+	p := queue.Policy{
 		InitialDelay: h.duration(), MaxDelay: pick(h, 5*time.Second, time.Minute), JitterPercent: pick(h, 0, 10, 100),
 		MaxAttempts: maybe(h, 3), RequeueJitterPercent: maybe(h, 33),
 		LeaseTTL: pick(h, 3*time.Second, 15*time.Second), RunTimeout: maybe(h, 5*time.Second),
 		ParkedTTL: pick(h, 5*time.Second, time.Hour), MaxKeys: pick(h, 9, 100, 100),
 		MinInterval: maybe(h, h.duration()), RateLimit: maybe(h, rate()), RetryRateLimit: maybe(h, rate()),
-		MaxInFlight: maybe(h, 4), RetryMaxInFlight: maybe(h, 1), Fair: h.oneIn(2),
+		MaxInFlight: maybe(h, 4), RetryMaxInFlight: maybe(h, 1), Fairness: pick(h, queue.Unfair, queue.FairByNamespace),
 	}
+	if h.grouped && !h.oneIn(5) {
+		p.Groups = queue.GroupPolicy{By: pick(h, queue.ByNamespace, queue.ByName), MaxInFlight: pick(h, 0, 1, 2), RateLimit: maybe(h, rate())}
+		p.Fairness, p.GiveUpAfter = pick(h, p.Fairness, queue.FairByGroup), maybe(h, h.duration())
+		if !h.oneIn(3) {
+			p.Groups.BreakerFailures, p.Groups.BreakerCooldown = 2, h.duration()
+		}
+	}
+	return p
 }
 
 func (h *history) randomEvent() queue.Event {
 	e := queue.Event{
 		Key: h.key(), Priority: h.priority(), Backoff: pick(h, queue.Bypass, queue.Bypass, queue.Reset, queue.Wait, queue.Wait),
 		Cause: queue.Cause{Watch: pick(h, "", "pods"), Event: pick(h, queue.ByEnqueue, queue.ByDelete), Object: maybe(h, h.key()), Version: h.version()},
+	}
+	if e.HasGroup = h.oneIn(4); e.HasGroup {
+		e.Group = h.group()
 	}
 	if e.Priority != 0 {
 		e.Cause.Trace = "\x00trace " + e.Key
@@ -81,6 +94,7 @@ func (h *history) randomEvent() queue.Event {
 	case 2:
 		e.Delay = d
 	}
+	e.Interrupt = e.Delay == 0 && h.oneIn(2)
 	return e
 }
 
@@ -103,6 +117,8 @@ func (h *history) randomStep() {
 		h.randomService()
 	case n < 86:
 		h.randomCommand()
+	case n < 90 && h.grouped:
+		h.randomGroupCommand()
 	default:
 		h.randomProgress()
 	}
@@ -110,7 +126,7 @@ func (h *history) randomStep() {
 
 // randomExchange mostly speaks of the latest leases, which may have ended.
 func (h *history) randomExchange() queue.Exchange {
-	x := queue.Exchange{Takers: some(h, 4, func() string { return pick(h, "w1", "w2") }), Versions: h.readVersions()}
+	x := queue.Exchange{Takers: some(h, 4, func() string { return pick(h, "w1", "w2") }), Versions: h.readVersions(), InterruptsSeen: maybe(h, h.interruptMark)}
 	if len(h.leases) == 0 {
 		return x
 	}
@@ -118,11 +134,15 @@ func (h *history) randomExchange() queue.Exchange {
 	x.Renewals = some(h, 2, lease)
 	x.Outcomes = some(h, 3, func() queue.Outcome {
 		l := lease()
-		return queue.Outcome{
+		o := queue.Outcome{
 			Key: l.Key, Token: l.Token, After: maybe(h, 2*h.duration()), Error: pick(h, "", "boom"),
 			Result:   pick(h, queue.Ack, queue.Ack, queue.Ack, queue.Nack, queue.Nack, queue.Nack, queue.Terminal, queue.Release),
 			Priority: maybe(h, new(h.priority())), Unversioned: h.oneIn(8),
 		}
+		if (o.Result == queue.Nack || o.Result == queue.Terminal) && h.oneIn(6) {
+			o.HoldGroup = h.duration()
+		}
+		return o
 	})
 	return x
 }
@@ -140,6 +160,10 @@ func (h *history) exchange(request queue.Exchange) queue.Exchanged {
 		h.fail("at %d the oracle wakes at %d, and the subject at %d", x.Now, wakes[0], x.WakeAt)
 	}
 	h.model.exchanged(request, x)
+	h.interruptMark = x.InterruptMark
+	for _, i := range x.Interrupts {
+		h.reach("run "+i.Reason.String(), true)
+	}
 	h.reach("stale outcome", slices.Contains(x.Settled, false))
 	h.reach("last term", slices.ContainsFunc(x.Renewed, func(t queue.Term) bool { return t.Last }))
 	for _, d := range x.Deliveries {
@@ -154,7 +178,7 @@ func (h *history) exchange(request queue.Exchange) queue.Exchanged {
 
 func (h *history) configure(p queue.Policy) {
 	spec := queue.Spec{Policy: p, Rules: maybe(h, "other"), ResyncPeriod: maybe(h, 20*time.Second)}
-	spec.NeedsFormat2 = h.oneIn(3)
+	spec.NeedsFormat2 = h.oneIn(3) || p.Groups.By != queue.Ungrouped
 	spec.Manifest = fmt.Appendf(nil, "%+v", spec)
 	h.offer(spec)
 }
@@ -176,7 +200,8 @@ func (h *history) offer(spec queue.Spec) {
 		}
 	}
 	spec.InForce = inForce
-	h.spec, h.model.policy = spec, spec.Policy
+	h.spec = spec
+	h.model.setPolicy(spec.Policy)
 }
 
 // randomService lets an old broker report, or new ones for a while, and offers format 2.
@@ -214,7 +239,10 @@ func (h *history) setPaused(paused bool) {
 
 func (h *history) randomCommand() {
 	ctx, chosen := h.t.Context(), some(h, 2, h.key)
-	switch n := h.rand.IntN(12); {
+	switch n := h.rand.IntN(15); {
+	case n >= 12:
+		both(h, fmt.Sprint("cancel ", chosen), func(q store.Queue) ([]queue.State, error) { return q.Cancel(ctx, chosen) })
+		h.maintain()
 	case n < 4:
 		states, _ := both(h, fmt.Sprint("retry ", chosen), func(q store.Queue) ([]queue.State, error) { return q.Retry(ctx, chosen) })
 		h.model.retried(chosen, states)
@@ -230,5 +258,21 @@ func (h *history) randomCommand() {
 		broker := pick(h, "b1", "b2")
 		both(h, "report", func(q store.Queue) (int64, error) { return q.Report(ctx, broker, h.spec.Manifest) })
 		both(h, "reports", func(q store.Queue) (map[string][]byte, error) { return q.Reports(ctx) })
+	}
+}
+
+func (h *history) maintain() {
+	both(h, "maintain", func(q store.Queue) (queue.Upkeep, error) { return q.Maintain(h.t.Context()) })
+}
+
+func (h *history) randomGroupCommand() {
+	if h.oneIn(2) {
+		members := some(h, 3, func() queue.Membership { return queue.Membership{Key: h.key(), Group: h.group()} })
+		h.do(fmt.Sprint("regroup ", members), func(q store.Queue) error { return q.Regroup(h.t.Context(), members) })
+		return
+	}
+	name, d := h.group(), pick(h, 0, h.duration())
+	if _, ok := both(h, fmt.Sprintf("hold %q %v", name, d), func(q store.Queue) (queue.GroupPage, error) { return q.Hold(h.t.Context(), name, d, "why") }); ok {
+		h.model.groups.held(name, d)
 	}
 }

@@ -22,6 +22,8 @@ var commands = map[string]func(*runner) (phrase, error){
 	"ack": settle(queue.Ack), "nack": settle(queue.Nack), "terminal": settle(queue.Terminal), "release": settle(queue.Release),
 
 	"retry": operate(store.Queue.Retry), "drop": operate(store.Queue.Drop), "purge": (*runner).purge,
+	"cancel": operate(store.Queue.Cancel), "interrupts": (*runner).interrupts, "maintain": (*runner).maintain,
+	"regroup": (*runner).regroup, "hold": (*runner).hold, "group": (*runner).group, "groups": (*runner).groups,
 	"pause": setPaused(true), "resume": setPaused(false),
 	"get": (*runner).get, "list": (*runner).list, "stats": (*runner).stats,
 
@@ -35,7 +37,10 @@ var commands = map[string]func(*runner) (phrase, error){
 }
 
 // refusals are the errors that a script can expect, and its words for them.
-var refusals = map[string]error{"full": queue.ErrFull, "no-queue": queue.ErrNoQueue, "spec-changed": queue.ErrSpecChanged, "other-cluster": queue.ErrOtherCluster}
+var refusals = map[string]error{
+	"full": queue.ErrFull, "no-queue": queue.ErrNoQueue, "spec-changed": queue.ErrSpecChanged,
+	"other-cluster": queue.ErrOtherCluster, "no-groups": queue.ErrNoGroups,
+}
 
 // runner is the state of one case.
 type runner struct {
@@ -52,6 +57,8 @@ type runner struct {
 	tokens map[string][]uint64
 	token  uint64
 	cursor queue.Cursor
+	// interruptMark is the last that the command interrupts has seen.
+	interruptMark int64
 	// resyncs has the IDs that the store has shown, in order.
 	resyncs []int64
 }

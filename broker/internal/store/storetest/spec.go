@@ -20,13 +20,22 @@ func (r *runner) policy() (phrase, error) {
 	override(r, r.duration, map[string]*time.Duration{
 		"initialDelay": &p.InitialDelay, "maxDelay": &p.MaxDelay, "leaseTTL": &p.LeaseTTL, "runTimeout": &p.RunTimeout,
 		"parkedTTL": &p.ParkedTTL, "minInterval": &p.MinInterval, "resyncPeriod": &spec.ResyncPeriod,
+		"giveUpAfter": &p.GiveUpAfter, "breaker.cooldown": &p.Groups.BreakerCooldown,
 	})
 	override(r, r.number, map[string]*int{
 		"jitterPercent": &p.JitterPercent, "requeueJitterPercent": &p.RequeueJitterPercent, "maxAttempts": &p.MaxAttempts,
 		"maxKeys": &p.MaxKeys, "maxInFlight": &p.MaxInFlight, "retry.maxInFlight": &p.RetryMaxInFlight,
+		"groups.maxInFlight": &p.Groups.MaxInFlight, "breaker.failures": &p.Groups.BreakerFailures,
 	})
-	override(r, r.rate, map[string]*queue.Rate{"rateLimit": &p.RateLimit, "retry.rateLimit": &p.RetryRateLimit})
-	override(r, r.flag, map[string]*bool{"fair": &p.Fair, "format2": &spec.NeedsFormat2})
+	override(r, r.rate, map[string]*queue.Rate{"rateLimit": &p.RateLimit, "retry.rateLimit": &p.RetryRateLimit, "groups.rateLimit": &p.Groups.RateLimit})
+	override(r, r.flag, map[string]*bool{"format2": &spec.NeedsFormat2})
+	if r.has("fair") {
+		p.Fairness = choose(r, "fair", map[string]queue.Fairness{"false": queue.Unfair, "true": queue.FairByNamespace, "group": queue.FairByGroup})
+	}
+	if r.has("groups") {
+		p.Groups.By = choose(r, "groups", map[string]queue.Grouping{"none": queue.Ungrouped, "namespace": queue.ByNamespace, "name": queue.ByName})
+		spec.NeedsFormat2 = p.Groups.By != queue.Ungrouped
+	}
 	override(r, r.text, map[string]*string{"rules": &spec.Rules})
 	manifest := cmp.Or(r.text("manifest"), fmt.Sprint("v", len(r.specs)+1))
 	spec.InForce = queue.InForce{Manifest: []byte(manifest), Origin: queue.Origin{UID: r.text("uid"), Generation: int64(r.number("generation"))}}

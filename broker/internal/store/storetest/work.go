@@ -18,6 +18,7 @@ func (r *runner) add() (phrase, error) {
 		Backoff: choose(r, "backoff", map[string]queue.Backoff{"": queue.Bypass, "Bypass": queue.Bypass, "Reset": queue.Reset, "Wait": queue.Wait}),
 		Cause:   queue.Cause{Watch: r.text("watch"), Object: r.text("object"), Version: r.text("version")},
 	}
+	e.Interrupt, e.HasGroup, e.Group = r.flag("interrupt"), r.has("group"), r.text("group")
 	if d := r.duration("throttle"); d > 0 {
 		e.Quiet, e.Max = d, d
 	}
@@ -76,7 +77,7 @@ func describeLeases(x queue.Exchanged) phrase {
 	p := say(keys...).with("at", sinceEpoch(x.Now)).with("wake", sinceEpoch(x.WakeAt)).with("paused", x.Paused)
 	for _, d := range x.Deliveries {
 		p.with("attempt", d.Attempt).with("priority", d.Priority).with("events", d.Events).with("live", d.ReadLive).
-			with("ttl", d.Term.TTL).with("last", d.Term.Last).with("waited", d.Waited).
+			with("ttl", d.Term.TTL).with("last", d.Term.Last).with("waited", d.Waited).with("group", d.Group).
 			with("cause", d.Cause.Event).with("watch", d.Cause.Watch).with("object", d.Cause.Object).with("version", d.Cause.Version)
 	}
 	for _, v := range x.Versions {
@@ -113,7 +114,7 @@ func (r *runner) renew() (phrase, error) {
 func settle(result queue.Result) func(*runner) (phrase, error) {
 	return func(r *runner) (phrase, error) {
 		o := queue.Outcome{Result: result, After: r.duration("after"), Error: r.text("error"), Unversioned: r.flag("unversioned")}
-		if r.has("priority") {
+		if o.HoldGroup = r.duration("holdGroup"); r.has("priority") {
 			o.Priority = new(r.number("priority"))
 		}
 		nth, request := r.number("lease"), queue.Exchange{Versions: r.readVersions("versions")}

@@ -1,148 +1,165 @@
--- Keeps the sorted sets in step with the records. A record is loaded, opened,
--- changed and closed; flush then writes all changes with one command a set.
+-- Changes a record, and keeps the sorted sets, the turns and the groups' counts in step with it.
+-- A record is loaded, opened, changed and closed. One is open at a time, and bulk.flush writes them all.
 --
--- READY is scored by band and place, and the other sets by when the key wakes.
--- TIMERS has the ready and the absent keys that do. No key wakes before meta.wake.
+-- The ready set is scored by band and place, and the others by when the key wakes. The timers are
+-- the ready and the absent keys that do.
 
-local WAKE_SET = {[ABSENT] = TIMERS, [IS_WAITING] = WAITING, [IS_READY] = TIMERS, [IS_LEASED] = LEASED, [IS_PARKED] = PARKED}
+local keys, common, bulk, records, codec = use('keys'), use('common'), use('bulk'), use('records'), use('codec')
+local life, bands = use('life'), use('bands')
+local ABSENT, LEASED, packed = life.ABSENT, life.LEASED, records.packed
 
--- records has the packed records that were loaded, and false for an unknown key.
-local records = {}
--- changes has, for each Redis key, the members' new values, and false to remove one.
-local changes = {[RECORDS] = {}, [READY] = {}, [WAITING] = {}, [LEASED] = {}, [PARKED] = {}, [TIMERS] = {}}
-local dirty = false
-local fair = meta.fair == 1
--- entered says that a key became ready or changed its band.
-local entered = false
+local WAKE_SET = {[ABSENT] = keys.timers, [life.WAITING] = keys.waiting, [life.READY] = keys.timers, [LEASED] = keys.leased, [life.PARKED] = keys.parked}
+local FAIR_BY_GROUP = 2
 
-local function load(keys)
-  if #keys == 0 then return end
-  local found = call('HMGET', RECORDS, unpack(keys))
-  for i = 1, #keys do
-    local key = keys[i]
-    if records[key] == nil then records[key] = found[i] end
+-- OFFERED and BACKLOGGED tell close where a ready key goes.
+local index = {OFFERED = 1, BACKLOGGED = 2}
+
+-- r is the open record, and old says how it was filed.
+local r, old = {}, {}
+
+local function band_of(record) return record.ready and bands.of(record.priority, life.is_retry(record)) end
+
+-- ready_filing returns the set, the member and the score of a ready key.
+local function ready_filing(key, record, band)
+  if record.backlogged then return keys.backlog, codec.backlog_member(record.group, band, record.due, record.place, key), 0 end
+  return keys.ready, key, band * bands.WIDTH + record.place
+end
+
+local function remember(key)
+  local state = life.state(r)
+  old.key, old.state, old.wake, old.band, old.token, old.retrying = key, state, life.wake_at(r, state), band_of(r), r.token, state == LEASED and r.run_retry
+  old.due, old.place, old.turn, old.backlogged, old.stamp, old.group, old.run_group = r.due, r.place, r.turn, r.backlogged, r.stamp, r.group, r.run_group
+end
+
+-- The last bit of a stamp says how groups are named. A name from the other way does not count.
+local function restamp(q, key)
+  local stamp = q.meta.groups == 0 and 0 or q.meta.group_stamp
+  if stamp == 0 or r.stamp == 0 or stamp % 2 ~= r.stamp % 2 then
+    r.group = stamp == 0 and '' or use('groups').default_name(q, key)
+    r.run_group = r.group
+  end
+  r.stamp = stamp
+end
+
+-- open returns a loaded key's record, brought up to the present.
+function index.open(q, key)
+  codec.decode(packed[key], r)
+  remember(key)
+  if r.stamp ~= q.meta.group_stamp or r.stamp ~= 0 and q.meta.groups == 0 then restamp(q, key) end
+  if life.advance(r, q.meta, q.now) then
+    q.meta.expiries = q.meta.expiries + 1
+    if q.meta.tail_until > q.now then use('tail').note(q, 'expiry', key, r.holder, codec.encode(r)) end
+  end
+  return r
+end
+
+-- was_retry says whether the open record was filed as a ready retry.
+function index.was_retry() return bands.is_retry(old.band) end
+
+-- filings returns the sets that should have the open record, each with its member and score.
+function index.filings()
+  local all = {}
+  if old.wake ~= 0 then all[1] = {WAKE_SET[old.state], old.key, old.wake} end
+  if old.band then all[#all + 1] = {ready_filing(old.key, old, old.band)} end
+  return all
+end
+
+-- was_filed says whether the open record accounts for a member of a set.
+function index.was_filed(set, member)
+  if set ~= keys.ready and set ~= keys.backlog then return old.wake ~= 0 and WAKE_SET[old.state] == set end
+  if not old.band then return false end
+  local old_set, old_member = ready_filing(old.key, old, old.band)
+  return set == old_set and member == old_member
+end
+
+local function was_counted(q) return q.meta.groups ~= 0 and old.stamp == q.meta.group_stamp end
+
+-- recount moves the key and its run from the groups that they were counted in to those that
+-- they are in now. A count can be too low, if Redis has lost the group.
+local function recount(q)
+  local groups = use('groups')
+  if was_counted(q) then
+    local g = groups.get(q, old.group)
+    g.keys = math.max(0, g.keys - 1)
+    if old.token ~= 0 then
+      g = groups.get(q, old.run_group)
+      g.leased = math.max(0, g.leased - 1)
+      if g.probe == old.token and r.token ~= old.token then g.probe = 0 end
+    end
+  end
+  if r.stamp ~= 0 then
+    local g = groups.get(q, r.group)
+    g.keys = g.keys + 1
+    if r.token ~= 0 then
+      g = groups.get(q, r.run_group)
+      g.leased = g.leased + 1
+    end
   end
 end
 
-local function band() return (100 - r.priority) * 2 + (is_retry() and 1 or 0) end
-
--- Where the open record was filed.
-local old_state, old_wake, old_band, old_retrying
-
-local function open(key)
-  decode(records[key])
-  old_state = state()
-  old_wake, old_band, old_retrying = wake_at(old_state), r.ready and band(), r.token ~= 0 and r.run_retry
-  advance()
-  if activities and old_state == IS_LEASED and r.token == 0 then note(LEASE_EXPIRED, key, r.holder, encode()) end
+local function keeps_place(q, band)
+  return band == old.band and r.group == old.group and r.stamp == old.stamp and (old.turn ~= FAIR_BY_GROUP or q.meta.fair == FAIR_BY_GROUP)
 end
 
-local function refile_ready(key, new_band)
-  if old_band and r.turn then leave_turn(key, old_band, r.place, r.token ~= 0) end
-  r.turn = new_band and fair
-  if not new_band then
-    changes[READY][key] = false
-    return
+local function leave_ready(q)
+  local set, member = ready_filing(old.key, old, old.band)
+  bulk.defer(set, member, false)
+  if old.turn ~= 0 then
+    local turns = use('turns')
+    turns.leave(q, old.band, turns.name_of(old.turn, old.key, old.group), old.place, r.token ~= 0)
   end
-  if fair then r.place = take_turn(key, new_band) elseif not old_band then r.place = meta.place + 1 end
+  if was_counted(q) then use('group').count_ready(use('groups').get(q, old.group), old.band, old.backlogged, -1) end
+end
+
+local function enter_ready(q, band, to)
+  local meta = q.meta
+  if r.stamp ~= 0 then
+    local group, g = use('group'), use('groups').get(q, r.group)
+    r.backlogged = to == index.BACKLOGGED or (not to and not group.offers(g, meta, q.now, band))
+    group.count_ready(g, band, r.backlogged, 1)
+  end
+  if not r.backlogged then r.turn, q.offered = meta.fair, true end
+  if r.turn ~= 0 then
+    local turns = use('turns')
+    r.place = turns.take(q, band, turns.name_of(r.turn, old.key, r.group))
+  elseif not old.band then
+    r.place = meta.place + 1
+  end
   if r.place > meta.place then meta.place = r.place end
-  changes[READY][key], entered = new_band * BAND_WIDTH + r.place, true
+  bulk.defer(ready_filing(old.key, r, band))
 end
 
-local function wake_by(t)
-  if meta.wake == 0 or t < meta.wake then meta.wake, hint = t, true end
-end
+-- close files the open record, and returns it packed, or false if the key is forgotten. If it is
+-- ready, to may say where it goes.
+function index.close(q, to)
+  local key, meta = old.key, q.meta
+  life.advance(r, meta, q.now)
+  local state, band = life.state(r), band_of(r)
+  if state == ABSENT or meta.groups == 0 then r.stamp, r.group, r.run_group = 0, '', '' end
+  if meta.groups ~= 0 then recount(q) end
+  if (band or old.band) and (to or not keeps_place(q, band)) then
+    if old.band then leave_ready(q) end
+    r.turn, r.backlogged = 0, false
+    if band then enter_ready(q, band, to) end
+  end
 
-local function close(key)
-  dirty = true
-  advance()
-  local new_band = r.ready and band()
-  if new_band ~= old_band then refile_ready(key, new_band) end
-
-  local s = state()
-  local wake = wake_at(s)
-  if wake ~= old_wake or s ~= old_state then
-    if old_wake ~= 0 then changes[WAKE_SET[old_state]][key] = false end
+  local wake = life.wake_at(r, state)
+  if wake ~= old.wake or state ~= old.state then
+    if old.wake ~= 0 then bulk.defer(WAKE_SET[old.state], key, false) end
     if wake ~= 0 then
-      changes[WAKE_SET[s]][key] = wake
-      wake_by(wake)
+      bulk.defer(WAKE_SET[state], key, wake)
+      common.wake_by(q, wake)
     end
   end
-  local retrying = s == IS_LEASED and r.run_retry
-  if retrying ~= old_retrying then meta.retrying = meta.retrying + (retrying and 1 or -1) end
+  local retrying = state == LEASED and r.run_retry
+  if retrying ~= old.retrying then meta.retrying = math.max(0, meta.retrying + (retrying and 1 or -1)) end
 
-  local raw = (s ~= ABSENT or wake ~= 0) and encode()
-  if raw ~= records[key] then records[key], changes[RECORDS][key] = raw, raw end
-end
-
--- Redis keeps a small hash or set as a list, which it searches from the start for each
--- member of a command. One long member turns it into a real one, until it is empty.
-local SMALL_BATCH, LONG_MEMBER = 16, string.rep('\0', 65)
-
-local function remove_all(name, members, n)
-  if n > 0 then call(name == RECORDS and 'HDEL' or 'ZREM', name, unpack(members, 1, n)) end
-end
-
--- put_all takes n values: fields and records in turn, or scores and keys.
-local function put_all(name, list, n)
-  if n > 2 * SMALL_BATCH and name == RECORDS then
-    call('HSET', name, LONG_MEMBER, '', unpack(list, 1, n))
-    call('HDEL', name, LONG_MEMBER)
-  elseif n > 2 * SMALL_BATCH then
-    call('ZADD', name, 0, LONG_MEMBER, unpack(list, 1, n))
-    call('ZREM', name, LONG_MEMBER)
-  elseif n > 0 then
-    call(name == RECORDS and 'HSET' or 'ZADD', name, unpack(list, 1, n))
+  local raw = (state ~= ABSENT or wake ~= 0) and codec.encode(r)
+  if raw ~= packed[key] then
+    packed[key] = raw
+    bulk.defer(keys.records, key, raw)
   end
+  return raw
 end
 
-local function flush()
-  if not dirty then return end
-  for name, members in pairs(changes) do
-    if next(members) then
-      -- A hash takes its field first, and a sorted set its score.
-      local member_at = name == RECORDS and 1 or 2
-      local set, removed, n, m = {}, {}, 0, 0
-      for member, value in pairs(members) do
-        if value then
-          set[n + member_at], set[n + 3 - member_at], n = member, value, n + 2
-        else
-          m = m + 1
-          removed[m] = member
-        end
-      end
-      put_all(name, set, n)
-      remove_all(name, removed, m)
-      changes[name] = {}
-    end
-  end
-  flush_turns()
-  dirty = false
-end
-
--- tick advances up to BATCH_SIZE keys whose time has come.
-local function tick()
-  if meta.wake == 0 or meta.wake > now then return end
-  flush()
-  local sets, due = {LEASED, TIMERS, PARKED, WAITING}, {}
-  for _, set in ipairs(sets) do
-    for _, key in ipairs(call('ZRANGE', set, '-inf', now, 'BYSCORE', 'LIMIT', 0, BATCH_SIZE - #due)) do due[#due + 1] = key end
-  end
-  load(due)
-  for _, key in ipairs(due) do
-    open(key)
-    close(key)
-  end
-  flush()
-  local wake = 0
-  for _, set in ipairs(sets) do wake = earliest(wake, tonumber(call('ZRANGE', set, 0, 0, 'WITHSCORES')[2] or 0)) end
-  meta.wake = wake
-end
-
--- commit is finish for a script that changes records.
-local function commit()
-  flush()
-  hint = hint or (entered and call('EXISTS', READY) == 1)
-  if activities and activities[1] then publish() end
-  return finish()
-end
+return index

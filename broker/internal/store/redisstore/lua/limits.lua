@@ -1,38 +1,31 @@
--- The queue-wide limits on leases, as in package queue's Usage. A rate is named by
--- its fields in meta: name_step, name_burst and name_bucket.
+-- The queue-wide limits on leases, as Go's queue.Usage.
 
-local UNLIMITED = 2 ^ 31
+local keys, common, rate = use('keys'), use('common'), use('rate')
 
-local function level(rate)
-  return min(max(meta[rate .. '_bucket'], now), now + meta[rate .. '_burst'] * meta[rate .. '_step'])
-end
+local limits = {}
 
-local function cap(rate)
-  if meta[rate .. '_step'] ~= 0 then meta[rate .. '_bucket'] = min(meta[rate .. '_bucket'], level(rate)) end
-end
-
-local function rate_allows(rate)
-  local step = meta[rate .. '_step']
-  if step == 0 then return UNLIMITED end
-  return floor((now + meta[rate .. '_burst'] * step - level(rate)) / step)
-end
-
-local function spend(rate, n)
-  local step = meta[rate .. '_step']
-  if step ~= 0 and n > 0 then meta[rate .. '_bucket'] = level(rate) + n * step end
-end
-
-local function refill_at(rate)
-  if rate_allows(rate) > 0 then return 0 end
-  return level(rate) - (meta[rate .. '_burst'] - 1) * meta[rate .. '_step']
-end
-
--- allows returns how many leases the limits allow, and how many may be retries.
-local function allows()
-  cap('rate')
-  cap('retry_rate')
-  local all, retries = rate_allows('rate'), rate_allows('retry_rate')
-  if meta.max_in_flight > 0 then all = min(all, meta.max_in_flight - call('ZCARD', LEASED)) end
-  if meta.retry_max_in_flight > 0 then retries = min(retries, meta.retry_max_in_flight - meta.retrying) end
+-- allows returns how many leases the limits allow, and how many of them may be retries.
+function limits.allows(q)
+  local m, now = q.meta, q.now
+  m.rate_bucket = rate.cap(m.rate_bucket, m.rate_step, m.rate_burst, now)
+  m.retry_rate_bucket = rate.cap(m.retry_rate_bucket, m.retry_rate_step, m.retry_rate_burst, now)
+  local all, retries = rate.allows(m.rate_bucket, m.rate_step, m.rate_burst, now), rate.allows(m.retry_rate_bucket, m.retry_rate_step, m.retry_rate_burst, now)
+  if m.max_in_flight > 0 then all = math.min(all, m.max_in_flight - redis.call('ZCARD', keys.leased)) end
+  if m.retry_max_in_flight > 0 then retries = math.min(retries, m.retry_max_in_flight - m.retrying) end
   return all, retries
 end
+
+function limits.spend(q, leases, retries)
+  local m = q.meta
+  m.rate_bucket = rate.spend(m.rate_bucket, m.rate_step, m.rate_burst, q.now, leases)
+  m.retry_rate_bucket = rate.spend(m.retry_rate_bucket, m.retry_rate_step, m.retry_rate_burst, q.now, retries)
+end
+
+-- refill_at returns when a rate that is used up next allows a lease, or zero.
+function limits.refill_at(q)
+  local m = q.meta
+  return common.earliest(rate.refill_at(m.rate_bucket, m.rate_step, m.rate_burst, q.now),
+    rate.refill_at(m.retry_rate_bucket, m.retry_rate_step, m.retry_rate_burst, q.now))
+end
+
+return limits

@@ -1,71 +1,68 @@
--- Picks the ready keys to lease. READY must be flushed first, and is then read a
--- band at a time, as far as needed.
+-- Picks the offered keys that are next in turn, and loads their records. The ready set must be
+-- flushed first, and is then read a band at a time, as far as needed.
+
+local keys, records, codec, bands = use('keys'), use('records'), use('codec'), use('bands')
 
 local OLDEST_EVERY = 10
 
--- bands has those found so far, in order, each with the keys read from it and how
+-- found has the bands that were found so far, in order, each with the keys read from it and how
 -- many of them were taken.
-local bands, all_found = {}, false
-
-local function nth_band(i)
-  if not bands[i] and not all_found then
-    local id = band_from(i > 1 and bands[i - 1].id + 1 or 0)
-    if id then bands[i] = {id = id, keys = {}, taken = 0} else all_found = true end
+local function nth_band(found, i)
+  if not found[i] and not found.all then
+    local id = bands.first_from(i > 1 and found[i - 1].id + 1 or 0)
+    if id then found[i] = {id = id, keys = {}, taken = 0} else found.all = true end
   end
-  return bands[i]
+  return found[i]
 end
 
 -- head returns a band's first key that is not taken, reading ahead by count.
 local function head(b, count)
   if b.taken == #b.keys and not b.ended then
-    local keys = call('ZRANGE', READY, b.id * BAND_WIDTH, (b.id + 1) * BAND_WIDTH - 1, 'BYSCORE', 'LIMIT', b.taken, count)
-    load(keys)
+    local more = redis.call('ZRANGE', keys.ready, b.id * bands.WIDTH, (b.id + 1) * bands.WIDTH - 1, 'BYSCORE', 'LIMIT', b.taken, count)
+    records.load(more)
     if b.taken == 0 then
-      b.keys = keys
+      b.keys = more
     else
-      for i = 1, #keys do b.keys[b.taken + i] = keys[i] end
+      for i = 1, #more do b.keys[b.taken + i] = more[i] end
     end
-    b.ended = #keys < count
+    b.ended = #more < count
   end
   return b.keys[b.taken + 1]
 end
 
--- pick takes the first key of the first band or, if oldest is set, of the band
--- whose first key has been ready longest. Up to wanted keys will be picked.
-local function pick(retries, oldest, wanted)
+-- best_band returns the first band that has a key or, if oldest is set, the one whose first key
+-- has been ready longest. Up to wanted keys will be picked.
+local function best_band(found, retries, oldest, wanted)
   local best, best_due, best_place
-  local i, b = 1, nth_band(1)
+  local i, b = 1, nth_band(found, 1)
   while b do
-    local key = (retries or b.id % 2 == 0) and head(b, best and b.taken + 1 or wanted)
-    if key and not oldest then
-      best = b
-      break
-    elseif key then
-      local due, place = ready_since(records[key])
+    local key = (retries or not bands.is_retry(b.id)) and head(b, best and b.taken + 1 or wanted)
+    if key and not oldest then return b end
+    if key then
+      local due, place = codec.ready_since(records.packed[key])
       if not best or due < best_due or (due == best_due and place < best_place) then best, best_due, best_place = b, due, place end
     end
     i = i + 1
-    b = nth_band(i)
+    b = nth_band(found, i)
   end
-  if not best then return nil end
-  best.taken = best.taken + 1
-  return best.keys[best.taken], best.id % 2 == 1
+  return best
 end
 
--- pick_all takes up to wanted keys, of which up to retries may be retries, for the
--- leases that follow so many others. It returns them, and how many are retries.
-local function pick_all(wanted, retries, leases)
-  local only = wanted > 0 and nth_band(1)
-  if not only then return {}, 0 end
-  if only.id % 2 == 0 and not nth_band(2) then
+-- It returns up to wanted keys, of which up to retries are retries, for the leases that follow so many others.
+return function(wanted, retries, leases)
+  local found = {}
+  local only = nth_band(found, 1)
+  if not only then return {} end
+  if not bands.is_retry(only.id) and not nth_band(found, 2) then
     head(only, wanted)
-    return only.keys, 0
+    return only.keys
   end
-  local keys, retried = {}, 0
+  local picked = {}
   for i = 1, wanted do
-    local key, retrying = pick(retried < retries, (leases + i) % OLDEST_EVERY == 0, wanted - i + 1)
-    if not key then break end
-    keys[i], retried = key, retried + (retrying and 1 or 0)
+    local b = best_band(found, retries > 0, (leases + i) % OLDEST_EVERY == 0, wanted - i + 1)
+    if not b then break end
+    b.taken = b.taken + 1
+    picked[i], retries = b.keys[b.taken], retries - (bands.is_retry(b.id) and 1 or 0)
   end
-  return keys, retried
+  return picked
 end

@@ -9,64 +9,90 @@
 --            for a mapping, the read versions, ["resource" "version"], and the "roster";
 --            or the error SPECCHANGED
 
+local call, keys, common, versions, progress = use('call'), use('keys'), use('common'), use('versions'), use('progress')
+local before = versions.before
+
 local ACCEPTED, DIVERGED, LAGGING, MISPLACED, BUSY = 0, 1, 2, 3, 4
 local RESYNC_SOON, RESYNC_NOW = 1, 2
 local PASS_STALL, RESYNC_SPACING = 2e6, 60e6
 
-if number() ~= meta.revision then return redis.error_reply('SPECCHANGED another spec is in force') end
-local source, counted, from, to, newest, gap, resync = text(), number() == 1, text(), text(), text(), number() == 1, number()
-local pass, after, ends, replaces_pass, opens = text(), text(), text(), number() == 1, number() == 1
-local lookups, versions, event_versions, keys, events = texts(), texts(), texts(), texts(), texts()
-
-local ordered, more, c = source ~= '' and not counted, ends ~= '', get_checkpoint(source)
-local previous = c.version
-
-local function answer(verdict, other_pass, standing, opened)
-  put_number(verdict)
-  put_progress(c, get_checkpoint(source .. GAP_END))
-  put_text(previous)
-  put_text(other_pass or '')
-  put_text(standing or '')
-  put_texts(opened and call('HGETALL', VERSIONS) or {})
-  put_text(opened and call('HGET', SPEC, 'roster') or '')
-  return commit()
+local function read_batch(input)
+  local b = {}
+  b.source, b.counted, b.from, b.to, b.newest = input.text(), input.flag(), input.text(), input.text(), input.text()
+  b.gap, b.resync = input.flag(), input.number()
+  b.pass, b.after, b.ends, b.replaces_pass, b.opens = input.text(), input.text(), input.text(), input.flag(), input.flag()
+  b.lookups, b.versions, b.event_versions, b.keys, b.events = input.list(), input.list(), input.list(), input.list(), input.list()
+  b.ordered, b.more = b.source ~= '' and not b.counted, b.ends ~= ''
+  return b
 end
 
-if ordered then
-  if not before(c.version, to) then return answer(ACCEPTED) end
-  if gap and c.version ~= from then return answer(DIVERGED) end
-  if not gap and (c.version == '' or before(c.version, from)) then return answer(DIVERGED) end
-end
-if lagging(lookups) then return answer(LAGGING) end
-if ordered and not replaces_pass then
-  if c.pass ~= '' and c.pass ~= pass and c.moved <= now and now < c.moved + PASS_STALL then return answer(BUSY, c.pass) end
-  local standing = c.pass == pass and c.after or ''
-  if standing ~= after then return answer(MISPLACED, '', standing) end
+-- verdict_without_taking returns nothing if the batch is to be taken. Otherwise it returns the verdict,
+-- the other pass that is under way, and where the batch's own pass stands.
+local function verdict_without_taking(q, b, c)
+  if b.ordered then
+    if not before(c.version, b.to) then return ACCEPTED end
+    if b.gap and c.version ~= b.from then return DIVERGED end
+    if not b.gap and (c.version == '' or before(c.version, b.from)) then return DIVERGED end
+  end
+  if progress.lagging(b.lookups) then return LAGGING end
+  if b.ordered and not b.replaces_pass then
+    if c.pass ~= '' and c.pass ~= b.pass and c.moved <= q.now and q.now < c.moved + PASS_STALL then return BUSY, c.pass end
+    local standing = c.pass == b.pass and c.after or ''
+    if standing ~= b.after then return MISPLACED, '', standing end
+  end
 end
 
-raise_versions(versions)
-local new_keys, new_events = {}, {}
-for i = 1, #keys do
-  if gap or not ordered or before(c.version, event_versions[i]) then new_keys[#new_keys + 1], new_events[#new_events + 1] = keys[i], events[i] end
+local function take_events(q, b, c)
+  local new_keys, new_events = {}, {}
+  for i, key in ipairs(b.keys) do
+    if b.gap or not b.ordered or before(c.version, b.event_versions[i]) then new_keys[#new_keys + 1], new_events[#new_events + 1] = key, b.events[i] end
+  end
+  if #new_keys == 0 then return end
+  use('records').load(new_keys)
+  use('events')(q, new_keys, new_events)
+  use('commit')(q)
 end
-load(new_keys)
-accept_events(new_keys, new_events)
 
-if counted then
-  c.version = string.format('%d', (tonumber(c.version) or 0) + 1)
-  c.newest = c.version
-elseif ordered and more then
-  c.pass, c.after, c.moved = pass, ends, now
-elseif ordered then
-  c.version, c.pass, c.after, c.moved = to, '', '', 0
-  if before(c.newest, newest) then c.newest = newest end
-  if gap then set_gap_end(source, to) end
+local function move_checkpoint(q, b, c)
+  if b.counted then
+    c.version = string.format('%d', (tonumber(c.version) or 0) + 1)
+    c.newest = c.version
+  elseif b.ordered and b.more then
+    c.pass, c.after, c.moved = b.pass, b.ends, q.now
+  elseif b.ordered then
+    c.version, c.pass, c.after, c.moved = b.to, '', '', 0
+    if before(c.newest, b.newest) then c.newest = b.newest end
+    if b.gap then progress.set_gap_end(b.source, b.to) end
+  end
+  if b.source ~= '' then progress.set(b.source, c) end
 end
-if source ~= '' then set_checkpoint(source, c) end
 
-if not more and resync == RESYNC_NOW then
-  start_resync()
-elseif not more and resync == RESYNC_SOON then
-  meta.resync_at = earliest(meta.resync_at, max(now, meta.resynced + RESYNC_SPACING))
+local function request_resync(q, when)
+  if when == RESYNC_NOW then
+    progress.start_resync(q)
+  elseif when == RESYNC_SOON then
+    q.meta.resync_at = common.earliest(q.meta.resync_at, math.max(q.now, q.meta.resynced + RESYNC_SPACING))
+  end
 end
-return answer(ACCEPTED, '', '', opens)
+
+return call({once = true}, function(q, input, output)
+  if input.number() ~= q.meta.revision then return 'SPECCHANGED another spec is in force' end
+  local b = read_batch(input)
+  local c = progress.get(b.source)
+  local previous, verdict, other_pass, standing = c.version, verdict_without_taking(q, b, c)
+  if not verdict then
+    versions.raise(b.versions)
+    take_events(q, b, c)
+    move_checkpoint(q, b, c)
+    if not b.more then request_resync(q, b.resync) end
+  end
+
+  local opened = not verdict and b.opens
+  output.number(verdict or ACCEPTED)
+  progress.put(output, c, progress.get(b.source .. progress.GAP_END))
+  output.text(previous)
+  output.text(other_pass or '')
+  output.text(standing or '')
+  output.list(opened and redis.call('HGETALL', keys.versions) or {})
+  output.text(opened and redis.call('HGET', keys.spec, 'roster') or '')
+end)

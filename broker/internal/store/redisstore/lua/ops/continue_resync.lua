@@ -4,26 +4,31 @@
 --            ["source" "version"]; the events
 -- Result     verdict; the resync's id and "after"; or the error SPECCHANGED
 
+local call, keys, records, progress, accept_events, commit = use('call'), use('keys'), use('records'), use('progress'), use('events'), use('commit')
+
 local ACCEPTED, LAGGING, MISPLACED = 0, 2, 3
 
-if number() ~= meta.revision then return redis.error_reply('SPECCHANGED another spec is in force') end
-local id, after, more, lookups, keys, events = number(), text(), number() == 1, texts(), texts(), texts()
+return call({once = true}, function(q, input, output)
+  local meta = q.meta
+  if input.number() ~= meta.revision then return 'SPECCHANGED another spec is in force' end
+  local id, after, more, lookups, chunk, events = input.number(), input.text(), input.flag(), input.list(), input.list(), input.list()
 
-if meta.resync == 0 or id ~= meta.resync or after ~= resync_after() then
-  put_number(MISPLACED)
-elseif lagging(lookups) then
-  put_number(LAGGING)
-else
-  load(keys)
-  accept_events(keys, events)
-  if not more then
-    meta.resync = 0
-    call('HDEL', META, 'resync_after')
-  elseif #keys > 0 then
-    call('HSET', META, 'resync_after', keys[#keys])
+  if meta.resync == 0 or id ~= meta.resync or after ~= progress.resync_after() then
+    output.number(MISPLACED)
+  elseif progress.lagging(lookups) then
+    output.number(LAGGING)
+  else
+    records.load(chunk)
+    accept_events(q, chunk, events)
+    if not more then
+      meta.resync = 0
+      redis.call('HDEL', keys.meta, 'resync_after')
+    elseif #chunk > 0 then
+      redis.call('HSET', keys.meta, 'resync_after', chunk[#chunk])
+    end
+    commit(q)
+    output.number(ACCEPTED)
   end
-  put_number(ACCEPTED)
-end
-put_number(meta.resync)
-put_text(resync_after())
-return commit()
+  output.number(meta.resync)
+  output.text(progress.resync_after())
+end)

@@ -4,19 +4,25 @@
 --            the check; ["resource" "version"]; the events
 -- Result     nothing, or the error FULL
 
-local reserve, versions, keys, events = number(), texts(), texts(), texts()
-load(keys)
-if reserve >= 0 and call('HLEN', RECORDS) + reserve + #keys > meta.max_keys then
+local call, keys, records, accept_events, commit = use('call'), use('keys'), use('records'), use('events'), use('commit')
+
+local function fits(q, reserve, events)
+  if reserve < 0 or redis.call('HLEN', keys.records) + reserve + events <= q.meta.max_keys then return true end
   local added = reserve
-  for _, raw in pairs(records) do
+  for _, raw in pairs(records.packed) do
     if not raw then added = added + 1 end
   end
-  if added > 0 then
-    -- Absent keys that are kept a while do not count.
-    for _, set in ipairs({WAITING, READY, LEASED, PARKED}) do added = added + call('ZCARD', set) end
-    if added > meta.max_keys then return redis.error_reply('FULL ' .. meta.max_keys) end
-  end
+  if added == 0 then return true end
+  -- Absent keys that are kept a while do not count.
+  for _, set in ipairs({keys.waiting, keys.ready, keys.backlog, keys.leased, keys.parked}) do added = added + redis.call('ZCARD', set) end
+  return added <= q.meta.max_keys
 end
-raise_versions(versions)
-accept_events(keys, events)
-return commit()
+
+return call({once = true}, function(q, input)
+  local reserve, versions, event_keys, events = input.number(), input.list(), input.list(), input.list()
+  records.load(event_keys)
+  if not fits(q, reserve, #event_keys) then return 'FULL ' .. q.meta.max_keys end
+  if versions[1] then use('versions').raise(versions) end
+  accept_events(q, event_keys, events)
+  commit(q)
+end)

@@ -1,85 +1,52 @@
--- Renews, settles, ticks and leases.
+-- Renews and settles leases, expires others, makes due keys ready, and leases.
 --
--- Arguments  ["key"] to renew, and their "tokens"; ["key"] to settle, their "tokens",
---            and for each an OUTCOME, or nothing for a bare ack, as ["outcome"];
---            ["resource" "version"]; ["holder"]; "takers", a byte for each, which is
---            its holder's index. Tokens are a list of numbers in MessagePack.
--- Result     ttl last for each renewal; "settled", a byte for each outcome; "ran",
---            the age of each one's lease; now; paused; wake; ttl last of the new leases;
---            their ["key"] and ["record"], and how long they "waited" while ready;
---            ["resource" "version"]. The durations are lists of numbers, like the tokens.
+-- Arguments  ["key"] to renew, and their [token]; ["key"] to settle, their [token], and their
+--            ["outcome"], which settling.lua reads; ["resource" "version"]; ["holder"]; "takers", a byte
+--            for each, which is its holder's index; the interrupt mark that the broker has seen
+-- Result     ttl last for each renewal; "settled", a byte for each outcome; [ran], the age of each
+--            one's lease; paused; wake; whether to read live; ttl last of the new leases; their ["key"]
+--            and ["record"], and how long they [waited] while ready; ["resource" "version"]; the
+--            interrupt mark; ["key" "entry"] of interrupts.lua, unless the broker has seen that mark
 
--- result, after, priority, whether that is set, unversioned, error
-local OUTCOME = '<BI7bBBI2c0'
+local call, keys, common, terms = use('call'), use('keys'), use('common'), use('terms')
+local settling, lease, commit = use('settling'), use('leasing'), use('commit')
 
-local renewing, renewal_tokens, settling, tokens, outcomes = texts(), texts(), texts(), texts(), texts()
-local written, holders, takers = texts(), texts(), text()
-
-load(renewing)
-for i = 1, #renewing do
-  open(renewing[i])
-  local ttl, last = renew(renewal_tokens[i])
-  close(renewing[i])
-  put_number(ttl)
-  put_bool(last)
-end
-flush()
-
-raise_versions(written)
-load(settling)
-local ran = {}
-local plain = ack_plain(settling, tokens, outcomes, ran)
-local settled, results = {string.rep('\1', plain)}, {[0] = plain, 0, 0, 0}
-for i = plain + 1, #settling do
-  local outcome, after, priority, has_priority, unversioned, message = ACK, 0, 0, 0, 0, ''
-  if outcomes[i] ~= '' then outcome, after, priority, has_priority, unversioned, message = unpack_at(OUTCOME, outcomes[i]) end
-  open(settling[i])
-  local counted = settle(tokens[i], outcome, after, has_priority == 1 and priority, unversioned == 1, message)
-  ran[i] = counted and now - r.started or 0
-  close(settling[i])
-  if activities and counted then
-    note(outcome == ACK and RUN_ACKED or outcome == RELEASE and RUN_RELEASED or RUN_NACKED, settling[i], r.holder, records[settling[i]])
+local function wake_at(q, granted, wanted)
+  local meta = q.meta
+  local wake = common.earliest(meta.wake, granted.again_at)
+  if #granted.keys < wanted and meta.rate_step + meta.retry_rate_step > 0 and redis.call('EXISTS', keys.ready) == 1 then
+    return common.earliest(wake, use('limits').refill_at(q))
   end
-  settled[#settled + 1], results[outcome] = counted and '\1' or '\0', results[outcome] + (counted and 1 or 0)
-end
-put_text(table.concat(settled))
-put_texts(ran)
-meta.acks, meta.nacks, meta.releases = meta.acks + results[0], meta.nacks + results[1] + results[2], meta.releases + results[3]
-
--- A free slot is news to a broker whose takers went without.
-if meta.max_in_flight + meta.retry_max_in_flight > 0 and #settling > 0 then entered = true end
-tick()
-flush()
-
-local paused, keys, leases, waited = meta.paused == 1, {}, {}, {}
-if not paused and #takers > 0 then
-  local all, retries = allows()
-  local retried
-  keys, retried = pick_all(min(#takers, all), retries, meta.leases)
-  if #keys > 0 then
-    local before_these = max(meta.token, now - 1)
-    for _, i in ipairs(start_plain(keys, before_these, holders, takers, waited)) do
-      open(keys[i])
-      start(before_these + i, holders[byte(takers, i) + 1])
-      close(keys[i])
-    end
-    flush()
-    for i = 1, #keys do leases[i] = records[keys[i]] end
-    for i = 1, activities and #keys or 0 do note(LEASE_GRANTED, keys[i], holders[byte(takers, i) + 1], leases[i]) end
-    meta.token, meta.leases = before_these + #keys, meta.leases + #keys
-    spend('rate', #keys)
-    spend('retry_rate', retried)
-  end
+  return wake
 end
 
-local wake = meta.wake
-if not paused and #keys < #takers and meta.rate_step + meta.retry_rate_step > 0 and call('EXISTS', READY) == 1 then
-  wake = earliest(wake, earliest(refill_at('rate'), refill_at('retry_rate')))
-end
-local ttl, last = first_term()
-result[#result + 1] = pack('<ddddd', now, paused and 1 or 0, wake, ttl, last and 1 or 0)
-put_texts(keys)
-put_texts(leases)
-put_texts(waited)
-put_texts(#keys > 0 and call('HGETALL', VERSIONS) or {})
-return commit()
+return call({once = true}, function(q, input, output)
+  local meta = q.meta
+  local renewing, renewal_tokens, settled_keys, tokens, outcomes = input.list(), input.list(), input.list(), input.list(), input.list()
+  local written, holders, takers, mark_seen = input.list(), input.list(), input.text(), input.number()
+
+  settling.renew(q, renewing, renewal_tokens, output)
+  if written[1] then use('versions').raise(written) end
+  settling.settle_all(q, settled_keys, tokens, outcomes, output)
+  -- A free slot is news to a broker whose takers went without.
+  if meta.max_in_flight + meta.retry_max_in_flight > 0 and settled_keys[1] then q.offered = true end
+  if meta.wake ~= 0 and meta.wake <= q.now then use('tick')(q) end
+  use('bulk').flush(q)
+
+  local wanted, byte = meta.paused == 1 and 0 or #takers, string.byte
+  local granted = lease(q, wanted, function(nth) return holders[byte(takers, nth) + 1] end)
+  commit(q)
+
+  local expires, last = terms.next_end(meta, q.now, q.now)
+  output.flag(meta.paused == 1)
+  output.number(wake_at(q, granted, wanted))
+  output.flag(meta.read_live_until > q.now)
+  output.number(expires - q.now)
+  output.flag(last)
+  output.list(granted.keys)
+  output.list(granted.records)
+  output.list(granted.waited)
+  output.list(granted.keys[1] and redis.call('HGETALL', keys.versions) or {})
+  output.number(meta.interrupt_mark)
+  output.list(meta.interrupt_mark ~= mark_seen and meta.interrupt_mark ~= 0 and redis.call('HGETALL', keys.interrupts) or {})
+end)

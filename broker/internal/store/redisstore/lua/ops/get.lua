@@ -1,8 +1,12 @@
 -- Returns one record.
 --
 -- Arguments  "key"
--- Result     now "record", which is empty for an unknown key
+-- Result     its "record" and its "entry" of interrupts.lua, each of which may be empty
 
-put_number(now)
-put_text(call('HGET', RECORDS, text()) or '')
-return table.concat(result)
+local call, keys = use('call'), use('keys')
+
+return call({}, function(_, input, output)
+  local key = input.text()
+  output.text(redis.call('HGET', keys.records, key) or '')
+  output.text(redis.call('HGET', keys.interrupts, key) or '')
+end)

@@ -1,33 +1,26 @@
--- Returns a page of the keys in one state.
+-- Returns a page of the keys in one state. The ready keys end with those in the backlog.
 --
--- Arguments  state; the cursor's score and "key"; limit
--- Result     now; [score "key" "record"]
+-- Arguments  state; the cursor's score and "member"; limit
+-- Result     for each key, its cursor's score and "member", then "key" "record"
 
-local set = ({WAITING, READY, LEASED, PARKED})[number()]
-local score, after, limit = number(), text(), number()
+local call, keys, codec, pages = use('call'), use('keys'), use('codec'), use('pages')
 
--- Lua compares strings by the server's locale, and sorted sets by their bytes.
-local function follows(a, b)
-  for i = 1, min(#a, #b) do
-    local x, y = string.byte(a, i), string.byte(b, i)
-    if x ~= y then return x > y end
-  end
-  return #a > #b
+local SETS = {keys.waiting, keys.ready, keys.leased, keys.parked}
+-- The score of a cursor in the backlog, where all members have the score zero.
+local IN_BACKLOG = 2 ^ 53 - 1
+
+local function put_entry(output, score, member, key)
+  output.number(score)
+  output.text(member)
+  output.text(key)
+  output.text(redis.call('HGET', keys.records, key) or '')
 end
 
--- The cursor's key may be gone, so search the keys that have its score.
-local low, high = call('ZCOUNT', set, '-inf', score - 1), call('ZCOUNT', set, '-inf', score)
-while low < high do
-  local middle = floor((low + high) / 2)
-  if follows(call('ZRANGE', set, middle, middle)[1], after) then high = middle else low = middle + 1 end
-end
-
-local page = limit > 0 and call('ZRANGE', set, low, low + limit - 1, 'WITHSCORES') or {}
-put_number(now)
-put_number(#page / 2)
-for i = 1, #page, 2 do
-  put_number(tonumber(page[i + 1]))
-  put_text(page[i])
-  put_text(call('HGET', RECORDS, page[i]) or '')
-end
-return table.concat(result)
+return call({}, function(_, input, output)
+  local set, score, after, limit = SETS[input.number()], input.number(), input.text(), input.number()
+  local page = pages.after(set, score, after, limit)
+  for i = 1, #page, 2 do put_entry(output, tonumber(page[i + 1]), page[i], page[i]) end
+  if set ~= keys.ready then return end
+  page = pages.after(keys.backlog, 0, score == IN_BACKLOG and after or '', limit - #page / 2)
+  for i = 1, #page, 2 do put_entry(output, IN_BACKLOG, page[i], codec.backlog_key(page[i])) end
+end)

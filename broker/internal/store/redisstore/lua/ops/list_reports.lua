@@ -2,5 +2,6 @@
 --
 -- Result  ["broker" "workers"]
 
-put_texts(live_reports())
-return table.concat(result)
+local call, reports = use('call'), use('reports')
+
+return call({}, function(q, _, output) output.list(reports.live(q)) end)

@@ -1,12 +1,13 @@
--- Has the scripts publish their activities for a while, and publishes a message with
--- none. A replay does no harm, so this needs no lane.
+-- Has the scripts publish their activities for a while, and publishes a message with none.
+-- A replay does no harm.
 --
 -- Arguments  for how long; the database's number, which channels do not heed
 -- Result     nothing, or the error NOCHANNEL
 
-local term = number()
-activities, meta.tail_db = {}, number()
-local published = publish()
-if type(published) == 'table' then return redis.error_reply('NOCHANNEL ' .. published.err) end
-call('HSET', META, 'tail_until', now + term, 'tail_db', meta.tail_db)
-return ''
+local call, tail = use('call'), use('tail')
+
+return call({}, function(q, input)
+  q.meta.tail_until, q.meta.tail_db = q.now + input.number(), input.number()
+  local published = tail.publish(q)
+  if type(published) == 'table' then return 'NOCHANNEL ' .. published.err end
+end)

@@ -3,7 +3,10 @@
 -- Arguments  ["key"]
 -- Result     the count
 
-local missing = 0
-for _, key in ipairs(texts()) do missing = missing + 1 - call('HEXISTS', RECORDS, key) end
-put_number(missing)
-return table.concat(result)
+local call, keys = use('call'), use('keys')
+
+return call({}, function(_, input, output)
+  local missing = 0
+  for _, key in ipairs(input.list()) do missing = missing + 1 - redis.call('HEXISTS', keys.records, key) end
+  output.number(missing)
+end)

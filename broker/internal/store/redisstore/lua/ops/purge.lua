@@ -2,18 +2,24 @@
 --
 -- Result  how many
 
-tick()
-local keys = {}
-for _, set in ipairs({READY, WAITING, PARKED}) do
-  if #keys < BATCH_SIZE then
-    for _, key in ipairs(call('ZRANGE', set, 0, BATCH_SIZE - #keys - 1)) do keys[#keys + 1] = key end
+local call, keys, common, bulk, records, codec = use('call'), use('keys'), use('common'), use('bulk'), use('records'), use('codec')
+local index, life, tick, commit = use('index'), use('life'), use('tick'), use('commit')
+
+return call({once = true}, function(q, _, output)
+  if q.meta.wake ~= 0 and q.meta.wake <= q.now then tick(q) end
+  local dropping = {}
+  for _, set in ipairs({keys.backlog, keys.ready, keys.waiting, keys.parked}) do
+    for _, member in ipairs(#dropping < common.BATCH_SIZE and redis.call('ZRANGE', set, 0, common.BATCH_SIZE - #dropping - 1) or {}) do
+      dropping[#dropping + 1] = set == keys.backlog and codec.backlog_key(member) or member
+      -- It may be one that no record accounts for.
+      bulk.defer(set, member, false)
+    end
   end
-end
-load(keys)
-for _, key in ipairs(keys) do
-  open(key)
-  drop()
-  close(key)
-end
-put_number(#keys)
-return commit()
+  records.load(dropping)
+  for _, key in ipairs(dropping) do
+    life.drop(index.open(q, key))
+    index.close(q)
+  end
+  commit(q)
+  output.number(#dropping)
+end)

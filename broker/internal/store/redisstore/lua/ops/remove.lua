@@ -1,12 +1,16 @@
--- Deletes a queue that no broker serves. A replay finds it gone, so this needs no
--- lane.
+-- Deletes a queue that no broker serves. A replay finds it gone.
 --
 -- Arguments  if_empty
 -- Result     whether the queue is gone
 
-local abandoned = meta.served + meta.parked_ttl <= now
-local empty = number() == 1 and call('EXISTS', READY, WAITING, LEASED, PARKED) == 0
-local gone = meta.format == 0 or (#live_reports() == 0 and (abandoned or empty))
-if gone then call('UNLINK', unpack(KEYS)) end
-put_bool(gone)
-return table.concat(result)
+local call, keys, reports = use('call'), use('keys'), use('reports')
+
+local MIN_ABANDONED = 3600e6
+
+return call({may_be_missing = true}, function(q, input, output)
+  local abandoned = q.meta.served + math.max(q.meta.parked_ttl, MIN_ABANDONED) <= q.now
+  local empty = input.flag() and redis.call('EXISTS', keys.ready, keys.backlog, keys.waiting, keys.leased, keys.parked) == 0
+  local gone = #reports.live(q) == 0 and (abandoned or empty)
+  if gone then redis.call('UNLINK', unpack(KEYS)) end
+  output.flag(gone)
+end)

@@ -1,30 +1,25 @@
--- Records that a broker serves the queue, or no longer does. REPORTS has, for each
--- broker, the time until which its report counts and then its workers.
+-- Records that a broker serves the queue, or no longer does.
 --
 -- Arguments  "broker"; ttl, or 0 to leave; "workers"; its "cluster", if it has named one;
 --            the service last seen
 -- Result     the revision in force; the service, unless the broker leaves
 
-local broker, ttl, workers, cluster = text(), number(), text(), text()
-if cluster ~= '' then
-  local owner = call('HGET', SPEC, 'cluster')
-  if owner and owner ~= cluster then return redis.error_reply('OTHERCLUSTER the queue belongs to another cluster') end
+local call, keys, reports, service = use('call'), use('keys'), use('reports'), use('service')
+
+return call({once = true}, function(q, input, output)
+  local broker, ttl, workers, cluster = input.text(), input.number(), input.text(), input.text()
+  local owner = redis.call('HGET', keys.spec, 'cluster')
+  if owner and cluster ~= '' and owner ~= cluster then return 'OTHERCLUSTER the queue belongs to another cluster' end
+  if ttl ~= 0 and redis.call('HEXISTS', keys.spec, 'manifest') == 0 then return 'NOQUEUE the queue has lost its spec' end
   -- After a loss of data, a broker that knows no cluster may have put the spec back first.
-  if not owner then call('HSET', SPEC, 'cluster', cluster) end
-end
-put_number(meta.revision)
-if ttl == 0 then
-  call('HDEL', REPORTS, broker)
-else
-  local joined = call('HSET', REPORTS, broker, pack('<I7', now + ttl) .. workers) == 1
-  serve(number(), number())
-  put_service()
-  -- Brokers that died are cleared away by those that replace them.
-  if joined then
-    local all = call('HGETALL', REPORTS)
-    for i = 1, #all, 2 do
-      if unpack_at('<I7', all[i + 1]) <= now then call('HDEL', REPORTS, all[i]) end
-    end
+  if not owner and cluster ~= '' then redis.call('HSET', keys.spec, 'cluster', cluster) end
+
+  output.number(q.meta.revision)
+  if ttl == 0 then
+    redis.call('HDEL', keys.reports, broker)
+  else
+    reports.put(q, broker, ttl, workers)
+    service.serve(q, input.number(), input.number())
+    service.put(q, output)
   end
-end
-return finish()
+end)

@@ -1,14 +1,16 @@
 -- Returns the roster of the queue's declared watches, after replacing it if it is the expected one.
 --
 -- Arguments  whether to replace it; and if so, the "old" roster, the "new" one, and whether to start a resync
--- Result     "roster" now
+-- Result     "roster"
 
-local roster = call('HGET', SPEC, 'roster') or ''
-if number() == 1 and text() == roster then
-  roster = text()
-  call('HSET', SPEC, 'roster', roster)
-  if number() == 1 then start_resync() end
-end
-put_text(roster)
-put_number(now)
-return finish()
+local call, keys = use('call'), use('keys')
+
+return call({once = true}, function(q, input, output)
+  local roster = redis.call('HGET', keys.spec, 'roster') or ''
+  if input.flag() and input.text() == roster then
+    roster = input.text()
+    redis.call('HSET', keys.spec, 'roster', roster)
+    if input.flag() then use('progress').start_resync(q) end
+  end
+  output.text(roster)
+end)

@@ -1,4 +1,5 @@
 -- Starts a resync. No arguments, and no result.
 
-start_resync()
-return finish()
+local call, progress = use('call'), use('progress')
+
+return call({once = true}, function(q) progress.start_resync(q) end)

@@ -1,0 +1,158 @@
+// Package grouping finds the groups of a queue's keys, where the spec reads them from the keys' objects.
+//
+// A [Finder] watches those objects. It names the group in each event on its way to the store, wherever
+// that came from. When an object's group changes it also moves the key, since that change need not
+// give an event. A key whose object it does not know keeps the group that it has.
+package grouping
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/reconq/reconq/broker/internal/cache"
+	"github.com/reconq/reconq/broker/internal/expr"
+	"github.com/reconq/reconq/broker/internal/manifest"
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+const (
+	// firstListPatience is for how long after its start a finder keeps events waiting for its first list.
+	firstListPatience = 10 * time.Second
+	// lagPatience is how long events wait for a finder to see the change that they came from. After
+	// a wait in vain, none waits for lagPause, so a watch that has stalled slows the queue little.
+	lagPatience, lagPause = 500 * time.Millisecond, 5 * time.Second
+)
+
+// Options says where the groups come from, and where they go.
+type Options struct {
+	Path   string
+	Source manifest.Source
+	Caches func() (*cache.Set, error)
+	Store  interface {
+		Regroup(ctx context.Context, members []queue.Membership) error
+	}
+	Logger *slog.Logger
+}
+
+// Finder knows the groups of a queue's objects. It is safe for concurrent use, and a nil one names no group.
+type Finder struct {
+	started time.Time
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	// storing is held for reading from when events are named until they are stored. A move takes it for
+	// a moment first. So an event with the old name cannot follow the move and undo it.
+	storing sync.RWMutex
+
+	mu    sync.Mutex
+	names names
+	// resource is empty until the kind is found. reached has the version of each namespace that has been
+	// listed, or under "" that of all.
+	resource string
+	reached  map[string]string
+	listed   bool
+	problem  string
+	// progress is closed and replaced when any of those has changed.
+	progress  chan struct{}
+	waitAgain time.Time
+}
+
+// Start runs a finder until Stop. The options are those of a valid manifest.
+func Start(o Options) *Finder {
+	ctx, stop := context.WithCancel(context.Background())
+	f := &Finder{started: time.Now(), stop: stop, names: newNames(), reached: map[string]string{}, progress: make(chan struct{})}
+	path, _ := expr.ParsePath(o.Path) // The manifest's check has parsed it.
+	w := &watcher{Options: o, finder: f, path: path, wake: make(chan struct{}, 1), moves: map[string]string{}}
+	f.running.Go(func() { w.run(ctx) })
+	return f
+}
+
+// Stop ends the finder, and waits for it.
+func (f *Finder) Stop() {
+	if f != nil {
+		f.stop()
+		f.running.Wait()
+	}
+}
+
+// Problem says why groups cannot be found, or is empty.
+func (f *Finder) Problem() string {
+	if f == nil {
+		return ""
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.problem
+}
+
+// Name calls store with the events and their groups. versions are those that came with the events.
+func (f *Finder) Name(ctx context.Context, events []queue.Event, versions []queue.ReadVersion, store func([]queue.Event)) {
+	if f == nil || len(events) == 0 {
+		store(events)
+		return
+	}
+	f.catchUp(ctx, events, versions)
+	f.storing.RLock()
+	defer f.storing.RUnlock()
+	events = slices.Clone(events)
+	f.mu.Lock()
+	for i := range events {
+		if e := &events[i]; !e.HasGroup {
+			e.Group, e.HasGroup = f.names.get(e.Key)
+		}
+	}
+	f.mu.Unlock()
+	store(events)
+}
+
+// catchUp waits a while for the finder to know what the events' sender did.
+func (f *Finder) catchUp(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) {
+	for began := time.Now(); ctx.Err() == nil; {
+		f.mu.Lock()
+		deadline, progress := f.started.Add(firstListPatience), f.progress
+		behind := !f.listed && f.problem == ""
+		if f.listed {
+			deadline, behind = began.Add(lagPatience), began.After(f.waitAgain) && f.lags(events, versions)
+		}
+		late := behind && !time.Now().Before(deadline)
+		if late && f.listed {
+			f.waitAgain = time.Now().Add(lagPause)
+		}
+		f.mu.Unlock()
+		if !behind || late {
+			return
+		}
+		select {
+		case <-progress:
+		case <-time.After(time.Until(deadline)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// lags reports whether an event may be for an object that is new to the finder, or has just changed.
+func (f *Finder) lags(events []queue.Event, versions []queue.ReadVersion) bool {
+	i := slices.IndexFunc(versions, func(v queue.ReadVersion) bool { return v.Resource == f.resource })
+	return i >= 0 && slices.ContainsFunc(events, func(e queue.Event) bool {
+		if _, known := f.names.get(e.Key); e.HasGroup || known && e.Cause.Object != e.Key {
+			return false
+		}
+		reached, watched := f.reached[""]
+		if !watched {
+			reached = f.reached[queue.Namespace(e.Key)]
+		}
+		return reached != "" && queue.CompareVersions(reached, versions[i].Version) < 0
+	})
+}
+
+// update changes what the finder knows, and wakes those who wait for it.
+func (f *Finder) update(change func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change()
+	close(f.progress)
+	f.progress = make(chan struct{})
+}

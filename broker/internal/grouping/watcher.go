@@ -1,0 +1,208 @@
+package grouping
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reconq/reconq/broker/internal/cache"
+	"github.com/reconq/reconq/broker/internal/cluster"
+	"github.com/reconq/reconq/broker/internal/expr"
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+const (
+	// retryInterval follows a failure to reach the cluster or the store.
+	retryInterval = 500 * time.Millisecond
+	// moveTimeout keeps a store that is away from holding up the watch.
+	moveTimeout = time.Second
+)
+
+// watcher is a finder's goroutine.
+type watcher struct {
+	Options
+	finder *Finder
+	path   expr.Path
+	wake   chan struct{}
+
+	// moves are the new groups that the store has yet to hear of, by key.
+	moves map[string]string
+	// badValue is the last object that had no name at the path, until it has one or is gone.
+	badValue struct{ key, problem string }
+}
+
+// watch is the objects of one namespace, or of all.
+type watch struct {
+	*cache.Subscription
+	scope cache.Scope
+}
+
+func (w *watcher) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		watches, err := w.open(ctx)
+		if err == nil {
+			w.follow(ctx, watches)
+		} else if ctx.Err() == nil {
+			w.setProblem(err.Error())
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(retryInterval):
+		}
+	}
+}
+
+// open waits for the kind to be served.
+func (w *watcher) open(ctx context.Context) (watches []watch, err error) {
+	caches, err := w.Caches()
+	if err != nil {
+		return nil, fmt.Errorf("groups.path needs a cluster: %w", err)
+	}
+	search := caches.Cluster().Discover(w.Source.GroupVersionKind(), w.wake)
+	defer search.Close()
+	scope := cache.Scope{FieldSelector: w.Source.FieldSelector}
+	for scope.Resource, err = search.Answer(); err != nil; scope.Resource, err = search.Answer() {
+		if !errors.Is(err, cluster.ErrUnanswered) {
+			w.setProblem(fmt.Sprintf("the kind %s, which the groups are read from, was not found: %v", w.Source.Kind, err))
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-w.wake:
+		}
+	}
+	if w.Source.LabelSelector != nil {
+		selector, err := metav1.LabelSelectorAsSelector(w.Source.LabelSelector)
+		if err != nil {
+			return nil, fmt.Errorf("the selector of the objects that the groups are read from: %w", err)
+		}
+		scope.LabelSelector = selector.String()
+	}
+	namespaces := w.Source.Namespaces
+	if len(namespaces) == 0 || !scope.Resource.Namespaced {
+		namespaces = []string{""}
+	}
+	for _, scope.Namespace = range namespaces {
+		watches = append(watches, watch{caches.Subscribe(scope, cache.SubscribeOptions{Full: !w.path.MetadataOnly(), Wake: w.wake}), scope})
+	}
+	w.finder.update(func() { w.finder.resource, w.finder.reached = scope.Resource.GroupResource(), map[string]string{} })
+	return watches, nil
+}
+
+// follow returns when ctx ends, or the kind is no longer served.
+func (w *watcher) follow(ctx context.Context, watches []watch) {
+	for _, one := range watches {
+		defer one.Close()
+	}
+	for ctx.Err() == nil {
+		busy, problem := false, ""
+		for _, one := range watches {
+			if u, ok := one.Next(queue.BatchSize); ok {
+				w.take(one.scope.Namespace, &u, len(watches))
+				busy = true
+			}
+			switch s := one.Status(); {
+			case s.Reason == cache.ReasonNotServed && !busy:
+				return
+			case s.Reason == cache.ReasonForbidden:
+				problem = fmt.Sprintf("the brokers may not watch %s, which the groups are read from; add this rule to their role: %s", one.scope, one.scope.Resource.WatchRule())
+			case s.Reason != "":
+				problem = fmt.Sprintf("the watch of %s, which the groups are read from, fails: %s", one.scope, s.LastError)
+			}
+		}
+		w.setProblem(cmp.Or(problem, w.badValue.problem))
+		var retry <-chan time.Time
+		if err := w.move(ctx); err != nil {
+			// The queue's own calls report a store that is away.
+			retry = time.After(retryInterval)
+		} else if len(w.moves) > 0 {
+			continue
+		}
+		if !busy {
+			select {
+			case <-ctx.Done():
+			case <-w.wake:
+			case <-retry:
+			}
+		}
+	}
+}
+
+// take applies an update of one of so many watches.
+func (w *watcher) take(namespace string, u *cache.Update, watches int) {
+	type entry struct {
+		key, group string
+		gone       bool
+	}
+	var entries []entry
+	add := func(old, latest *cache.Object) {
+		e := entry{key: cmp.Or(latest, old).Key(), gone: latest == nil}
+		var err error
+		if !e.gone {
+			e.group, err = groupOf(w.path, latest)
+		}
+		if entries = append(entries, e); err != nil {
+			w.badValue.key, w.badValue.problem = e.key, err.Error()
+		} else if w.badValue.key == e.key {
+			w.badValue.problem = ""
+		}
+	}
+	for _, c := range u.Changes {
+		add(c.Old, c.New)
+	}
+	for _, o := range u.Objects {
+		add(nil, o)
+	}
+
+	f := w.finder
+	f.update(func() {
+		for _, e := range entries {
+			if e.gone {
+				f.names.remove(e.key)
+			} else if f.names.set(e.key, e.group) {
+				w.moves[e.key] = e.group
+			}
+		}
+		f.reached[namespace] = u.Version
+		f.listed = f.listed || len(f.reached) == watches
+	})
+}
+
+// move tells the store of some of the moves.
+func (w *watcher) move(ctx context.Context) error {
+	var members []queue.Membership
+	for key, group := range w.moves {
+		if members = append(members, queue.Membership{Key: key, Group: group}); len(members) == queue.BatchSize {
+			break
+		}
+	}
+	if len(members) == 0 {
+		return nil
+	}
+	w.finder.storing.Lock()
+	w.finder.storing.Unlock() //nolint:staticcheck // The point is to have waited for the lock.
+	ctx, cancel := context.WithTimeout(ctx, moveTimeout)
+	defer cancel()
+	if err := w.Store.Regroup(ctx, members); err != nil {
+		return err
+	}
+	for _, m := range members {
+		delete(w.moves, m.Key)
+	}
+	return nil
+}
+
+func (w *watcher) setProblem(problem string) {
+	was := w.finder.Problem()
+	if problem == was {
+		return
+	}
+	if was == "" {
+		w.Logger.Warn(`cannot find the groups of some keys; they run in the group that they had, or in ""`, "reason", problem)
+	}
+	w.finder.update(func() { w.finder.problem = problem })
+}

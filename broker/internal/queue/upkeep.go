@@ -1,0 +1,24 @@
+package queue
+
+import "time"
+
+// MinAbandoned is how long a queue that no broker serves is kept at least, whatever its ParkedTTL.
+const MinAbandoned = time.Hour
+
+// Upkeep is what a store found when it last checked a queue.
+type Upkeep struct {
+	// Reindexing says that the store is going through the queue's keys, and needs more calls to finish.
+	Reindexing bool
+	// FormatWait is how much longer a spec that needs format 2 would have to wait.
+	FormatWait time.Duration
+	Loss       Loss
+}
+
+// Loss is what a store has lost of a queue, as by an eviction. The zero Loss is nothing.
+type Loss struct {
+	// Count is how often that has happened. The rest describes the last time.
+	Count int64
+	At    Time
+	// Parts has how many entries were found missing, by the name of the part that lacked them.
+	Parts map[string]int
+}

@@ -1,0 +1,60 @@
+package memstore
+
+import "github.com/reconq/reconq/broker/internal/queue"
+
+// turns is the state of fairness, under which a ready key's place is its round.
+type turns struct {
+	// rounds has the round that each band is in, and lastRounds the last one that each of its
+	// namespaces or groups has a key in.
+	rounds     map[queue.Band]tally
+	lastRounds map[turnTaker]tally
+}
+
+// turnTaker is a namespace or a group, within one band.
+type turnTaker struct {
+	band queue.Band
+	name string
+}
+
+// tally is a round, and how many ready keys it is kept for.
+type tally struct {
+	round int64
+	keys  int
+}
+
+func newTurns() turns { return turns{map[queue.Band]tally{}, map[turnTaker]tally{}} }
+
+func turnOf(key string, e *entry) turnTaker {
+	if e.turn == queue.FairByGroup {
+		return turnTaker{e.Band(), e.Group}
+	}
+	return turnTaker{e.Band(), queue.Namespace(key)}
+}
+
+// takeTurn returns the first round to come in which the taker has no key.
+func (t *turns) takeTurn(of turnTaker, lastPlace int64) int64 {
+	current, last := t.rounds[of.band], t.lastRounds[of]
+	if current.keys == 0 {
+		current.round = lastPlace
+	}
+	round := max(current.round, last.round) + 1
+	t.rounds[of.band] = tally{current.round, current.keys + 1}
+	t.lastRounds[of] = tally{round, last.keys + 1}
+	return round
+}
+
+func (t *turns) leaveTurn(of turnTaker, round int64, leased bool) {
+	if current := t.rounds[of.band]; leased {
+		t.rounds[of.band] = tally{max(current.round, round), current.keys}
+	}
+	release(t.rounds, of.band)
+	release(t.lastRounds, of)
+}
+
+func release[K comparable](tallies map[K]tally, k K) {
+	if t := tallies[k]; t.keys > 1 {
+		tallies[k] = tally{t.round, t.keys - 1}
+	} else {
+		delete(tallies, k)
+	}
+}

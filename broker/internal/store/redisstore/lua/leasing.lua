@@ -1,0 +1,72 @@
+-- Grants leases, as far as the limits of the queue and of each key's group allow.
+
+local keys, common, bulk, pick, plain = use('keys'), use('common'), use('bulk'), use('pick'), use('plain')
+
+local BATCH_SIZE = common.BATCH_SIZE
+
+-- The groups' limits are not known while their runs are being counted afresh. That takes a moment.
+local RECOUNT_PAUSE = 50e3
+
+-- start leases one key. If the key's group can no longer start it, it goes to the backlog instead.
+-- start returns whether it was leased, and whether as a retry.
+local function start(q, granted, key)
+  local index, life, n = use('index'), use('life'), #granted.keys + 1
+  local r, token = index.open(q, key), granted.token_before + n
+  if not index.was_filed(keys.ready, key) then
+    use('strays').adopt(q, r, keys.ready, key, 0)
+    index.close(q)
+    return false
+  end
+  if r.stamp ~= 0 then
+    local group, g = use('group'), use('groups').get(q, r.group)
+    if group.allows(g, q.meta, q.now) == 0 then
+      index.close(q, index.BACKLOGGED)
+      return false
+    end
+    group.start(g, q.meta, q.now, token)
+  end
+  granted.keys[n], granted.waited[n] = key, q.now - r.due
+  life.start(r, q.meta, q.now, token, granted.holder_of(n))
+  granted.records[n] = index.close(q)
+  return true, index.was_retry()
+end
+
+local function grant(q, granted, wanted, retries)
+  local passed = 0
+  while #granted.keys < wanted do
+    if q.has_groups then use('backlog').refill(q) else bulk.flush(q) end
+    local picked = pick(math.min(wanted - #granted.keys + passed, BATCH_SIZE), retries - granted.retries, q.meta.leases + #granted.keys)
+    local passed_before = passed
+    for i = plain.start(q, granted, picked, wanted) + 1, #picked do
+      if #granted.keys == wanted then break end
+      local started, as_retry = start(q, granted, picked[i])
+      passed, granted.retries = passed + (started and 0 or 1), granted.retries + (as_retry and 1 or 0)
+    end
+    if passed >= BATCH_SIZE then granted.again_at = q.now end
+    if #picked == 0 or passed >= BATCH_SIZE or (q.meta.groups == 0 and passed == passed_before) then return end
+  end
+end
+
+-- It leases up to wanted keys, the nth to holder_of(n). The result has their keys and records, how
+-- long they waited, and again_at: when to ask again although nothing else happens, or zero.
+return function(q, wanted, holder_of)
+  local meta = q.meta
+  local granted = {keys = {}, records = {}, waited = {}, retries = 0, again_at = 0, holder_of = holder_of, token_before = math.max(meta.token, q.now - 1)}
+  if wanted == 0 then return granted end
+  if meta.recounting == 1 then
+    granted.again_at = q.now + RECOUNT_PAUSE
+    return granted
+  end
+
+  local limits = meta.rate_step + meta.retry_rate_step + meta.max_in_flight + meta.retry_max_in_flight > 0 and use('limits')
+  local all, retries = wanted, BATCH_SIZE + wanted
+  if limits then all, retries = limits.allows(q) end
+  grant(q, granted, math.min(wanted, all), retries)
+  local n = #granted.keys
+  if n > 0 then meta.token, meta.leases = granted.token_before + n, meta.leases + n end
+  if limits then limits.spend(q, n, granted.retries) end
+  if meta.tail_until > q.now then
+    for i = 1, n do use('tail').note(q, 'lease', granted.keys[i], holder_of(i), granted.records[i]) end
+  end
+  return granted
+end
