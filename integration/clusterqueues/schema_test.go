@@ -35,6 +35,7 @@ func TestTheSchemaChecksBounds(t *testing.T) {
 	for _, spec := range []string{
 		"leaseTTL: 500ms", "parkedTTL: 87600h", "minInterval: 0s", `resyncPeriod: "0"`, "runTimeout: 1h30.5m", "maxInFlight: 0",
 		"retry: {initialDelay: 60s, maxDelay: 1m}", trigger("priority: -100"), trigger("debounce: {quiet: 1s, max: 1s}"),
+		"groups: {}", "retry: {giveUpAfter: 0s}", trigger("interrupt: true, throttle: 1s"), trigger("interrupt: false, delay: 1s"),
 	} {
 		if err := s.tryApply("q", []string{metav1.DryRunAll}, spec); err != nil {
 			t.Errorf("%s: %v", spec, err)
@@ -47,7 +48,12 @@ func TestTheSchemaChecksBounds(t *testing.T) {
 		"minInterval: -1s":                        "spec.minInterval",
 		"maxKeys: 0":                              "spec.maxKeys",
 		"maxInFlight: 1.5":                        "spec.maxInFlight",
-		"fairness: Tenant":                        `supported values: "None", "Namespace"`,
+		"fairness: Tenant":                        `supported values: "None", "Namespace", "Group"`,
+		"retry: {giveUpAfter: 1d}":                "must be a duration",
+		"groups: {maxInFlight: -1}":               "spec.groups.maxInFlight",
+		"groups: {breaker: {failures: 1}}":        "spec.groups.breaker.failures",
+		"groups: {of: {apiVersion: v1, kind: A}}": "add path",
+		trigger("interrupt: true, delay: 1s"):     "cannot interrupt",
 		"rateLimit: {period: 1s}":                 "spec.rateLimit.limit: Required",
 		"retry: {initialDelay: 2m, maxDelay: 1m}": "maxDelay must be at least initialDelay",
 		"for: {apiVersion: v1}":                   "spec.for.kind: Required",

@@ -7,12 +7,18 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // newFields has each field that the first release lacks, with a spec that uses it.
 var newFields = map[string]Spec{
-	"shareObjects":       {ShareObjects: true},
-	"watches.map.worker": {Watches: []Watch{{}, {Map: Mapping{Worker: &Worker{}}}}},
+	"shareObjects":               {ShareObjects: true},
+	"watches.map.worker":         {Watches: []Watch{{}, {Map: Mapping{Worker: &Worker{}}}}},
+	"groups":                     {Groups: &Groups{}},
+	"retry.giveUpAfter":          {Retry: &Retry{GiveUpAfter: &metav1.Duration{}}},
+	"for.triggers.interrupt":     {For: &For{Triggers: []Trigger{{}, {Interrupt: true}}}},
+	"watches.triggers.interrupt": {Watches: []Watch{{}, {Triggers: []Trigger{{}, {Interrupt: true}}}}},
 }
 
 // fieldPaths lists the JSON paths in a type. It does not look inside a new field, or another package's type.
@@ -54,7 +60,7 @@ func TestEveryFieldIsInTheFirstReleaseOrNeedsFormat2(t *testing.T) {
 }
 
 func TestASpecOfTheFirstReleaseStaysInFormat1(t *testing.T) {
-	spec := Spec{For: &For{}, Watches: []Watch{{Map: Mapping{Owner: &Owner{}}}}, Requires: []Requirement{{}}, Retry: &Retry{}}
+	spec := Spec{For: &For{Triggers: []Trigger{{}}}, Watches: []Watch{{Map: Mapping{Owner: &Owner{}}}}, Requires: []Requirement{{}}, Retry: &Retry{}}
 	if got := spec.Format2Fields(); len(got) > 0 {
 		t.Errorf("it needs format 2 for %q", got)
 	}

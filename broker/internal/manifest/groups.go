@@ -81,13 +81,23 @@ func (c *checker) groups(spec fieldPath, s *Spec) {
 		c.report(at.child("of"), "says where path is read; add path, or remove this")
 	case s.For != nil && g.Of.Resource != s.For.Resource:
 		c.report(at.child("of"), "the keys are those of spec.for, which has another kind; remove this")
+	case s.For != nil:
+		for _, field := range chosen(map[string]bool{
+			"namespaces": len(g.Of.Namespaces) > 0, "labelSelector": g.Of.LabelSelector != nil, "fieldSelector": g.Of.FieldSelector != "",
+		}) {
+			c.report(at.child("of").child(field), "has no effect beside spec.for, which says what is watched; remove it")
+		}
 	default:
 		c.source(at.child("of"), *g.Of)
 	}
 	c.number(at.child("maxInFlight"), &g.MaxInFlight, 0, math.MaxInt32)
 	c.rateLimit(at.child("rateLimit"), g.RateLimit)
 	if b := g.Breaker; b != nil {
-		c.number(at.child("breaker").child("failures"), &b.Failures, 2, math.MaxInt32)
+		if failures := at.child("breaker").child("failures"); b.Failures == 0 {
+			c.report(failures, "required; write how many failures in a row open the breaker, from 2")
+		} else {
+			c.number(failures, &b.Failures, 2, math.MaxInt32)
+		}
 		c.duration(at.child("breaker").child("cooldown"), b.Cooldown, minDuration)
 	}
 }

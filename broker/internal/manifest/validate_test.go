@@ -16,11 +16,12 @@ func TestMistakesInASpec(t *testing.T) {
 		return "shareObjects: true, watches: [{" + pods + ", map: {worker: {}}, " + s + "}]"
 	}
 	expression := func(s string) string { return source("labelSelector: {matchExpressions: [{" + s + "}]}") }
+	groups := func(s string) string { return source("") + ", groups: {" + s + "}" }
 
 	for _, c := range [][2]string{
 		{"leaseTtl: 1s", `leaseTtl: unknown field; did you mean "leaseTTL"?`},
 		{"max_in_flight: 1", `max_in_flight: unknown field; did you mean "maxInFlight"?`},
-		{"colour: red", "colour: unknown field; the fields here are fairness, for,"},
+		{"colour: red", "colour: unknown field; the fields here are fairness, for, groups,"},
 		{"leaseTTL: 499ms", "leaseTTL: must be from 500ms to 87600h, not 499ms"},
 		{"leaseTTL: 0", "leaseTTL: must be from 500ms"},
 		{"parkedTTL: 7d", `parkedTTL: "7d" is not a duration`},
@@ -46,6 +47,37 @@ func TestMistakesInASpec(t *testing.T) {
 		{"retry: {initialDelay: 1m, maxDelay: 1s}", "retry.maxDelay: must be at least initialDelay (1m), not 1s"},
 		{"retry: {jitterPercent: -1}", "retry.jitterPercent: must be from 0 to 100"},
 		{"retry: {maxAttempts: -1}", "retry.maxAttempts: must be at least 0"},
+		{"retry: {giveUpAfter: 15}", "retry.giveUpAfter: …no unit"},
+		{"retry: {giveUpAfter: 1d}", `retry.giveUpAfter: "1d" is not a duration`},
+		{"retry: {giveUpAfter: -1m}", "retry.giveUpAfter: must be from 1ms"},
+		{"retry: {giveupAfter: 1m}", `retry.giveupAfter: unknown field; did you mean "giveUpAfter"?`},
+
+		{"fairness: Group", "fairness: Group needs spec.groups"},
+		{"groups: {}, fairness: group", `fairness: …did you mean "Group"?`},
+		{"group: {}", `group: unknown field; did you mean "groups"?`},
+		{"groups: true", "groups: must be a map"},
+		{"groups: [a, b]", "groups: must be a map"},
+		{"groups: {path: spec.account}", "groups.path: …add groups.of or spec.for"},
+		{"groups: {of: {" + pods + "}}", "groups.of: …add path"},
+		{"groups: {path: a, of: {kind: Pod}}", "groups.of.apiVersion: required"},
+		{"groups: {path: a, of: {" + pods + ", namespaces: [A]}}", `groups.of.namespaces[0]: "A" is not a valid namespace`},
+		{"groups: {path: a, of: {" + pods + ", triggers: []}}", "groups.of.triggers: unknown field"},
+		{"groups: {path: data.account, of: {apiVersion: v1, kind: Secret}}", "groups.path: …cannot come from a Secret's data"},
+		{"groups: {path: data.account}, for: {apiVersion: v1, kind: Secret}", "groups.path: …cannot come from a Secret's data"},
+		{groups("path: .spec.account"), `groups.path: invalid path ".spec.account"`},
+		{groups("path: 'spec.accounts[*]'"), "groups.path: a key has one group"},
+		{groups("path: metadata.managedFields"), "groups.path: metadata.managedFields is dropped"},
+		{groups("path: a, of: {apiVersion: v1, kind: Node}"), "groups.of: the keys are those of spec.for"},
+		{groups("path: a, of: {" + pods + ", namespaces: [a]}"), "groups.of.namespaces: has no effect beside spec.for"},
+		{groups("path: a, of: {" + pods + ", labelSelector: {matchLabels: {a: b}}}"), "groups.of.labelSelector: has no effect beside spec.for"},
+		{groups("path: a, of: {" + pods + ", fieldSelector: a=b}"), "groups.of.fieldSelector: has no effect beside spec.for"},
+		{groups("maxInFlight: -1"), "groups.maxInFlight: must be at least 0"},
+		{groups("rateLimit: 10"), "groups.rateLimit: must be a map"},
+		{groups("rateLimit: {period: 1m}"), "groups.rateLimit.limit: required"},
+		{groups("breaker: {}"), "groups.breaker.failures: required"},
+		{groups("breaker: {failures: 1}"), "groups.breaker.failures: must be at least 2, not 1"},
+		{groups("breaker: {failures: 2, cooldown: 0s}"), "groups.breaker.cooldown: must be from 1ms"},
+		{groups("breaker: {failures: 2, cooldown: 30}"), "groups.breaker.cooldown: …no unit"},
 
 		{"shareObjects: 'true'", "shareObjects: must be true or false"},
 		{mapping("worker: {}"), "watches[0].map.worker: shows objects to workers; add shareObjects: true"},
@@ -87,6 +119,9 @@ func TestMistakesInASpec(t *testing.T) {
 		{trigger("debounce: {quiet: 1s}"), "for.triggers[0].debounce.max: required"},
 		{trigger("debounce: {quiet: 1, max: 2s}"), "for.triggers[0].debounce.quiet: …no unit"},
 		{trigger("debounce: {quiet: 2s, max: 1s}"), "for.triggers[0].debounce.max: must be at least quiet (2s)"},
+		{trigger("interrupt: 'true'"), "for.triggers[0].interrupt: must be true or false"},
+		{trigger("interrupt: true, delay: 1s"), "for.triggers[0].interrupt: a trigger with a delay cannot interrupt"},
+		{byWorker("triggers: [{interrupt: true, delay: 1s}]"), "watches[0].triggers[0].interrupt: a trigger with a delay cannot interrupt"},
 		{trigger("priority: -101"), "for.triggers[0].priority: must be from -100 to 100"},
 		{trigger("backoff: never"), `for.triggers[0].backoff: "never" is not one of Bypass, Reset, Wait`},
 
@@ -127,6 +162,9 @@ func TestSpecsAtTheEdgeAreAccepted(t *testing.T) {
 		"resyncPeriod: 0, minInterval: 0s, runTimeout: 0, maxInFlight: 0, fairness: None",
 		"watches: [{apiVersion: v1, kind: Pod, optional: yes, map: {keys: object.spec.nodeName}}]",
 		"shareObjects: true, resyncPeriod: 1h, watches: [{apiVersion: v1, kind: Pod, map: {worker: {}}, triggers: [{throttle: 1s}]}]",
+		"groups: {maxInFlight: 0}, fairness: Group, retry: {giveUpAfter: 87600h}",
+		`groups: {path: "metadata.labels['example.com/account']", of: {apiVersion: v1, kind: Secret}}`,
+		"for: {apiVersion: v1, kind: Pod, triggers: [{interrupt: true, throttle: 1s}, {interrupt: false, delay: 1s}]}",
 		"requires: [{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, name: 'system:node'}]",
 		"for: {apiVersion: example.com/v1, kind: widget, triggers: [{}, {when: '!has(object.spec)'}]}",
 	} {

@@ -64,6 +64,7 @@ spec:
                 enum:
                 - None
                 - Namespace
+                - Group
                 type: string
               for:
                 description: For names the kind that the keys refer to, and watches
@@ -202,6 +203,11 @@ spec:
                             - Delete
                             type: string
                           type: array
+                        interrupt:
+                          description: 'Interrupt asks the key''s run to stop, if
+                            it has one, so that the next starts at once. Default:
+                            false.'
+                          type: boolean
                         priority:
                           description: 'Priority is from -100 to 100; higher runs
                             first. Default: 0.'
@@ -227,12 +233,156 @@ spec:
                           delay
                         rule: '(has(self.throttle) ? 1 : 0) + (has(self.debounce)
                           ? 1 : 0) + (has(self.delay) ? 1 : 0) <= 1'
+                      - message: a trigger with a delay cannot interrupt
+                        rule: '!has(self.interrupt) || !self.interrupt || !has(self.delay)
+                          || duration(self.delay) == duration(''0s'')'
                     maxItems: 64
                     type: array
                 required:
                 - apiVersion
                 - kind
                 type: object
+              groups:
+                description: 'Groups divides the keys, and has the limits of each
+                  group. Default: none.'
+                properties:
+                  breaker:
+                    description: 'Breaker stops a group whose runs keep failing. Default:
+                      none.'
+                    properties:
+                      cooldown:
+                        description: 'Cooldown is the first wait, and doubles up to
+                          retry.maxDelay. Default: 30s.'
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 30s, from 1ms to 87600h
+                          rule: duration(self) >= duration('1ms') && duration(self)
+                            <= duration('87600h')
+                      failures:
+                        description: Failures is how many runs in a row, of more than
+                          one key, must fail to open it.
+                        format: int32
+                        minimum: 2
+                        type: integer
+                    required:
+                    - failures
+                    type: object
+                  maxInFlight:
+                    description: 'MaxInFlight bounds a group''s leases at once. Default:
+                      0, no limit.'
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  of:
+                    description: Of names the keys' objects. It is needed only beside
+                      Path, in a queue without for.
+                    properties:
+                      apiVersion:
+                        description: APIVersion is the group and version, such as
+                          apps/v1.
+                        minLength: 1
+                        type: string
+                      fieldSelector:
+                        description: FieldSelector narrows the source by fields, such
+                          as status.phase=Running.
+                        type: string
+                      kind:
+                        description: Kind is the kind, such as Deployment.
+                        minLength: 1
+                        type: string
+                      labelSelector:
+                        description: LabelSelector narrows the source by labels.
+                        properties:
+                          matchExpressions:
+                            description: matchExpressions is a list of label selector
+                              requirements. The requirements are ANDed.
+                            items:
+                              description: |-
+                                A label selector requirement is a selector that contains values, a key, and an operator that
+                                relates the key and values.
+                              properties:
+                                key:
+                                  description: key is the label key that the selector
+                                    applies to.
+                                  type: string
+                                operator:
+                                  description: |-
+                                    operator represents a key's relationship to a set of values.
+                                    Valid operators are In, NotIn, Exists and DoesNotExist.
+                                  type: string
+                                values:
+                                  description: |-
+                                    values is an array of string values. If the operator is In or NotIn,
+                                    the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                    the values array must be empty. This array is replaced during a strategic
+                                    merge patch.
+                                  items:
+                                    type: string
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: |-
+                              matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                              map is equivalent to an element of matchExpressions, whose key field is "key", the
+                              operator is "In", and the values array contains only "value". The requirements are ANDed.
+                            type: object
+                        type: object
+                        x-kubernetes-map-type: atomic
+                      namespaces:
+                        description: 'Namespaces narrows the source to these namespaces.
+                          Default: all.'
+                        items:
+                          type: string
+                        type: array
+                    required:
+                    - apiVersion
+                    - kind
+                    type: object
+                  path:
+                    description: 'Path leads to the group''s name in the key''s object.
+                      Default: the group is the key''s namespace.'
+                    type: string
+                  rateLimit:
+                    description: 'RateLimit bounds a group''s leases per period. Default:
+                      none.'
+                    properties:
+                      burst:
+                        description: |-
+                          Burst is how many leases may start at once after a lull. Default: what
+                          the limit allows in 100ms, at least 1 and at most Limit.
+                        format: int32
+                        maximum: 1000000
+                        minimum: 1
+                        type: integer
+                      limit:
+                        description: Limit is the number of leases per period.
+                        format: int32
+                        maximum: 1000000
+                        minimum: 1
+                        type: integer
+                      period:
+                        description: 'Period is the time that Limit is spread over.
+                          Default: 1s.'
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 30s, from 1ms to 87600h
+                          rule: duration(self) >= duration('1ms') && duration(self)
+                            <= duration('87600h')
+                    required:
+                    - limit
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: of says where path is read; add path, or remove of
+                  rule: '!has(self.of) || has(self.path) && size(self.path) > 0'
               leaseTTL:
                 description: 'LeaseTTL is how long a lease lasts unless it is renewed.
                   Default: 15s.'
@@ -348,6 +498,16 @@ spec:
               retry:
                 description: Retry says how failing keys run again.
                 properties:
+                  giveUpAfter:
+                    description: |-
+                      GiveUpAfter parks a key only once it has been failing for this long. With MaxAttempts, both
+                      must be reached. Default: none.
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 30s, from 1ms to 87600h,
+                        or 0s
+                      rule: duration(self) == duration('0s') || duration(self) >=
+                        duration('1ms') && duration(self) <= duration('87600h')
                   initialDelay:
                     description: 'InitialDelay follows the first failure, and doubles
                       with each further one. Default: 5ms.'
@@ -667,6 +827,11 @@ spec:
                               - Delete
                               type: string
                             type: array
+                          interrupt:
+                            description: 'Interrupt asks the key''s run to stop, if
+                              it has one, so that the next starts at once. Default:
+                              false.'
+                            type: boolean
                           priority:
                             description: 'Priority is from -100 to 100; higher runs
                               first. Default: 0.'
@@ -692,6 +857,9 @@ spec:
                             and delay
                           rule: '(has(self.throttle) ? 1 : 0) + (has(self.debounce)
                             ? 1 : 0) + (has(self.delay) ? 1 : 0) <= 1'
+                        - message: a trigger with a delay cannot interrupt
+                          rule: '!has(self.interrupt) || !self.interrupt || !has(self.delay)
+                            || duration(self.delay) == duration(''0s'')'
                       maxItems: 64
                       type: array
                   required:

@@ -20,6 +20,7 @@ spec:
         when: oldObject == null || !has(object.metadata.deletionTimestamp)
         backoff: Reset
         priority: 20
+        interrupt: true
       - debounce: {quiet: 1s, max: 1m}
   watches:
     - apiVersion: v1
@@ -48,7 +49,13 @@ spec:
   minInterval: 2s
   rateLimit: {limit: 30, period: 2s, burst: 7}
   maxInFlight: 12
-  fairness: Namespace
+  groups:
+    path: spec.account.name
+    of: {apiVersion: example.com/v1, kind: Site}
+    maxInFlight: 4
+    rateLimit: {limit: 10, period: 1m, burst: 2}
+    breaker: {failures: 20, cooldown: 40s}
+  fairness: Group
   leaseTTL: 45s
   runTimeout: 5m
   parkedTTL: 24h
@@ -58,5 +65,6 @@ spec:
     maxDelay: 10m
     jitterPercent: 0
     maxAttempts: 6
+    giveUpAfter: 15m
     rateLimit: {limit: 50}
     maxInFlight: 3
