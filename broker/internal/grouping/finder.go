@@ -16,6 +16,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/expr"
 	"github.com/reconq/reconq/broker/internal/manifest"
 	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/store"
 )
 
 const (
@@ -23,18 +24,24 @@ const (
 	firstListPatience = 10 * time.Second
 	// lagPatience is how long events wait for a finder to see the change that they came from. After
 	// a wait in vain, none waits for lagPause, so a watch that has stalled slows the queue little.
-	lagPatience, lagPause = 500 * time.Millisecond, 5 * time.Second
+	lagPatience, lagPause = time.Second, 10 * time.Second
 )
 
 // Options says where the groups come from, and where they go.
 type Options struct {
 	Path   string
 	Source manifest.Source
+	// IsFor says that Source is the queue's for.
+	IsFor  bool
 	Caches func() (*cache.Set, error)
-	Store  interface {
-		Regroup(ctx context.Context, members []queue.Membership) error
-	}
+	Store  Store
 	Logger *slog.Logger
+}
+
+// Store is what a finder needs of a queue's store.
+type Store interface {
+	Regroup(ctx context.Context, members []queue.Membership) error
+	Positions(ctx context.Context, inUse []string) (store.Positions, error)
 }
 
 // Finder knows the groups of a queue's objects. It is safe for concurrent use, and a nil one names no group.
@@ -65,7 +72,7 @@ func Start(o Options) *Finder {
 	ctx, stop := context.WithCancel(context.Background())
 	f := &Finder{started: time.Now(), stop: stop, names: newNames(), reached: map[string]string{}, progress: make(chan struct{})}
 	path, _ := expr.ParsePath(o.Path) // The manifest's check has parsed it.
-	w := &watcher{Options: o, finder: f, path: path, wake: make(chan struct{}, 1), moves: map[string]string{}}
+	w := &watcher{Options: o, finder: f, path: path, wake: make(chan struct{}, 1), moves: map[string]string{}, badValues: map[string]error{}}
 	f.running.Go(func() { w.run(ctx) })
 	return f
 }
@@ -88,10 +95,10 @@ func (f *Finder) Problem() string {
 	return f.problem
 }
 
-// Name calls store with the events and their groups. versions are those that came with the events.
-func (f *Finder) Name(ctx context.Context, events []queue.Event, versions []queue.ReadVersion, store func([]queue.Event)) {
+// Name calls save with the events and their groups. versions are those that came with the events.
+func (f *Finder) Name(ctx context.Context, events []queue.Event, versions []queue.ReadVersion, save func([]queue.Event)) {
 	if f == nil || len(events) == 0 {
-		store(events)
+		save(events)
 		return
 	}
 	f.catchUp(ctx, events, versions)
@@ -105,7 +112,7 @@ func (f *Finder) Name(ctx context.Context, events []queue.Event, versions []queu
 		}
 	}
 	f.mu.Unlock()
-	store(events)
+	save(events)
 }
 
 // catchUp waits a while for the finder to know what the events' sender did.

@@ -68,11 +68,8 @@ func (n *names) set(key, group string) bool {
 	return !known || old != group
 }
 
-func (n *names) remove(key string) {
-	group, known := n.existing[key]
-	if !known {
-		return
-	}
+// remove takes the group from the object's last state, because a list can find an object that came and went unseen.
+func (n *names) remove(key, group string) {
 	if delete(n.existing, key); len(n.deleted) == maxDeleted/2 {
 		n.deleted, n.deletedEarlier = map[string]string{}, n.deleted
 	}

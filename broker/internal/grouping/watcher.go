@@ -10,9 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reconq/reconq/broker/internal/cache"
+	"github.com/reconq/reconq/broker/internal/checkpoint"
 	"github.com/reconq/reconq/broker/internal/cluster"
 	"github.com/reconq/reconq/broker/internal/expr"
 	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/rule"
 )
 
 const (
@@ -31,8 +33,9 @@ type watcher struct {
 
 	// moves are the new groups that the store has yet to hear of, by key.
 	moves map[string]string
-	// badValue is the last object that had no name at the path, until it has one or is gone.
-	badValue struct{ key, problem string }
+	// badValues has the objects with something other than a name at the path, by key. One is reported.
+	badValues map[string]error
+	reported  string
 }
 
 // watch is the objects of one namespace, or of all.
@@ -86,11 +89,35 @@ func (w *watcher) open(ctx context.Context) (watches []watch, err error) {
 	if len(namespaces) == 0 || !scope.Resource.Namespaced {
 		namespaces = []string{""}
 	}
+	from, err := w.checkpoints(ctx, scope, namespaces)
+	if err != nil {
+		return nil, fmt.Errorf("read the queue's checkpoints: %w", err)
+	}
 	for _, scope.Namespace = range namespaces {
-		watches = append(watches, watch{caches.Subscribe(scope, cache.SubscribeOptions{Full: !w.path.MetadataOnly(), Wake: w.wake}), scope})
+		options := cache.SubscribeOptions{Full: !w.path.MetadataOnly(), From: from[scope.Namespace], Wake: w.wake}
+		watches = append(watches, watch{caches.Subscribe(scope, options), scope})
 	}
 	w.finder.update(func() { w.finder.resource, w.finder.reached = scope.Resource.GroupResource(), map[string]string{} })
 	return watches, nil
+}
+
+// checkpoints returns the version, by namespace, from which the queue replays the objects' changes. A finder
+// that started from the newest state would not know the objects that were deleted while no broker ran.
+func (w *watcher) checkpoints(ctx context.Context, scope cache.Scope, namespaces []string) (map[string]string, error) {
+	if !w.IsFor {
+		return nil, nil
+	}
+	input := &rule.Input{GVK: w.Source.GroupVersionKind(), LabelSelector: scope.LabelSelector, FieldSelector: scope.FieldSelector}
+	var sources []string
+	for _, namespace := range namespaces {
+		sources = append(sources, checkpoint.Name(input, namespace))
+	}
+	at, err := w.Store.Positions(ctx, sources)
+	versions := map[string]string{}
+	for i, namespace := range namespaces {
+		versions[namespace] = at.Checkpoints[sources[i]].Version
+	}
+	return versions, err
 }
 
 // follow returns when ctx ends, or the kind is no longer served.
@@ -114,7 +141,7 @@ func (w *watcher) follow(ctx context.Context, watches []watch) {
 				problem = fmt.Sprintf("the watch of %s, which the groups are read from, fails: %s", one.scope, s.LastError)
 			}
 		}
-		w.setProblem(cmp.Or(problem, w.badValue.problem))
+		w.setProblem(cmp.Or(problem, w.badValue()))
 		var retry <-chan time.Time
 		if err := w.move(ctx); err != nil {
 			// The queue's own calls report a store that is away.
@@ -140,15 +167,11 @@ func (w *watcher) take(namespace string, u *cache.Update, watches int) {
 	}
 	var entries []entry
 	add := func(old, latest *cache.Object) {
-		e := entry{key: cmp.Or(latest, old).Key(), gone: latest == nil}
-		var err error
-		if !e.gone {
-			e.group, err = groupOf(w.path, latest)
-		}
-		if entries = append(entries, e); err != nil {
-			w.badValue.key, w.badValue.problem = e.key, err.Error()
-		} else if w.badValue.key == e.key {
-			w.badValue.problem = ""
+		o := cmp.Or(latest, old)
+		group, err := groupOf(w.path, o)
+		entries = append(entries, entry{o.Key(), group, latest == nil})
+		if delete(w.badValues, o.Key()); err != nil && latest != nil {
+			w.badValues[o.Key()] = err
 		}
 	}
 	for _, c := range u.Changes {
@@ -162,7 +185,7 @@ func (w *watcher) take(namespace string, u *cache.Update, watches int) {
 	f.update(func() {
 		for _, e := range entries {
 			if e.gone {
-				f.names.remove(e.key)
+				f.names.remove(e.key, e.group)
 			} else if f.names.set(e.key, e.group) {
 				w.moves[e.key] = e.group
 			}
@@ -170,6 +193,18 @@ func (w *watcher) take(namespace string, u *cache.Update, watches int) {
 		f.reached[namespace] = u.Version
 		f.listed = f.listed || len(f.reached) == watches
 	})
+}
+
+// badValue describes one of the badValues, and the same one for as long as it lasts.
+func (w *watcher) badValue() string {
+	if err := w.badValues[w.reported]; err != nil {
+		return err.Error()
+	}
+	for key, err := range w.badValues {
+		w.reported = key
+		return err.Error()
+	}
+	return ""
 }
 
 // move tells the store of some of the moves.

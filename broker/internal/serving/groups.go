@@ -41,7 +41,7 @@ func (n *groupNamer) adopt(spec manifest.Spec, a *admission) {
 	}
 	var next *grouping.Finder
 	if n.basis = basis; basis.source != nil {
-		next = grouping.Start(grouping.Options{Path: basis.path, Source: *basis.source, Caches: a.caches(), Store: n.Queue, Logger: n.log})
+		next = grouping.Start(grouping.Options{Path: basis.path, Source: *basis.source, IsFor: spec.For != nil, Caches: a.caches(), Store: n.Queue, Logger: n.log})
 	}
 	n.finder.Swap(next).Stop()
 }
