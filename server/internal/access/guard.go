@@ -87,6 +87,9 @@ func (g *Guard) audit(ctx context.Context, c *call, request any, err error) {
 		keys := r.GetKeys()
 		fields = append(fields, "count", len(keys), "keys", fmt.Sprintf("%.1024q", keys[:min(len(keys), auditedKeys)]))
 	}
+	if r, ok := request.(interface{ GetGroup() string }); ok {
+		fields = append(fields, "group", fmt.Sprintf("%.253s", r.GetGroup()))
+	}
 	g.log.InfoContext(ctx, "operator action", fields...)
 }
 
