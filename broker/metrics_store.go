@@ -36,6 +36,7 @@ var (
 	queueGroups = gauge("reconq_queue_groups", "Groups that are held back, by state. Queue-wide.", "queue", "state")
 	backlogKeys = gauge("reconq_queue_group_backlog_keys", "Ready keys that wait behind more keys of their group than it may start. Queue-wide.", "queue")
 	queueLosses = counter("reconq_queue_losses_total", "Times that the store was found to have lost a part of the queue. Queue-wide.", "queue")
+	recentLoss  = gauge("reconq_queue_recent_loss", "1 for an hour after the store was found to have lost a part of the queue. Queue-wide.", "queue")
 	reindexing  = gauge("reconq_queue_reindexing", "1 while the store goes through the keys, to repair a loss or for a new spec. Queue-wide.", "queue")
 )
 
@@ -76,6 +77,8 @@ func queueWide(ctx context.Context, q *serving.Queue) []prometheus.Metric {
 		queueWorkers(float64(len(serving.ReadReports(name, reports))), name),
 		queuePaused(oneIf(s.Paused), name),
 		queueLosses(float64(s.Upkeep.Loss.Count), name),
+		// The count itself can be among what was lost, so an alert cannot go by its increase.
+		recentLoss(oneIf(s.Upkeep.Loss.At != 0 && s.Now.Sub(s.Upkeep.Loss.At) < time.Hour), name),
 		reindexing(oneIf(s.Upkeep.Reindexing), name),
 	}
 	if q.Spec().Groups != nil {

@@ -117,3 +117,30 @@ tests:
         eval_time: 60m
         exp_samples:
           - {labels: '{alertname="ReconqReadsFallingBack", queue="sites"}', value: 1}
+
+  - name: ReconqWorkersReadLive
+    interval: 1m
+    input_series:
+      # Neither replica would be enough alone.
+      - {series: 'reconq_controller_live_reads_total{namespace="a", job="website", instance="one", resource="pods"}', values: 0+240x29 6960x30}
+      - {series: 'reconq_controller_live_reads_total{namespace="a", job="website", instance="two", resource="pods"}', values: 0+240x29 6960x30}
+      # A few, as after expired leases.
+      - {series: 'reconq_controller_live_reads_total{namespace="a", job="website", instance="one", resource="secrets"}', values: 0+60x60}
+      # The brokers are away for a minute.
+      - {series: 'reconq_controller_live_reads_total{namespace="a", job="website", instance="one", resource="services"}', values: 0x9 90000x50}
+    alert_rule_test:
+      - {alertname: ReconqWorkersReadLive, eval_time: 21m, exp_alerts: []}
+      - alertname: ReconqWorkersReadLive
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, job: website, resource: pods}
+            exp_annotations:
+              summary: A controller keeps reading from the API server.
+              description: "website reads pods from the API server 8 times a second."
+              runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqworkersreadlive
+      - {alertname: ReconqWorkersReadLive, eval_time: 45m, exp_alerts: []}
+    promql_expr_test:
+      - expr: count by (alertname, resource) (last_over_time(ALERTS{alertstate="firing"}[1h]))
+        eval_time: 60m
+        exp_samples:
+          - {labels: '{alertname="ReconqWorkersReadLive", resource="pods"}', value: 1}

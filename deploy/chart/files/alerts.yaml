@@ -214,3 +214,79 @@ groups:
           summary: A queue's reads go to the API server.
           description: "The brokers cannot answer {{ $value | humanizePercentage }} of the reads of {{ $labels.queue }}."
           runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqreadsfallingback
+
+      # This is the controllers' own metric, so the labels are theirs. It includes the reads that reach no broker.
+      - alert: ReconqWorkersReadLive
+        expr: |
+          sum by (namespace, job, resource) (rate(reconq_controller_live_reads_total[10m])) > 5
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A controller keeps reading from the API server.
+          description: "{{ $labels.job }} reads {{ $labels.resource }} from the API server {{ $value | humanize }} times a second."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqworkersreadlive
+
+      - alert: ReconqBreakerOpen
+        expr: |
+          max by (namespace, job, queue) (last_over_time(reconq_queue_groups{state="broken"}[2m])) > 0
+          unless on (namespace, job, queue) reconq_queue_paused == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A group's runs keep failing.
+          description: "Groups of {{ $labels.queue }} with an open breaker: {{ $value }}."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqbreakeropen
+
+      # A held group's keys do not count toward the oldest ready key, so ReconqBacklogAging misses them.
+      - alert: ReconqGroupHeld
+        expr: |
+          max by (namespace, job, queue) (last_over_time(reconq_queue_groups{state="held"}[2m])) > 0
+          and max by (namespace, job, queue) (last_over_time(reconq_queue_group_backlog_keys[2m])) > 0
+          unless on (namespace, job, queue) reconq_queue_paused == 1
+        for: 45m
+        labels:
+          severity: warning
+        annotations:
+          summary: Keys wait for a group that is on hold.
+          description: "Groups of {{ $labels.queue }} on hold: {{ $value }}."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqgroupheld
+
+      - alert: ReconqGroupsUnknown
+        expr: |
+          max by (namespace, job, queue) (reconq_queue_groups_unknown) == 1
+          unless on (namespace, job, queue) reconq_queue_pending == 1
+          unless on (namespace, job, queue) reconq_queue_paused == 1
+          unless on (namespace, job) max by (namespace, job) (reconq_store_up) == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A broker cannot find the groups of some keys.
+          description: "Keys of {{ $labels.queue }} may run outside their groups' limits."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqgroupsunknown
+
+      # A pause does not silence this, because what took one queue's data can take another's.
+      - alert: ReconqDataLost
+        expr: |
+          max by (namespace, job, queue) (last_over_time(reconq_queue_recent_loss[2m])) == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: Redis has lost a part of a queue.
+          description: "Redis lost a part of {{ $labels.queue }} within the last hour."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqdatalost
+
+      - alert: ReconqReindexStuck
+        expr: |
+          max by (namespace, job, queue) (last_over_time(reconq_queue_reindexing[2m])) == 1
+          unless on (namespace, job, queue) reconq_queue_paused == 1
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: A queue's reindex does not end.
+          description: "The brokers keep going through the keys of {{ $labels.queue }}."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqreindexstuck
