@@ -98,6 +98,24 @@ func TestAClockThatStepsBackStrandsNoKey(t *testing.T) {
 	}
 }
 
+// A failover is when a call is most likely to be sent twice, and when the clock is most likely to change.
+func TestAReplayDoesNotHideAStep(t *testing.T) {
+	t.Parallel()
+	url, strike := clockFaults["a step"](t, 2*time.Hour)
+	q, _ := brokerOn(t, url, time.Hour)
+	add(t, q, "a")
+	token := take(t, q, "a").Token
+	l, call := q.takeLane(), packExchange(&queue.Exchange{})
+	_, err := q.runOn(t.Context(), l, q.store.scripts.exchange, call)
+	check(t, err)
+	strike()
+	_, err = q.send(t.Context(), l, q.store.scripts.exchange, call)
+	check(t, err)
+
+	same(t, "another worker's leases", len(exchange(t, q, queue.Exchange{Takers: []string{"other"}}).Deliveries), 0)
+	same(t, "the run's outcome counts", exchange(t, q, queue.Exchange{Outcomes: []queue.Outcome{{Key: "a", Token: token}}}).Settled, []bool{true})
+}
+
 func TestASlowCallIsNoStep(t *testing.T) {
 	t.Parallel()
 	began := time.Now()

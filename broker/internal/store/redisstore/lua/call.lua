@@ -72,9 +72,10 @@ return function(options, operation)
   -- Brokers of the first release go by the server's time, so all must while one of those serves the queue.
   local q = {meta = meta, hint = false, now = server_time() - (meta.served == meta.served_new and meta.clock_step or 0)}
   local serial, earliest, latest = struct.unpack(HEADER, ARGV[1])
+  -- A replay is checked too, since the broker takes the time in any reply for the right one.
+  if clock_is_off(q, earliest, latest) then return redis.error_reply(string.format('CLOCK %.0f %.0f', q.now, meta.clock_step)) end
   local reply = options.once and earlier_reply(q, serial)
   if reply then return reply end
-  if clock_is_off(q, earliest, latest) then return redis.error_reply(string.format('CLOCK %.0f %.0f', q.now, meta.clock_step)) end
 
   local output = wire.writer()
   local refusal = operation(q, wire.reader(ARGV[4]), output)
