@@ -93,6 +93,8 @@ func (q *handle) exchangeOn(ctx context.Context, l *lane, x queue.Exchange) (*re
 				return r, err
 			}
 			q.store.log.Warn("Redis has reached its maxmemory, so the errors of runs are not kept for now", "queue", q.name)
+			// An earlier copy of that call may have run. Under the same number, the next gets its result.
+			l.serial--
 		}
 		x.Outcomes = withoutLongErrors(x.Outcomes)
 	}

@@ -62,3 +62,21 @@ func TestErrorTextGivesWayAtMaxmemory(t *testing.T) {
 	}
 	add(t, q, "there is room again")
 }
+
+func TestAReplayThatFindsRedisFullGetsItsLeases(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	q := configured(t, open(t, server.URL, DefaultPrefix))
+	add(t, q, "a")
+	nack := queue.Outcome{Key: "a", Token: take(t, q, "a").Token, Result: queue.Nack, Error: errorNotKept + ", and more"}
+	add(t, q, "b")
+	l, x := q.takeLane(), queue.Exchange{Outcomes: []queue.Outcome{nack}, Takers: []string{"worker"}}
+	first, err := q.exchangeOn(t.Context(), l, x)
+	check(t, err)
+
+	server.Do("config", "set", "maxmemory", 1)
+	l.serial--
+	again, err := q.exchangeOn(t.Context(), l, x)
+	check(t, err)
+	same(t, "the leases", again.exchanged(0).Deliveries, first.exchanged(0).Deliveries)
+}
