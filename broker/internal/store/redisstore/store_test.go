@@ -15,6 +15,7 @@ import (
 
 	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/redistest"
+	"github.com/reconq/reconq/broker/internal/resync"
 	"github.com/reconq/reconq/broker/internal/store"
 	"github.com/reconq/reconq/broker/internal/store/memstore"
 	"github.com/reconq/reconq/broker/internal/store/storetest"
@@ -237,4 +238,22 @@ func (onScript) DialHook(next redis.DialHook) redis.DialHook { return next }
 
 func (onScript) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return next
+}
+
+// Lua reads "nan" as a number, and one that differs from itself.
+func TestAResyncGetsPastAKeyNamedNaN(t *testing.T) {
+	t.Parallel()
+	q := configured(t, open(t, redistest.Start(t).URL, DefaultPrefix))
+	inForce, err := q.Spec(t.Context())
+	check(t, err)
+	check(t, q.StartResync(t.Context()))
+	for _, key := range []string{"nan", "other"} {
+		at, err := q.Positions(t.Context(), nil)
+		check(t, err)
+		_, _, err = q.ContinueResync(t.Context(), resync.Chunk{Revision: inForce.Revision, From: at.Resync, Keys: []string{key}, More: true})
+		check(t, err)
+	}
+	at, err := q.Positions(t.Context(), nil)
+	check(t, err)
+	same(t, "the resync's last key", at.Resync.After, "other")
 }

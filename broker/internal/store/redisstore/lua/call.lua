@@ -25,7 +25,8 @@ local function load_meta()
   local fields, meta, stored = redis.call('HGETALL', keys.meta), {}, {}
   for i = 1, #fields, 2 do
     local name, value = fields[i], tonumber(fields[i + 1])
-    meta[name], stored[name] = value, value
+    -- A cursor can be the key "nan", which would seem changed and be written back.
+    if value == value then meta[name], stored[name] = value, value end
   end
   return setmetatable(meta, {__index = function() return 0 end}), stored
 end
