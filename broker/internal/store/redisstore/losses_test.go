@@ -57,6 +57,22 @@ func TestEachRedisKeyCanBeLostUnderLoad(t *testing.T) {
 	}
 }
 
+// Eviction takes several keys, and more than once.
+func TestGroupsAreCountedAfreshAfterEachLossOfMeta(t *testing.T) {
+	t.Parallel()
+	l := newBusyQueue(t, subjects(redistest.Start(t).URL)(t), true, 1)
+	for _, suffixes := range [][]string{{"meta"}, {"meta", "groups"}} {
+		for range 5 {
+			l.step(true)
+		}
+		l.step(false)
+		for _, suffix := range suffixes {
+			l.lose(suffix)
+		}
+	}
+	l.drain()
+}
+
 func TestALoadWithoutFaultsShowsNoLoss(t *testing.T) {
 	t.Parallel()
 	l := newBusyQueue(t, subjects(redistest.Start(t).URL)(t), true, 1)

@@ -29,7 +29,11 @@ end
 function reindex.recount(q)
   local meta = q.meta
   meta.recounting = meta.groups == 0 and 0 or 1
-  if meta.groups ~= 0 then meta.group_stamp = (math.floor(meta.group_stamp / 2) % 127 + 1) * 2 + meta.groups - 1 end
+  if meta.groups ~= 0 then
+    meta.group_stamp = (math.floor(meta.group_stamp / 2) % 127 + 1) * 2 + meta.groups - 1
+    -- Without this copy, the loss of meta could bring back a stamp that the records still have.
+    redis.call('HSET', keys.spec, 'group_stamp', meta.group_stamp)
+  end
   reindex.start(q)
 end
 

@@ -25,8 +25,11 @@ local function read_offer(input)
 end
 
 local function stored_spec()
-  local fields = redis.call('HMGET', keys.spec, 'manifest', 'rules', 'uid', 'cluster', 'paused')
-  return {manifest = fields[1], rules = fields[2], uid = fields[3] or '', cluster = fields[4] or '', paused = fields[5] == '1'}
+  local fields = redis.call('HMGET', keys.spec, 'manifest', 'rules', 'uid', 'cluster', 'paused', 'group_stamp')
+  return {
+    manifest = fields[1], rules = fields[2], uid = fields[3] or '', cluster = fields[4] or '',
+    paused = fields[5] == '1', group_stamp = tonumber(fields[6] or 0),
+  }
 end
 
 -- set_policy also starts whatever reindex the change calls for.
@@ -85,12 +88,13 @@ return call({once = true, may_be_missing = true}, function(q, input, output)
   end
   service.serve(q, o.seen_served, o.seen_wait)
   q.hint = true
-  if not existed then meta.created, meta.entries_known = q.now, old.manifest and 0 or 1 end
+  if not existed then meta.created, meta.entries_known, meta.group_stamp = q.now, old.manifest and 0 or 1, old.group_stamp end
   if existed and not old.manifest then
     -- Any spec is better than none, and a broker with a later one offers that next.
     use('losses').note(q, 'spec', 1)
     meta.revision = 0
     if meta.paused == 1 then redis.call('HSET', keys.spec, 'paused', 1) end
+    if meta.group_stamp ~= 0 then redis.call('HSET', keys.spec, 'group_stamp', meta.group_stamp) end
   end
 
   local same = o.manifest == old.manifest and o.uid == old.uid and o.generation == meta.generation
