@@ -73,6 +73,28 @@ func TestGroupsAreCountedAfreshAfterEachLossOfMeta(t *testing.T) {
 	l.drain()
 }
 
+func TestALossDoesNotGetAQueueRemoved(t *testing.T) {
+	t.Parallel()
+	url := redistest.Start(t).URL
+	for _, suffix := range []string{"meta", "ready"} {
+		t.Run(suffix, func(t *testing.T) {
+			subject := subjects(url)(t)
+			subject.SetTime("q", at(0).Wall())
+			q := configured(t, subject.Store)
+			add(t, q, "a")
+			check(t, q.store.client.Unlink(t.Context(), q.base+suffix).Err())
+			gone, err := q.Remove(t.Context(), true)
+			check(t, err)
+			same(t, "removed at once", gone, false)
+
+			subject.SetTime("q", at(0).Wall().Add(max(queue.DefaultPolicy().ParkedTTL, time.Hour)))
+			gone, err = q.Remove(t.Context(), true)
+			check(t, err)
+			same(t, "removed once it is abandoned", gone, true)
+		})
+	}
+}
+
 func TestALoadWithoutFaultsShowsNoLoss(t *testing.T) {
 	t.Parallel()
 	l := newBusyQueue(t, subjects(redistest.Start(t).URL)(t), true, 1)
