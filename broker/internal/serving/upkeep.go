@@ -3,6 +3,7 @@ package serving
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"sync/atomic"
 	"time"
 
@@ -56,7 +57,7 @@ func (u *upkeep) run(ctx context.Context) {
 		u.formatWaits.Store(found.FormatWait > 0)
 		if found.Reindexing {
 			poke(u.due)
-		} else if found.Loss.At != logged.At {
+		} else if found.Loss.At != logged.At || !maps.Equal(found.Loss.Parts, logged.Parts) {
 			// Every broker says so, for as long as describe would.
 			if logged = found.Loss; found.Loss.At != 0 && time.Since(found.Loss.At.Wall()) < convert.LossMemory {
 				u.log.Error("the store has lost a part of the queue", "lost", convert.DescribeLoss(found.Loss))
