@@ -95,6 +95,29 @@ func TestALossDoesNotGetAQueueRemoved(t *testing.T) {
 	}
 }
 
+func TestAGroupKeepsItsLimitWhileLeasesAreFoundAgain(t *testing.T) {
+	t.Parallel()
+	l := newBusyQueue(t, subjects(redistest.Start(t).URL)(t), true, 1)
+	events := make([]queue.Event, 4*queue.BatchSize)
+	for i := range events {
+		events[i].Key = fmt.Sprint("busy/", i)
+	}
+	check(t, l.q.Enqueue(t.Context(), events, nil))
+	asking := queue.Exchange{Takers: slices.Repeat([]string{"worker"}, 16)}
+	runs := exchange(t, l.q, asking).Deliveries
+	same(t, "the runs", len(runs), 4)
+
+	l.lose("leased")
+	for reindexing := true; reindexing; {
+		found, err := l.q.Maintain(t.Context())
+		check(t, err)
+		reindexing = found.Reindexing
+		same(t, "the runs beyond the limit", len(exchange(t, l.q, asking).Deliveries), 0)
+	}
+	asking.Outcomes = []queue.Outcome{{Key: runs[0].Key, Token: runs[0].Token}}
+	same(t, "the runs that follow one", len(exchange(t, l.q, asking).Deliveries), 1)
+}
+
 func TestALoadWithoutFaultsShowsNoLoss(t *testing.T) {
 	t.Parallel()
 	l := newBusyQueue(t, subjects(redistest.Start(t).URL)(t), true, 1)

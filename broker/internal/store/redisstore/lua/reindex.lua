@@ -76,9 +76,16 @@ end
 
 local SCANNED = {records = visit_records, groups = visit_groups}
 
+-- lacks_leases says whether the totals show more runs than the set of leases. The others are found among the records.
+local function lacks_leases(q)
+  local meta = q.meta
+  bulk.flush(q)
+  return redis.call('ZCARD', keys.leased) < meta.leases - meta.acks - meta.nacks - meta.releases - meta.expiries
+end
+
 local function next_stage(q)
   local meta = q.meta
-  meta.recounting = 0
+  if meta.recounting == 1 and not (STAGES[meta.reindex] == 'leased' and lacks_leases(q)) then meta.recounting = 0 end
   if meta.reindex < #STAGES then return go_to(q, meta.reindex + 1) end
   go_to(q, 0)
   if meta.leaving_format == 1 then meta.format = 1 end
