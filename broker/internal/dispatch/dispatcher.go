@@ -143,6 +143,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 		// the store has given no hint since.
 		storeEmpty   bool
 		failingSince time.Time
+		opened       int
 	)
 	for again := false; ; {
 		due := false
@@ -165,6 +166,11 @@ func (d *Dispatcher) Run(ctx context.Context) {
 		// Let the streams that are about to speak do so, and join this batch.
 		runtime.Gosched()
 		b := d.gather()
+		if b.opened != opened {
+			// The poll that follows brings the new stream its interrupts.
+			opened = b.opened
+			p.stir()
+		}
 		if !due && b.nothingSaid() && (storeEmpty || len(b.takers) == 0) {
 			continue
 		}
