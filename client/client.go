@@ -67,9 +67,9 @@ func (c *Client) Close() error {
 }
 
 // Operator returns the service that inspects and steers queues. A call that finds
-// a broker unavailable goes to the others, except for a drop, purge or resync
-// that may have been applied. Give calls a deadline: after one has passed, the
-// next call prefers another broker.
+// a broker unavailable goes to the others, except for a drop, cancellation, purge
+// or resync that may have been applied. Give calls a deadline: after one has passed,
+// the next call prefers another broker.
 func (c *Client) Operator() reconqv1.OperatorServiceClient {
 	return reconqv1.NewOperatorServiceClient(c.channel)
 }

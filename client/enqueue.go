@@ -201,8 +201,15 @@ func (e *enqueuer) sendEach(queue string, calls []*enqueueCall) ([]*enqueueCall,
 // blamesEvents reports whether a part of the refused request might succeed.
 func blamesEvents(err error) bool {
 	s := status.Convert(err)
-	// A caller that is too fast is told when to retry, and more requests would not help.
-	return s.Code() == codes.InvalidArgument || s.Code() == codes.ResourceExhausted && len(s.Details()) == 0
+	switch s.Code() {
+	case codes.InvalidArgument, codes.FailedPrecondition:
+		return true
+	case codes.ResourceExhausted:
+		// A caller that is too fast is told when to retry, and more requests would not help.
+		return len(s.Details()) == 0
+	default:
+		return false
+	}
 }
 
 func (e *enqueuer) close() {

@@ -69,13 +69,17 @@ func TestEnqueueSendsEveryField(t *testing.T) {
 			client.Event{Key: "b", Delay: time.Second, Backoff: client.BackoffReset},
 			client.Event{Key: "c", Throttle: 2 * time.Second, Backoff: client.BackoffWait},
 			client.Event{Key: "d", Debounce: client.Debounce{Quiet: time.Second, Max: time.Minute}},
+			client.Event{Key: "e", Interrupt: true, Group: new("g")},
+			client.Event{Key: "f", Group: new("")},
 		), nil)
 		want := &reconqv1.EnqueueRequest{}
 		equal(s, "error", prototext.Unmarshal([]byte(`queue: "q"
 			events {key: "a" priority: -100}
 			events {key: "b" delay {seconds: 1} backoff: BACKOFF_RESET}
 			events {key: "c" throttle {seconds: 2} backoff: BACKOFF_WAIT}
-			events {key: "d" debounce {quiet {seconds: 1} max {seconds: 60}}}`), want), nil)
+			events {key: "d" debounce {quiet {seconds: 1} max {seconds: 60}}}
+			events {key: "e" interrupt: true group: "g"}
+			events {key: "f" group: ""}`), want), nil)
 		equal(s, "request", cmp.Diff(want, got, protocmp.Transform()), "")
 	})
 }
@@ -91,6 +95,9 @@ func TestEnqueueRefusesBadEventsLocally(t *testing.T) {
 			"backoff is 3":                   {Key: "k", Backoff: 3},
 			"only one of delay":              {Key: "k", Delay: 1, Throttle: 1},
 			"and debounce may be set":        {Key: "k", Delay: 1, Debounce: client.Debounce{Quiet: 1, Max: 1}},
+			"cannot have a delay":            {Key: "k", Delay: 1, Interrupt: true},
+			"group's name is 254 bytes":      {Key: "k", Group: new(strings.Repeat("x", 254))},
+			`"g\n" has a control`:            {Key: "k", Group: new("g\n")},
 			"delay is -1s":                   {Key: "k", Delay: -time.Second},
 			"throttle is 87601h":             {Key: "k", Throttle: 87_601 * time.Hour},
 			"quiet is 0s":                    {Key: "k", Debounce: client.Debounce{Max: 1}},
@@ -122,7 +129,7 @@ func TestEnqueueMergesWhatGathers(t *testing.T) {
 }
 
 func TestRefusedEventsFailOnlyTheirCaller(t *testing.T) {
-	for _, code := range []codes.Code{codes.InvalidArgument, codes.ResourceExhausted} {
+	for _, code := range []codes.Code{codes.InvalidArgument, codes.FailedPrecondition, codes.ResourceExhausted} {
 		play(t, "a", func(s *scene) {
 			requests, refusal := s.holdRequests(), status.Error(code, "refused")
 			results := map[string]chan error{}

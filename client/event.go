@@ -31,6 +31,13 @@ type Event struct {
 	ReadVersions map[string]string
 	// Cause says what happened, for [Delivery.Cause] and for operators.
 	Cause EventCause
+	// Interrupt asks the key's run to stop, if it has one under way: see [ErrSuperseded].
+	// After three interruptions in a row a run is left to finish. It cannot go with Delay.
+	Interrupt bool
+	// Group, if not nil, is the key's group from now on: up to 253 bytes of UTF-8 without
+	// control characters, and possibly empty. A queue without groups refuses it with the
+	// code FailedPrecondition. When nil, the broker finds the group by the queue's spec.
+	Group *string
 }
 
 // EventCause says why an event was sent. Each field is optional. One that is not
@@ -97,8 +104,15 @@ func (e Event) check() error {
 			return err
 		}
 	}
+	if e.Group != nil && *e.Group != "" {
+		if err := checkText("the group's name", *e.Group, maxNameBytes); err != nil {
+			return err
+		}
+	}
 	debounced := e.Debounce != Debounce{}
 	switch {
+	case e.Interrupt && e.Delay != 0:
+		return errors.New("an event that interrupts cannot have a delay")
 	case e.Delay != 0 && e.Throttle != 0, debounced && (e.Delay != 0 || e.Throttle != 0):
 		return errors.New("only one of delay, throttle and debounce may be set")
 	case e.Delay < 0 || e.Delay > maxDuration:
@@ -114,7 +128,10 @@ func (e Event) check() error {
 }
 
 func (e Event) proto(traceparent string) *reconqv1.Event {
-	event := &reconqv1.Event{Key: e.Key, Priority: int32(e.Priority), Traceparent: traceparent, Cause: e.Cause.proto()}
+	event := &reconqv1.Event{Key: e.Key, Priority: int32(e.Priority), Traceparent: traceparent, Cause: e.Cause.proto(), Interrupt: e.Interrupt}
+	if e.Group != nil {
+		event.Group = new(*e.Group) // The request can outlive a call whose context has ended.
+	}
 	switch e.Backoff {
 	case BackoffReset:
 		event.Backoff = reconqv1.Backoff_BACKOFF_RESET

@@ -8,13 +8,14 @@ import (
 )
 
 // Handler runs one key. A nil error acks the run, and any other retries it with
-// backoff, unless it is marked by [Terminal] or [RetryAfter]. A panic is logged
-// and counts as an error.
+// backoff, unless it is marked by [Terminal], [RetryAfter] or [HoldGroup]. A panic
+// is logged and counts as an error.
 //
 // The context has the values of the one given to [Client.Work]. It is cancelled
-// with the cause [ErrLeaseLost] or [ErrRunTimeout], when the [ShutdownGrace] is
-// over, and once the handler has returned. If the broker traces the key's event, it
-// also has the run's span, from OpenTelemetry's global tracer provider.
+// with the cause [ErrLeaseLost], [ErrRunTimeout], [ErrSuperseded] or [ErrCancelled],
+// when the [ShutdownGrace] is over, and once the handler has returned. If the broker
+// traces the key's event, it also has the run's span, from OpenTelemetry's global
+// tracer provider.
 type Handler func(ctx context.Context, d Delivery) (Result, error)
 
 // Delivery is a request to look at the current state of one key.
@@ -42,6 +43,8 @@ type Delivery struct {
 	// ReadLive says that a recent run may have written what ReadVersions does not
 	// show, so this one should read from the API server and not from a cache.
 	ReadLive bool
+	// Group is the key's group. It is empty in a queue without groups.
+	Group string
 }
 
 // Namespace returns the part of the key before its first slash, or "" if it has none.
@@ -94,6 +97,15 @@ var (
 	// ErrRunTimeout means that the run is about to pass the queue's runTimeout.
 	// An error that the handler then returns is a failure.
 	ErrRunTimeout = errors.New("the run reached the queue's runTimeout")
+	// ErrSuperseded means that an event with [Event.Interrupt] has come. An error
+	// that the handler then returns counts no failure, and the next run starts at
+	// once. That goes for a [Terminal] one too, which is logged, since it is about
+	// an older state. One from [RetryAfter] or [HoldGroup] is a failure, and its
+	// pause is kept.
+	ErrSuperseded = errors.New("a newer event superseded the run")
+	// ErrCancelled means that an operator has cancelled the run. An error that the
+	// handler then returns is a failure.
+	ErrCancelled = errors.New("an operator cancelled the run")
 )
 
 // Terminal marks err as one that no retry can mend: the key is parked until an
@@ -116,6 +128,24 @@ func RetryAfter(err error, d time.Duration) error {
 	}
 	return retryAfterError{err, d}
 }
+
+// HoldGroup marks err so that no key of this key's group starts for d, as after an
+// HTTP 429 from an account that they share. In a queue without groups it is
+// [RetryAfter]. If d is not above zero, nothing is held. The mark survives wrapping,
+// and holds the group of a [Terminal] error too. HoldGroup(nil, d) is nil.
+func HoldGroup(err error, d time.Duration) error {
+	if err == nil {
+		return nil
+	}
+	return holdGroupError{RetryAfter(err, d), d}
+}
+
+type holdGroupError struct {
+	error
+	hold time.Duration
+}
+
+func (e holdGroupError) Unwrap() error { return e.error }
 
 type terminalError struct{ error }
 

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -31,6 +32,8 @@ type run struct {
 	Delivery
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	// cancelled says that an operator has cancelled the run, perhaps after ctx had ended.
+	cancelled atomic.Bool
 	// outcome is a release until a handler says otherwise. It belongs to the
 	// runner between start and collect.
 	outcome reconqv1.Outcome
@@ -48,6 +51,15 @@ type run struct {
 }
 
 func (r *run) deadline() instant { return r.end - r.margin }
+
+// cause says why the run was asked to stop, if it was. A context keeps its first cause,
+// but an operator's cancellation decides the outcome even if it came second.
+func (r *run) cause() error {
+	if r.cancelled.Load() {
+		return ErrCancelled
+	}
+	return context.Cause(r.ctx)
+}
 
 // leases tracks what a worker holds, and the outcomes that no broker has
 // confirmed. It knows nothing of streams, and only the worker's loop uses it.
@@ -134,6 +146,18 @@ func (l *leases) renewed(receipt *reconqv1.Receipt, stamp, now instant) {
 	default:
 		r.refused = true
 		r.cancel(ErrLeaseLost)
+	}
+}
+
+// interrupt asks a run to stop. It keeps its lease until its handler returns.
+func (l *leases) interrupt(request *reconqv1.Interrupt) {
+	switch r := l.held[request.GetToken()]; {
+	case r == nil || r.Key != request.GetKey():
+	case request.GetReason() == reconqv1.Interruption_INTERRUPTION_CANCELLED:
+		r.cancelled.Store(true)
+		r.cancel(ErrCancelled)
+	default:
+		r.cancel(ErrSuperseded)
 	}
 }
 

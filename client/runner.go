@@ -85,7 +85,14 @@ func (p *runner) serve() {
 	for current = range p.todo {
 		if current.ctx.Err() == nil && p.stop.Err() == nil {
 			result, err := p.handler(current.startSpan(), current.Delivery)
-			setOutcome(&current.outcome, result, err, context.Cause(current.ctx))
+			cause := current.cause()
+			setOutcome(&current.outcome, result, err, cause)
+			if errors.Is(cause, ErrSuperseded) && errors.As(err, new(terminalError)) {
+				p.log.Warn("A superseded run returned a terminal error; the key is not parked, and its next run decides",
+					"key", current.Key, "error", errorText(err.Error()))
+			}
+		} else if current.cancelled.Load() {
+			current.outcome.Result = nack(ErrCancelled)
 		}
 		p.finish(current)
 		current = nil
@@ -121,23 +128,39 @@ func setOutcome(outcome *reconqv1.Outcome, result Result, err, cause error) {
 		outcome.Result = &reconqv1.Outcome_Ack{Ack: &reconqv1.Ack{RequeueAfter: wait(result.RequeueAfter)}}
 	case cause == nil:
 		outcome.Result = nack(err)
-	case !errors.Is(cause, ErrRunTimeout) && nack(err).Nack.GetRetryAfter() != nil:
-		// Whoever asked for the pause does not care why the run was cancelled.
+	case errors.Is(cause, ErrRunTimeout), errors.Is(cause, ErrCancelled):
+		if !errors.Is(err, cause) {
+			err = fmt.Errorf("%w: %w", cause, err)
+		}
 		outcome.Result = nack(err)
-	case !errors.Is(cause, ErrRunTimeout):
-		// An outage or a shutdown is not the key's fault.
-		outcome.Result = released
-	case errors.Is(err, ErrRunTimeout):
-		outcome.Result = nack(err)
+	case asksForPause(nack(err).Nack):
+		// Whoever asked for the pause does not care why the run was cancelled. But a run
+		// that was cut short does not get to park its key.
+		outcome.Result = retryingNack(err)
 	default:
-		outcome.Result = nack(fmt.Errorf("%w: %w", ErrRunTimeout, err))
+		// An outage, a shutdown or a newer event is not the key's fault.
+		outcome.Result = released
 	}
 }
 
+func asksForPause(n *reconqv1.Nack) bool { return n.GetRetryAfter() != nil || n.GetHoldGroup() != nil }
+
 func nack(err error) *reconqv1.Outcome_Nack {
-	n := &reconqv1.Nack{Error: []byte(errorText(err.Error())), Terminal: errors.As(err, new(terminalError))}
-	if retry, ok := errors.AsType[retryAfterError](err); ok && retry.after > 0 && !n.Terminal {
+	n := retryingNack(err)
+	if errors.As(err, new(terminalError)) {
+		n.Nack.Terminal, n.Nack.RetryAfter = true, nil
+	}
+	return n
+}
+
+// retryingNack heeds every mark on err but that of [Terminal].
+func retryingNack(err error) *reconqv1.Outcome_Nack {
+	n := &reconqv1.Nack{Error: []byte(errorText(err.Error()))}
+	if retry, ok := errors.AsType[retryAfterError](err); ok && retry.after > 0 {
 		n.RetryAfter = wait(retry.after)
+	}
+	if group, ok := errors.AsType[holdGroupError](err); ok && group.hold > 0 {
+		n.HoldGroup = wait(group.hold)
 	}
 	return &reconqv1.Outcome_Nack{Nack: n}
 }

@@ -183,6 +183,10 @@ func (w *worker) receive(response *reconqv1.WorkResponse) {
 		w.leases.renewed(receipt, stamp, now)
 	}
 	w.admit(response, stamp)
+	// These come after the deliveries, since one may name a delivery of this response.
+	for _, interrupt := range response.GetInterrupts() {
+		w.leases.interrupt(interrupt)
+	}
 
 	if response.GetDrained() {
 		s.credits = 0
@@ -220,7 +224,7 @@ func (w *worker) admit(response *reconqv1.WorkResponse, stamp instant) {
 				Watch: cause.GetWatch(), Event: cause.GetEvent(),
 				Object: cause.GetObject(), ResourceVersion: cause.GetResourceVersion(),
 			},
-			ReadVersions: versions, ReadLive: d.GetReadLive(),
+			ReadVersions: versions, ReadLive: d.GetReadLive(), Group: d.GetGroup(),
 		}, d.GetTraceparent(), d.GetTerm(), stamp, now)
 	}
 }

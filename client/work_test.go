@@ -46,7 +46,10 @@ func TestOutcomes(t *testing.T) {
 		"retry after":      {err: fmt.Errorf("a: %w", client.RetryAfter(errBoom, time.Minute)), want: `nack {error: "a: boom" retry_after {seconds: 60}}`},
 		"retry in past":    {err: client.RetryAfter(errBoom, -time.Minute), want: `nack {error: "boom"}`},
 		"both marks":       {err: client.RetryAfter(client.Terminal(errBoom), time.Minute), want: `nack {error: "boom" terminal: true}`},
-		"marks on nil":     {err: errors.Join(client.Terminal(nil), client.RetryAfter(nil, time.Minute)), want: `ack {}`},
+		"marks on nil":     {err: errors.Join(client.Terminal(nil), client.RetryAfter(nil, time.Minute), client.HoldGroup(nil, time.Minute)), want: `ack {}`},
+		"hold":             {err: fmt.Errorf("a: %w", client.HoldGroup(errBoom, time.Minute)), want: `nack {error: "a: boom" retry_after {seconds: 60} hold_group {seconds: 60}}`},
+		"hold in past":     {err: client.HoldGroup(errBoom, -time.Minute), want: `nack {error: "boom"}`},
+		"terminal hold":    {err: client.Terminal(client.HoldGroup(errBoom, time.Minute)), want: `nack {error: "boom" terminal: true hold_group {seconds: 60}}`},
 		"own cancellation": {err: context.Canceled, want: `nack {error: "context canceled"}`},
 		"invalid text":     {err: errors.New("a\xffb"), want: `nack {error: "a\ufffdb"}`},
 		"long text":        {err: errors.New(strings.Repeat("€", 1000)), want: `nack {error: "` + strings.Repeat("€", 682) + `"}`},
@@ -67,7 +70,7 @@ func TestOutcomes(t *testing.T) {
 }
 
 func TestMarksKeepTheirError(t *testing.T) {
-	if err := client.Terminal(client.RetryAfter(errBoom, time.Second)); !errors.Is(err, errBoom) {
+	if err := client.Terminal(client.HoldGroup(client.RetryAfter(errBoom, time.Second), time.Second)); !errors.Is(err, errBoom) {
 		t.Fatalf("%v hides its cause", err)
 	}
 }
@@ -107,13 +110,13 @@ func TestDelivery(t *testing.T) {
 		st.send(&reconqv1.WorkResponse{
 			ReadVersions: []*reconqv1.ReadVersion{{Resource: "pods", ResourceVersion: "12"}},
 			Deliveries: []*reconqv1.Delivery{{
-				Key: "ns/x", Token: 9, Term: term(leaseTTL), Attempt: 3, Priority: -4, EventCount: 5, ReadLive: true,
+				Key: "ns/x", Token: 9, Term: term(leaseTTL), Attempt: 3, Priority: -4, EventCount: 5, ReadLive: true, Group: "g",
 				Cause: &reconqv1.Cause{Watch: "pod", Event: "Update", Object: "ns/p", ResourceVersion: "11"},
 			}},
 		})
 		r := next(s, "run", w.runs)
 		equal(s, "delivery", cmp.Diff(client.Delivery{
-			Queue: "q", Key: "ns/x", Token: 9, Attempt: 3, Priority: -4, Events: 5, ReadLive: true,
+			Queue: "q", Key: "ns/x", Token: 9, Attempt: 3, Priority: -4, Events: 5, ReadLive: true, Group: "g",
 			Cause:        client.Cause{Watch: "pod", Event: "Update", Object: "ns/p", ResourceVersion: "11"},
 			ReadVersions: map[string]string{"pods": "12"},
 		}, r.Delivery), "")

@@ -20,7 +20,7 @@ func Handler(r reconcile.Reconciler) client.Handler {
 	return bridge.Handler(nil, func(ctx context.Context, d client.Delivery, request reconcile.Request) (reconcile.Result, error) {
 		log := ctrllog.FromContext(ctx, "queue", d.Queue, "namespace", request.Namespace, "name", request.Name)
 		result, err := r.Reconcile(ctrllog.IntoContext(ctx, log), request)
-		if err != nil {
+		if err != nil && !bridge.GaveWay(ctx, err) {
 			log.Error(err, "Reconciler error")
 		}
 		return result, err

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reconq/reconq/client"
 	"github.com/reconq/reconq/integration/internal/rig"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
@@ -192,4 +193,24 @@ func TestBadInputEndsTheWorker(t *testing.T) {
 		w.waitLog(want)
 		rig.Equal(t, "the log has the password", w.Log.Contains("secret"), false)
 	}
+}
+
+func TestInterruptions(t *testing.T) {
+	t.Parallel()
+	_, q, b := startQueue(t, longLease, "retry: {initialDelay: 1h, maxDelay: 1h}")
+	w := startWorker(t, b.Addr)
+	q.Enqueue("a")
+	first := w.next("a")
+
+	q.EnqueueEvents(client.Event{Key: "a", Interrupt: true})
+	receive(t, "the abort of the superseded run", first.aborted)
+	w.waitLog(`"aborted":"a newer event superseded the run"`)
+	second := w.next("a")
+	rig.Equal(t, "attempt", second.Attempt, 1)
+
+	_, err := q.Operator.CancelRuns(rig.Context(t), &pb.CancelRunsRequest{Queue: q.Name, Keys: []string{"a"}})
+	rig.Must(t, err)
+	receive(t, "the abort of the cancelled run", second.aborted)
+	rig.Equal(t, "error", q.WaitFailures("a", 1).GetLastError(), "an operator cancelled the run")
+	rig.Equal(t, "totals", q.Info().GetTotals(), &pb.Totals{Events: 2, Leases: 2, Releases: 1, Nacks: 1})
 }

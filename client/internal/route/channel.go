@@ -67,8 +67,10 @@ func (c *Channel) Invoke(ctx context.Context, method string, request, response a
 		if status.Code(err) == codes.DeadlineExceeded && attempt != ctx {
 			err = status.Errorf(codes.Unavailable, "no answer within %v", enqueueTimeout)
 		}
-		// A second drop would also take the events that came in between.
-		return reached.Addr == nil || method != reconqv1.OperatorService_DropKeys_FullMethodName, err
+		// A second drop would also take the events that came in between, and a second
+		// cancellation the key's next run.
+		once := method == reconqv1.OperatorService_DropKeys_FullMethodName || method == reconqv1.OperatorService_CancelRuns_FullMethodName
+		return reached.Addr == nil || !once, err
 	})
 }
 

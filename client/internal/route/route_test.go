@@ -158,6 +158,10 @@ func (o *operator) DropKeys(context.Context, *reconqv1.DropKeysRequest) (*reconq
 	return &reconqv1.DropKeysResponse{}, o.answer()
 }
 
+func (o *operator) CancelRuns(context.Context, *reconqv1.CancelRunsRequest) (*reconqv1.CancelRunsResponse, error) {
+	return &reconqv1.CancelRunsResponse{}, o.answer()
+}
+
 func (o *operator) PurgeQueue(_ *reconqv1.PurgeQueueRequest, stream reconqv1.OperatorService_PurgeQueueServer) error {
 	select {
 	case <-o.purged:
@@ -204,6 +208,15 @@ func TestDropReachesOneBrokerOnce(t *testing.T) {
 	o.failures.Store(1)
 	_, err := service.DropKeys(t.Context(), &reconqv1.DropKeysRequest{})
 	if status.Code(err) != codes.Unavailable || o.calls.Load() != 2 {
+		t.Fatalf("got %v after %d calls", err, o.calls.Load())
+	}
+}
+
+func TestCancellationReachesOneBrokerOnce(t *testing.T) {
+	o, _, service := serve(t)
+	o.failures.Store(1)
+	_, err := service.CancelRuns(t.Context(), &reconqv1.CancelRunsRequest{})
+	if status.Code(err) != codes.Unavailable || o.calls.Load() != 1 {
 		t.Fatalf("got %v after %d calls", err, o.calls.Load())
 	}
 }

@@ -44,7 +44,7 @@ func Handler(remote *reads.Remote, run func(context.Context, client.Delivery, re
 		case err == nil && ctx.Err() != nil:
 			// Many reconcilers return nil when they are cancelled. In a stock controller the next
 			// start runs everything again; here the key has to be given back, or at the
-			// queue's runTimeout to be retried.
+			// queue's runTimeout or an operator's cancellation to be retried.
 			err = context.Cause(ctx)
 		case errors.Is(err, reconcile.TerminalError(nil)):
 			err = client.Terminal(err)
@@ -56,6 +56,13 @@ func Handler(remote *reads.Remote, run func(context.Context, client.Delivery, re
 		}
 		return outcome, err
 	}
+}
+
+// GaveWay reports whether a reconciler's error only says that it stopped for a newer event,
+// which is nothing to log. ctx is the context of its run.
+func GaveWay(ctx context.Context, err error) bool {
+	stopped := errors.Is(err, context.Canceled) || errors.Is(err, client.ErrSuperseded)
+	return stopped && errors.Is(context.Cause(ctx), client.ErrSuperseded) && !errors.Is(err, reconcile.TerminalError(nil))
 }
 
 // priorityOf uses reflection, because a Result has no Priority in controller-runtime v0.22.0.

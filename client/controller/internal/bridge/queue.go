@@ -104,6 +104,10 @@ func (q *queue) Reconcile(ctx context.Context, request reconcile.Request) (recon
 	}()
 	result, err := q.reconciler.Reconcile(ctx, request)
 	q.note(r, result, err)
+	if GaveWay(r.lease, err) {
+		// The controller makes the same add as after an error, but neither logs nor counts one.
+		return reconcile.Result{Requeue: true}, nil //nolint:staticcheck // It is deprecated, and still honoured.
+	}
 	return result, err
 }
 

@@ -7,6 +7,7 @@ import type { Duration__Output } from "./generated/google/protobuf/Duration.js";
 import type { ProtoGrpcType } from "./generated/worker.js";
 
 export type { Delivery__Output as Delivery } from "./generated/reconq/v1/Delivery.js";
+export type { Interrupt__Output as Interrupt } from "./generated/reconq/v1/Interrupt.js";
 export type { Outcome } from "./generated/reconq/v1/Outcome.js";
 export type { Receipt__Output as Receipt } from "./generated/reconq/v1/Receipt.js";
 export type { Renewal } from "./generated/reconq/v1/Renewal.js";

@@ -1,7 +1,7 @@
 // What outlives a stream: the runs, their leases, and the outcomes that have no receipt.
 
 import { maxTimerMs, milliseconds, now } from "./api.js";
-import type { Delivery, Outcome, Receipt, Renewal, Term } from "./api.js";
+import type { Delivery, Interrupt, Outcome, Receipt, Renewal, Term } from "./api.js";
 
 /**
  * Runs one key: returning acks it, and throwing nacks it. It must stop soon after the
@@ -11,12 +11,16 @@ export type Handler = (delivery: Delivery, signal: AbortSignal) => Promise<void>
 
 const leaseLost = new Error("the lease on the key is lost");
 const runTimeout = new Error("the run reached the queue's runTimeout");
+const superseded = new Error("a newer event superseded the run");
+const cancelled = new Error("an operator cancelled the run");
 const maxErrorBytes = 2048;
 
 /** One delivery, from its arrival until it has an outcome. */
 class Run extends AbortController {
   /** The lease is known to be gone. */
   refused = false;
+  /** An operator has cancelled the run, which decides its outcome even if it was aborted before. */
+  cancelled = false;
   deadline = 0;
   timer: NodeJS.Timeout | undefined;
   private last = false;
@@ -87,15 +91,16 @@ export class Leases {
 
   private async perform(run: Run): Promise<Pick<Outcome, "ack" | "nack" | "release">> {
     const { signal } = run;
+    if (run.cancelled) return nack(cancelled);
     if (this.stopping || signal.aborted || run.deadline <= now()) return { release: {} };
     try {
       await this.handler(run.delivery, signal);
       return { ack: {} };
     } catch (error) {
-      // An outage or a shutdown is not the key's fault.
+      if (run.cancelled) return nack(cancelled);
+      // An outage, a shutdown or a newer event is not the key's fault.
       if (signal.aborted && signal.reason !== runTimeout) return { release: {} };
-      const text = describe(signal.aborted ? runTimeout : error);
-      return { nack: { error: Buffer.from(text).subarray(0, maxErrorBytes) } };
+      return nack(signal.aborted ? runTimeout : error);
     }
   }
 
@@ -112,6 +117,13 @@ export class Leases {
     else run?.refuse();
   }
 
+  interrupt({ token, reason }: Interrupt): void {
+    const run = this.held.get(token);
+    if (!run) return;
+    run.cancelled ||= reason === "INTERRUPTION_CANCELLED";
+    run.abort(run.cancelled ? cancelled : superseded);
+  }
+
   /** Starts no more runs, aborts those that outlast the grace, and waits for them all. */
   async stop(graceMs: number): Promise<void> {
     this.stopping = true;
@@ -120,6 +132,10 @@ export class Leases {
     await Promise.all([...this.latest.values()].map(({ ended }) => ended));
     clearTimeout(grace);
   }
+}
+
+function nack(error: unknown): Pick<Outcome, "nack"> {
+  return { nack: { error: Buffer.from(describe(error)).subarray(0, maxErrorBytes) } };
 }
 
 /** Returns the text of an error, with that of its cause, where fetch puts the reason. */

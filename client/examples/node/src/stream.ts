@@ -100,6 +100,7 @@ export class Stream {
     for (const receipt of response.outcomeReceipts) leases.unconfirmed.delete(receipt.token);
     for (const receipt of response.renewalReceipts) leases.renewed(receipt, response.stamp);
     for (const delivery of response.deliveries) leases.admit(delivery, response.stamp);
+    for (const interrupt of response.interrupts) leases.interrupt(interrupt);
     this.credits = response.drained ? 0 : this.credits - response.deliveries.length;
     this.answered = true;
     if (response.status) this.options.log("queue status", { status: response.status });
