@@ -21,9 +21,7 @@ import (
 // workOnObjects starts `reconq work --stdin object` with a shell line.
 func workOnObjects(t *testing.T, b *rig.Broker, queue, line string) *testenv.Process {
 	t.Helper()
-	reconq, err := testenv.Reconq(t.Context())
-	rig.Must(t, err)
-	return rig.StartExecutable(t, reconq, "work", queue, "--server", b.Addr, "--timeout", "1m", "--stdin", "object", "--", "sh", "-c", line)
+	return rig.StartExecutable(t, reconqProgram(t), "work", queue, "--server", b.Addr, "--timeout", "1m", "--stdin", "object", "--", "sh", "-c", line)
 }
 
 func TestACommandGetsItsObjectOnStandardInput(t *testing.T) {
@@ -72,7 +70,7 @@ func TestAQueueThatCannotGiveObjectsEndsTheWorker(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	b := r.StartBroker(rig.Manifest("private", "for: "+r.Objects(rig.Widget).Source()) + rig.Manifest("kindless", "shareObjects: true"))
-	for name, want := range map[string]string{"private": "shareObjects", "kindless": "spec.for"} {
+	for name, want := range map[string]string{"private": "shareObjects", "kindless": "has no spec.for"} {
 		q := r.Queue(name, b)
 		for _, keys := range [][]string{nil, {"a/b", "a/c"}} {
 			q.Enqueue(keys...)

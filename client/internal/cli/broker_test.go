@@ -23,12 +23,13 @@ type brokerKey struct{}
 // testBroker is a script's reconqd.
 type testBroker struct {
 	env     []string
+	config  string
 	cmd     *exec.Cmd
 	address atomic.Pointer[string]
 }
 
 func (b *testBroker) start() error {
-	cmd := exec.Command(reconqd, "--config", "testdata/queues.yaml", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")
+	cmd := exec.Command(reconqd, "--config", b.config, "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0")
 	cmd.Env, cmd.SysProcAttr = b.env, ownGroup()
 	log, err := cmd.StderrPipe()
 	if err != nil {

@@ -28,29 +28,35 @@ func completeFlags(cmd *cobra.Command, flags *pflag.FlagSet) {
 	})
 }
 
-// completeArguments offers the queues' names where a command takes one. With no
-// broker it offers nothing, and leaves the error to the command itself.
+// completeArguments offers the names of queues and groups where a command takes one. With
+// no broker it offers nothing, and leaves the error to the command itself.
 func (a *app) completeArguments(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	wantsGroup := len(args) == 1 && strings.Contains(cmd.Use, "QUEUE GROUP")
 	switch {
 	case len(args) > 0 && strings.Contains(cmd.Use, "COMMAND"):
 		return nil, cobra.ShellCompDirectiveDefault
-	case len(args) > 0 || !strings.Contains(cmd.Use, "QUEUE"):
+	case len(args) > 0 && !wantsGroup || !strings.Contains(cmd.Use, "QUEUE"):
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	var names []string
 	a.completing = true
 	_ = a.connected(func(*cobra.Command, []string) error {
+		if wantsGroup {
+			resp, err := call(cmd.Context(), a, a.operator.ListGroups, &reconqv1.ListGroupsRequest{Queue: args[0]})
+			names = plainNames(resp.GetGroups(), typed)
+			return err
+		}
 		resp, err := call(cmd.Context(), a, a.operator.ListQueues, &reconqv1.ListQueuesRequest{})
-		names = queueNames(resp.GetQueues(), typed)
+		names = plainNames(resp.GetQueues(), typed)
 		return err
 	})(cmd, args)
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
-// queueNames leaves out what is no plain word: a shell shows it raw, and may expand it.
-func queueNames(queues []*reconqv1.Queue, prefix string) (names []string) {
-	for _, q := range queues {
-		if name := q.GetName(); strings.HasPrefix(name, prefix) && plainWord.MatchString(name) {
+// plainNames leaves out what is no plain word: a shell shows it raw, and may expand it.
+func plainNames[T interface{ GetName() string }](items []T, prefix string) (names []string) {
+	for _, item := range items {
+		if name := item.GetName(); strings.HasPrefix(name, prefix) && plainWord.MatchString(name) {
 			names = append(names, name)
 		}
 	}

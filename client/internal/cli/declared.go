@@ -13,7 +13,7 @@ const notableLag = time.Minute
 
 // concern names, in one word, the worst that is amiss with a queue although it is active.
 func concern(q *reconqv1.Queue) string {
-	var down, setAside, needsWorker, lagging, specWaiting, notStarted string
+	var down, groupsUnknown, setAside, needsWorker, lagging, specWaiting, notStarted string
 	for _, w := range q.GetDeclaredWatches() {
 		switch reason := w.GetReason(); {
 		case reason == "Abandoned": // No worker declares it any more, so nothing is missed.
@@ -33,7 +33,10 @@ func concern(q *reconqv1.Queue) string {
 	if q.GetSpecWaiting() != "" {
 		specWaiting = "SpecWaiting"
 	}
-	return cmp.Or(down, setAside, needsWorker, lagging, specWaiting, notStarted)
+	if q.GetGroups().GetError() != "" {
+		groupsUnknown = "GroupsUnknown"
+	}
+	return cmp.Or(down, groupsUnknown, setAside, needsWorker, lagging, specWaiting, notStarted)
 }
 
 // scopeText writes a scope as in "Pod (v1, in shop, labels app=web, metadata only)".

@@ -45,6 +45,12 @@ func (a *app) enqueueCommand() *cobra.Command {
 	cmd.Flags().DurationVar(&event.Delay, "delay", 0, "run after this long; a key's earliest timer wins")
 	cmd.Flags().DurationVar(&event.Throttle, "throttle", 0, "run once, when a window of this length ends")
 	cmd.Flags().IntVar(&event.Priority, "priority", 0, "-100 to 100; higher runs first")
+	cmd.Flags().BoolVar(&event.Interrupt, "interrupt", false, "ask the key's run to stop, if it has one under way")
+	// A function tells the group "" from no group, also when a variable sets the flag.
+	cmd.Flags().Func("group", "put the keys in the group of this `name`, which may be empty", func(name string) error {
+		event.Group = &name
+		return checkGroup(name)
+	})
 	return cmd
 }
 
@@ -53,6 +59,8 @@ func checkEventFlags(e client.Event) error {
 	switch {
 	case e.Delay != 0 && e.Throttle != 0:
 		return errors.New("give --delay or --throttle, not both (RECONQ_DELAY and RECONQ_THROTTLE count too)")
+	case e.Delay != 0 && e.Interrupt:
+		return errors.New("give --delay or --interrupt, not both (RECONQ_DELAY and RECONQ_INTERRUPT count too)")
 	case e.Delay < 0 || e.Throttle < 0:
 		return errors.New("--delay and --throttle must not be negative")
 	case e.Priority < -100 || e.Priority > 100:

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,10 +41,15 @@ type explanation struct {
 	now     time.Time // on the store's clock, as the key's times are
 	// mappingDelay says why a change may not have reached the key yet.
 	mappingDelay string
+	// group is nil unless the key has one.
+	group *reconqv1.Group
 }
 
 func explain(program, queue string, resp *reconqv1.GetKeyResponse) explanation {
-	return explanation{program, queue, resp.GetQueueStatus(), resp.GetQueueWorkers(), resp.GetLimitedBy(), resp.GetKey(), resp.GetReadTime().AsTime(), resp.GetMappingDelay()}
+	return explanation{
+		program: program, queue: queue, status: resp.GetQueueStatus(), workers: resp.GetQueueWorkers(), limits: resp.GetLimitedBy(),
+		key: resp.GetKey(), now: resp.GetReadTime().AsTime(), mappingDelay: resp.GetMappingDelay(), group: resp.GetGroup(),
+	}
 }
 
 func (e explanation) write(w io.Writer) error {
@@ -58,6 +64,7 @@ func (e explanation) write(w io.Writer) error {
 		}
 		field(&b, "Priority", fmt.Sprint(k.GetPriority()))
 		field(&b, "Attempts", e.attempts())
+		field(&b, "Failing", since(k.GetFailingTime(), e.now))
 		field(&b, "Last error", k.GetLastError())
 		field(&b, "Next run", e.nextRun())
 		field(&b, "Timer", moment(k.GetTimerTime(), e.now))
@@ -66,6 +73,10 @@ func (e explanation) write(w io.Writer) error {
 	if lease := k.GetLease(); lease != nil {
 		field(&b, "Holder", lease.GetHolder())
 		field(&b, "Lease", fmt.Sprintf("token %d, ends %s unless renewed", lease.GetToken(), relative(lease.GetExpireTime(), e.now)))
+	}
+	if e.group != nil {
+		field(&b, "Group", describeGroup(e.group, e.now))
+		field(&b, "Group reason", e.group.GetReason())
 	}
 	field(&b, "Queue", fmt.Sprintf("%s is %s, with %s", e.queue, word(e.status.GetState()), count(e.workers, "worker")))
 	field(&b, "Queue reason", e.status.GetMessage())
@@ -86,7 +97,8 @@ func (e explanation) answer() string {
 		}
 		return "is not in " + e.queue + ": its last run succeeded, it was dropped or forgotten, or no event has named it"
 	case reconqv1.KeyState_KEY_STATE_LEASED:
-		return fmt.Sprintf("is running on %s, which took it %s", k.GetLease().GetHolder(), relative(k.GetLease().GetStartTime(), e.now))
+		lease := k.GetLease()
+		return fmt.Sprintf("is running on %s, which took it %s", lease.GetHolder(), relative(lease.GetStartTime(), e.now)) + askedToStop(lease.GetInterruption())
 	case reconqv1.KeyState_KEY_STATE_PARKED:
 		return fmt.Sprintf("is parked after %s, and will not run until an event or a retry wakes it", count(k.GetFailures(), "failure"))
 	case reconqv1.KeyState_KEY_STATE_READY:
@@ -105,6 +117,17 @@ func (e explanation) answer() string {
 	return "is in a state that this version of reconq does not know"
 }
 
+// askedToStop ends the sentence about a run.
+func askedToStop(why reconqv1.Interruption) string {
+	switch why {
+	case reconqv1.Interruption_INTERRUPTION_UNSPECIFIED:
+		return ""
+	case reconqv1.Interruption_INTERRUPTION_CANCELLED:
+		return ", and has been asked to stop because an operator cancelled it"
+	}
+	return ", and has been asked to stop because a newer event superseded it"
+}
+
 func (e explanation) waitingFor() string {
 	switch e.key.GetWaitReason() {
 	case reconqv1.WaitReason_WAIT_REASON_DELAY:
@@ -114,6 +137,9 @@ func (e explanation) waitingFor() string {
 	case reconqv1.WaitReason_WAIT_REASON_DEBOUNCE:
 		return "is waiting for its events to pause"
 	case reconqv1.WaitReason_WAIT_REASON_BACKOFF:
+		if e.key.GetFailures() == 0 {
+			return "is backing off" // A failure under an open breaker is not counted.
+		}
 		return "is backing off after " + count(e.key.GetFailures(), "failure")
 	case reconqv1.WaitReason_WAIT_REASON_HOLD:
 		return "is held because its last run failed and named a time to retry"
@@ -125,7 +151,7 @@ func (e explanation) waitingFor() string {
 	return "is waiting"
 }
 
-// obstacle says what about the queue keeps the key from running, if anything
+// obstacle says what about the queue or the group keeps the key from running, if anything
 // does, and what to do about it.
 func (e explanation) obstacle() (what, remedy string) {
 	queue := shellWord(e.queue)
@@ -141,17 +167,37 @@ func (e explanation) obstacle() (what, remedy string) {
 		// A command that was pasted from here would take a controller's keys, and ack them.
 		return "the queue has no workers", "start a replica of the program that serves it"
 	}
-	if len(e.limits) > 0 {
-		return "the queue is at its " + limitNames(e.limits), "to see the queue's limits: " + e.program + " describe " + queue
+	group, release := "its group "+groupWord(e.group.GetName()), e.program+" release "+e.target(e.group.GetName())
+	switch e.group.GetState() {
+	case reconqv1.GroupState_GROUP_STATE_HELD:
+		return group + " is held", "to end the hold: " + release
+	case reconqv1.GroupState_GROUP_STATE_BROKEN:
+		return "the breaker of " + group + " is open", "to close the breaker: " + release
+	}
+	var reached []string
+	if limits := slices.DeleteFunc(slices.Clone(e.limits), isGroupLimit); len(limits) > 0 {
+		reached = append(reached, "the queue is at its "+limitNames(limits))
+	}
+	if limits := slices.DeleteFunc(slices.Clone(e.limits), func(l reconqv1.Limit) bool { return !isGroupLimit(l) }); len(limits) > 0 {
+		reached = append(reached, group+" is at "+limitNames(limits))
+	}
+	if len(reached) > 0 {
+		return strings.Join(reached, ", and "), "to see the queue's limits: " + e.program + " describe " + queue
 	}
 	return "", ""
 }
 
-func (e explanation) hint() string {
-	target := shellWord(e.queue) + " " + shellWord(e.key.GetKey())
-	if strings.HasPrefix(e.key.GetKey(), "-") {
-		target = "-- " + target
+// target is the arguments of a command that names the queue and a key or group.
+func (e explanation) target(name string) string {
+	target := shellWord(e.queue) + " " + shellWord(name)
+	if strings.HasPrefix(name, "-") {
+		return "-- " + target
 	}
+	return target
+}
+
+func (e explanation) hint() string {
+	target := e.target(e.key.GetKey())
 	var hints []string
 	switch e.key.GetState() {
 	case reconqv1.KeyState_KEY_STATE_LEASED:

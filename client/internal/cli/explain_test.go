@@ -52,6 +52,8 @@ func TestExplainAnswersFirst(t *testing.T) {
 		{waiting("INTERVAL"), working, "is waiting for the queue's minInterval to pass, and is due in 5s"},
 		{`state: KEY_STATE_PARKED failures: 1`, working, "is parked after 1 failure, and will not run until an event or a retry wakes it"},
 		{`state: KEY_STATE_LEASED lease {holder: "pod\x1b" start_time {seconds: 998}}`, working, `is running on pod\x1b, which took it 2s ago`},
+		{waiting("BACKOFF"), working + ` group {state: GROUP_STATE_BROKEN}`, `is backing off, and is due in 5s, but will not run while the breaker of its group "" is open`},
+		{ready, working + ` group {name: "g"} limited_by: [LIMIT_RATE, LIMIT_GROUP_RATE]`, blocked + "is at its rateLimit, and its group g is at groups.rateLimit"},
 		{`state: 99`, working, "is in a state that this version of reconq does not know"},
 	} {
 		first, _, _ := strings.Cut(explained(t, tc.key, tc.queue), "\n")
@@ -111,6 +113,24 @@ Watches:
 Spec:
   maxKeys: 5000000
 `)
+}
+
+func TestDescribeSaysWhatHappenedInTheStore(t *testing.T) {
+	q := fromText(t, &reconqv1.Queue{}, `reindexing: true clock_step {seconds: -20} groups {held: 1 error: "no\x1b"}
+		loss {time {seconds: 60} message: "Redis lost a part."}`)
+	var b strings.Builder
+	if err := writeDescription(&b, q, ""); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{
+		`Groups error: no\x1b`, "Data lost:    Redis lost a part. (noticed at 1970-01-01T00:01:00Z)",
+		"Reindexing:   in progress", "Clock step:   the store's clock is 20s behind the queue's",
+	} {
+		if !strings.Contains(b.String(), want) {
+			t.Errorf("no %q in:\n%s", want, b.String())
+		}
+	}
+	wantText(t, queueReason(q), "GroupsUnknown, DataLost, Reindexing, ClockStepped, 1 group held")
 }
 
 func TestWorkersTable(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -17,7 +18,9 @@ import (
 // The API's limits.
 const (
 	maxKeyBytes    = 1024
+	maxGroupBytes  = 253
 	maxKeysPerCall = 10_000
+	maxDuration    = 87_600 * time.Hour
 )
 
 var errLongKey = errors.New("the key is longer than 1,024 bytes")
@@ -28,10 +31,24 @@ func checkKey(key string) error {
 		return errors.New("the key is empty")
 	case len(key) > maxKeyBytes:
 		return errLongKey
-	case !utf8.ValidString(key):
-		return fmt.Errorf("the key %q is not UTF-8", key)
-	case strings.ContainsFunc(key, unicode.IsControl):
-		return fmt.Errorf("the key %q has a control character", key)
+	}
+	return checkCharacters("key", key)
+}
+
+// checkGroup accepts the empty name, which is that of the keys that have no other group.
+func checkGroup(name string) error {
+	if len(name) > maxGroupBytes {
+		return errors.New("the group's name is longer than 253 bytes")
+	}
+	return checkCharacters("group", name)
+}
+
+func checkCharacters(noun, text string) error {
+	switch {
+	case !utf8.ValidString(text):
+		return fmt.Errorf("the %s %q is not UTF-8", noun, text)
+	case strings.ContainsFunc(text, unicode.IsControl):
+		return fmt.Errorf("the %s %q has a control character", noun, text)
 	}
 	return nil
 }

@@ -47,11 +47,12 @@ func TestDocumentsHaveZeroValues(t *testing.T) {
   "holder": "pod-1",
   "token": "0",
   "startTime": null,
-  "expireTime": null
+  "expireTime": null,
+  "interruption": "INTERRUPTION_UNSPECIFIED"
 }
 `)
 	if doc, err = encodeYAML(lease); err != nil {
 		t.Fatal(err)
 	}
-	wantText(t, string(doc), "holder: pod-1\ntoken: \"0\"\nstartTime: null\nexpireTime: null\n")
+	wantText(t, string(doc), "holder: pod-1\ntoken: \"0\"\nstartTime: null\nexpireTime: null\ninterruption: INTERRUPTION_UNSPECIFIED\n")
 }

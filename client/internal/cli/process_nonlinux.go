@@ -2,6 +2,11 @@
 
 package cli
 
-import "syscall"
+import (
+	"os"
+	"syscall"
+)
 
 func dieWithParent(*syscall.SysProcAttr) {}
+
+func onlyZombies(*os.Process) bool { return false }

@@ -24,3 +24,8 @@ func ownGroup() *syscall.SysProcAttr {
 func signalGroup(p *os.Process, sig os.Signal) {
 	_ = syscall.Kill(-p.Pid, sig.(syscall.Signal))
 }
+
+// groupRuns reports whether any process of the group that p leads has yet to exit.
+func groupRuns(p *os.Process) bool {
+	return syscall.Kill(-p.Pid, 0) == nil && !onlyZombies(p)
+}

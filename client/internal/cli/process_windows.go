@@ -16,3 +16,6 @@ func ownGroup() *syscall.SysProcAttr {
 
 // signalGroup ends p alone: Windows has no signals to pass on. It fails only if p has ended.
 func signalGroup(p *os.Process, _ os.Signal) { _ = p.Kill() }
+
+// groupRuns is false, since there is nothing to wait for after signalGroup.
+func groupRuns(*os.Process) bool { return false }

@@ -8,26 +8,22 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
-	"unicode/utf8"
 )
 
 const (
-	// killAfter is the time between TERM and KILL. It is short because the key
-	// may soon be running elsewhere.
-	killAfter = time.Second
+	// A process group that is ending is looked at often at first, and then less so, since a look can read all of /proc.
+	firstGroupPoll, lastGroupPoll = 2 * time.Millisecond, 250 * time.Millisecond
 	// lingerFor is how long a command's children can hold its standard input or error after it has exited.
 	lingerFor = time.Second
-	// tailBytes leaves room for the exit status in the 2 KiB that a broker keeps of an error.
-	tailBytes = 1900
 )
 
 // program runs one command, many times at once, each run in its own process group.
 type program struct {
 	argv           []string
+	killAfter      time.Duration // the time between TERM and KILL
 	stdout, stderr io.Writer
 
 	mu      sync.Mutex
@@ -37,31 +33,42 @@ type program struct {
 
 var errStopping = errors.New("the worker is stopping")
 
-func newProgram(argv []string, stdout, stderr io.Writer) (*program, error) {
+func newProgram(argv []string, killAfter time.Duration, stdout, stderr io.Writer) (*program, error) {
 	if _, err := exec.LookPath(argv[0]); err != nil {
 		return nil, fmt.Errorf("cannot run %q: %w; name an executable, or use sh -c '...' for a shell line", argv[0], errors.Unwrap(err))
 	}
-	return &program{argv: argv, stdout: stdout, stderr: stderr, running: map[*os.Process]struct{}{}}, nil
+	return &program{argv: argv, killAfter: killAfter, stdout: stdout, stderr: stderr, running: map[*os.Process]struct{}{}}, nil
 }
 
 // run runs the command with env added to its environment and stdin as its input, which
 // it need not read, and ends it if ctx ends. Nothing of its process group outlives the call.
 // If the command fails, the error has its exit status and the end of its standard error.
 func (p *program) run(ctx context.Context, env []string, stdin []byte) error {
-	stderr := &tailWriter{next: p.stderr}
+	// The pipe is not left to package exec, which would close it under children that are still cleaning up.
+	stderr, err := newStderrPipe(p.stderr)
+	if err != nil {
+		return err
+	}
 	cmd := exec.Command(p.argv[0], p.argv[1:]...)
 	cmd.Env = append(os.Environ(), env...)
-	cmd.Stdout, cmd.Stderr = p.stdout, stderr
+	cmd.Stdout, cmd.Stderr = p.stdout, stderr.in
 	if len(stdin) > 0 {
 		cmd.Stdin = bytes.NewReader(stdin)
 	}
 	cmd.SysProcAttr = ownGroup()
 	cmd.WaitDelay = lingerFor
-	if err := p.start(cmd); err != nil {
-		return err
+	if err = p.start(cmd); err == nil {
+		defer p.finish(cmd.Process)
+		err = p.wait(ctx, cmd)
 	}
-	defer p.finish(cmd.Process)
+	if tail := stderr.close(); err != nil && tail != "" {
+		return fmt.Errorf("%w: %s", err, tail)
+	}
+	return err
+}
 
+// wait returns how a started command ended, and ends it if ctx ends first.
+func (p *program) wait(ctx context.Context, cmd *exec.Cmd) error {
 	var err error
 	exited := make(chan struct{})
 	go func() {
@@ -70,24 +77,41 @@ func (p *program) run(ctx context.Context, env []string, stdin []byte) error {
 	}()
 	select {
 	case <-exited:
+		// Its children have had the stop signal too, and get the rest of the grace period.
+		if p.stopped() && !awaitGroup(cmd.Process, ctx.Done()) {
+			p.endGroup(cmd.Process)
+		}
 		if cmd.ProcessState != nil && cmd.ProcessState.Success() {
 			return nil
 		}
+		return err
 	case <-ctx.Done():
-		signalGroup(cmd.Process, syscall.SIGTERM)
-		select {
-		case <-exited:
-		case <-time.After(killAfter):
-			signalGroup(cmd.Process, os.Kill)
-			<-exited
-		}
+		p.endGroup(cmd.Process)
+		<-exited
 		// It was cut short, so its exit status says nothing about the key.
-		err = context.Cause(ctx)
+		return context.Cause(ctx)
 	}
-	if tail := stderr.String(); tail != "" {
-		return fmt.Errorf("%w: %s", err, tail)
+}
+
+// endGroup sends TERM to a process group, and KILL if it is still there after killAfter.
+func (p *program) endGroup(leader *os.Process) {
+	signalGroup(leader, syscall.SIGTERM)
+	if !awaitGroup(leader, time.After(p.killAfter)) {
+		signalGroup(leader, os.Kill)
 	}
-	return err
+}
+
+// awaitGroup reports whether a process group has ended before giveUp is ready. To wait for the
+// leader is not enough: a shell dies of TERM at once, while the program that it ran cleans up.
+func awaitGroup[T any](leader *os.Process, giveUp <-chan T) bool {
+	for pause := firstGroupPoll; groupRuns(leader); pause = min(2*pause, lastGroupPoll) {
+		select {
+		case <-time.After(pause):
+		case <-giveUp:
+			return false
+		}
+	}
+	return true
 }
 
 // start holds the lock, so that no command starts unseen by a signal.
@@ -139,33 +163,4 @@ func (p *program) stopped() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.idle != nil
-}
-
-// tailWriter passes text on and keeps its end.
-type tailWriter struct {
-	next io.Writer
-	tail []byte
-	cut  bool
-}
-
-func (t *tailWriter) Write(b []byte) (int, error) {
-	// A log that cannot be written is no reason to fail the run.
-	_, _ = t.next.Write(b)
-	t.tail = append(t.tail, b...)
-	if extra := len(t.tail) - tailBytes; extra > 0 {
-		t.tail, t.cut = t.tail[:copy(t.tail, t.tail[extra:])], true
-	}
-	return len(b), nil
-}
-
-func (t *tailWriter) String() string {
-	tail, prefix := t.tail, ""
-	if t.cut {
-		prefix = "..."
-		for len(tail) > 0 && !utf8.RuneStart(tail[0]) {
-			tail = tail[1:]
-		}
-	}
-	// One byte for each invalid run: the broker's longer replacement could push the end out.
-	return prefix + strings.TrimSpace(strings.ToValidUTF8(string(tail), "?"))
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +29,7 @@ func (a *app) queuesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := a.warnOfManifests(resp.GetManifestError()); err != nil {
+			if err := cmp.Or(a.warnOfManifests(resp.GetManifestError()), a.warnOfUnreadable(nil, resp)); err != nil {
 				return err
 			}
 			return a.print(resp, func() error {
@@ -55,9 +57,30 @@ func (a *app) warnOfManifests(mistakes string) error {
 	return err
 }
 
+// isUnreadable reports whether the broker listed a queue without being able to read it from the store.
+func isUnreadable(q *reconqv1.Queue) bool { return q.GetStatus().GetReason() == "Unreadable" }
+
+// warnOfUnreadable says why each unreadable queue is so, unless it was in the last listing too.
+func (a *app) warnOfUnreadable(last, resp *reconqv1.ListQueuesResponse) error {
+	for _, q := range resp.GetQueues() {
+		same := func(old *reconqv1.Queue) bool { return old.GetName() == q.GetName() && isUnreadable(old) }
+		if !isUnreadable(q) || slices.ContainsFunc(last.GetQueues(), same) {
+			continue
+		}
+		if err := say(a.stderr, "Warning: the broker cannot read the queue %s: %s", q.GetName(), q.GetStatus().GetMessage()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 var queueHeader = []any{"NAME", "STATE", "READY", "LEASED", "WAITING", "PARKED", "OLDEST", "WORKERS", "REASON"}
 
 func queueRow(q *reconqv1.Queue, oldest string) []any {
+	if isUnreadable(q) {
+		// Zeros would say that it is empty.
+		return []any{q.GetName(), word(q.GetStatus().GetState()), "", "", "", "", "", "", queueReason(q)}
+	}
 	keys := q.GetKeys()
 	return []any{
 		q.GetName(), word(q.GetStatus().GetState()), keys.GetReady(), keys.GetLeased(), keys.GetWaiting(),
@@ -66,11 +89,23 @@ func queueRow(q *reconqv1.Queue, oldest string) []any {
 }
 
 func queueReason(q *reconqv1.Queue) string {
-	amiss, limits := concern(q), limitNames(q.GetLimitedBy())
-	if amiss != "" && limits != "" {
-		amiss += ", "
+	parts := slices.Concat([]string{concern(q)}, storeNotes(q), []string{limitNames(q.GetLimitedBy()), heldBackGroups(q.GetGroups())})
+	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
+	return cmp.Or(q.GetStatus().GetReason(), strings.Join(parts, ", "))
+}
+
+// storeNotes has a word for each thing that describeStore tells of.
+func storeNotes(q *reconqv1.Queue) (notes []string) {
+	if q.GetLoss() != nil {
+		notes = append(notes, "DataLost")
 	}
-	return cmp.Or(q.GetStatus().GetReason(), amiss+limits)
+	if q.GetReindexing() {
+		notes = append(notes, "Reindexing")
+	}
+	if q.GetClockStep() != nil {
+		notes = append(notes, "ClockStepped")
+	}
+	return notes
 }
 
 func writeQueues(w io.Writer, queues []*reconqv1.Queue) error {
@@ -86,6 +121,10 @@ var limitFields = map[reconqv1.Limit]string{
 	reconqv1.Limit_LIMIT_IN_FLIGHT:       "maxInFlight",
 	reconqv1.Limit_LIMIT_RETRY_RATE:      "retry.rateLimit",
 	reconqv1.Limit_LIMIT_RETRY_IN_FLIGHT: "retry.maxInFlight",
+	reconqv1.Limit_LIMIT_GROUP_RATE:      "groups.rateLimit",
+	reconqv1.Limit_LIMIT_GROUP_IN_FLIGHT: "groups.maxInFlight",
+	reconqv1.Limit_LIMIT_GROUP_HOLD:      "hold",
+	reconqv1.Limit_LIMIT_GROUP_BREAKER:   "groups.breaker",
 }
 
 // limitNames names limits as a manifest does.
@@ -133,6 +172,11 @@ func writeDescription(w io.Writer, q *reconqv1.Queue, store string) error {
 		keys.GetReady(), keys.GetLeased(), keys.GetWaiting(), keys.GetParked()))
 	field(&b, "Oldest ready", oldestReady(q))
 	field(&b, "Held back by", limitNames(q.GetLimitedBy()))
+	if groups := q.GetGroups(); groups != nil {
+		field(&b, "Groups", fmt.Sprintf("%d held, %d broken, %d limited, with a backlog of %s",
+			groups.GetHeld(), groups.GetBroken(), groups.GetLimited(), count(groups.GetBacklog(), "ready key")))
+		field(&b, "Groups error", groups.GetError())
+	}
 	field(&b, "Events", fmt.Sprintf("%d accepted, %d merged", totals.GetEvents(), totals.GetMerged()))
 	field(&b, "Leases", fmt.Sprintf("%d granted, %d acked, %d nacked, %d released, %d expired",
 		totals.GetLeases(), totals.GetAcks(), totals.GetNacks(), totals.GetReleases(), totals.GetExpiries()))
@@ -147,10 +191,7 @@ func writeDescription(w io.Writer, q *reconqv1.Queue, store string) error {
 	if kinds := q.GetMissingKinds(); len(kinds) > 0 {
 		field(&b, "Warning", "workers watch these kinds and the manifest does not, so their changes start no run: "+strings.Join(kinds, ", "))
 	}
-	if store == "memory" {
-		store += " (keys are not shared with other brokers, and are lost when this one stops)"
-	}
-	field(&b, "Store", store)
+	describeStore(&b, q, store)
 	if q.GetResyncing() {
 		field(&b, "Resync", "in progress")
 	}
@@ -172,6 +213,27 @@ func writeDescription(w io.Writer, q *reconqv1.Queue, store string) error {
 	}
 	_, err := io.WriteString(w, b.String())
 	return err
+}
+
+// describeStore names the store, and says what has happened to the queue in it.
+func describeStore(b *strings.Builder, q *reconqv1.Queue, store string) {
+	if store == "memory" {
+		store += " (keys are not shared with other brokers, and are lost when this one stops)"
+	}
+	field(b, "Store", store)
+	if loss := q.GetLoss(); loss != nil {
+		field(b, "Data lost", qualified(loss.GetMessage(), "noticed at "+loss.GetTime().AsTime().Format(time.RFC3339)))
+	}
+	if q.GetReindexing() {
+		field(b, "Reindexing", "in progress; the queue delivers meanwhile, and its counts can be off")
+	}
+	if q.GetClockStep() != nil {
+		step, direction := q.GetClockStep().AsDuration(), "ahead of"
+		if step < 0 {
+			direction = "behind"
+		}
+		field(b, "Clock step", fmt.Sprintf("the store's clock is %s %s the queue's, which all of its times are on", age(step.Abs()), direction))
+	}
 }
 
 func writeWatches(b *strings.Builder, watches []*reconqv1.Watch) error {

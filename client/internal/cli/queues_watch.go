@@ -52,6 +52,9 @@ func (a *app) printChanges(rows *queueRows, last, resp *reconqv1.ListQueuesRespo
 			return err
 		}
 	}
+	if err := a.warnOfUnreadable(last, resp); err != nil {
+		return err
+	}
 	return a.printNext(resp, func() error {
 		if last == nil && len(resp.GetQueues()) == 0 {
 			return say(a.stderr, noQueues)

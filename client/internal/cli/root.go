@@ -103,9 +103,9 @@ func (a *app) rootCommand() *cobra.Command {
 
 	for _, cmd := range []*cobra.Command{
 		a.queuesCommand(), a.describeCommand(), a.keysCommand(), a.failuresCommand(), a.explainCommand(),
-		a.workersCommand(), a.tailCommand(),
+		a.workersCommand(), a.groupsCommand(), a.tailCommand(),
 		a.enqueueCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.dropCommand(),
-		a.resyncCommand(), a.purgeCommand(), a.workCommand(),
+		a.cancelCommand(), a.holdCommand(), a.releaseCommand(), a.resyncCommand(), a.purgeCommand(), a.workCommand(),
 	} {
 		cmd.RunE = a.connected(cmd.RunE)
 		root.AddCommand(cmd)

@@ -63,10 +63,13 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-// setUp gives a script a broker of its own, with the queues of testdata/queues.yaml.
+// setUp gives a script a broker of its own, with the queues of the script's queues.yaml, or else of testdata's.
 func setUp(env *testscript.Env) error {
 	env.Setenv("GORACE", "atexit_sleep_ms=0")
-	broker := &testBroker{env: slices.Clone(env.Vars)}
+	broker := &testBroker{env: slices.Clone(env.Vars), config: filepath.Join(env.WorkDir, "queues.yaml")}
+	if _, err := os.Stat(broker.config); err != nil {
+		broker.config = "testdata/queues.yaml"
+	}
 	env.Defer(broker.kill)
 	if err := broker.start(); err != nil {
 		return err

@@ -36,6 +36,28 @@ func dropResult(was reconqv1.KeyState) string {
 	return "dropped"
 }
 
+func (a *app) cancelCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "cancel QUEUE KEY...",
+		Short: "Ask the runs of keys to stop, and count them as failed",
+		Long:  "Ask the runs of keys to stop. One that does has failed, and is retried with backoff.\n\n" + stdinHelp,
+		Args:  arguments(2, unlimited),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			send := func(ctx context.Context, keys []string) (proto.Message, error) {
+				return call(ctx, a, a.operator.CancelRuns, &reconqv1.CancelRunsRequest{Queue: args[0], Keys: keys})
+			}
+			return a.steerKeys(cmd.Context(), args[1:], &reconqv1.CancelRunsResponse{}, cancelResult, send)
+		},
+	}
+}
+
+func cancelResult(was reconqv1.KeyState) string {
+	if was == reconqv1.KeyState_KEY_STATE_LEASED {
+		return "its run is asked to stop"
+	}
+	return "no run to cancel"
+}
+
 type previousStates interface {
 	proto.Message
 	GetPreviousStates() []reconqv1.KeyState

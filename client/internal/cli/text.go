@@ -91,6 +91,14 @@ func moment(t *timestamppb.Timestamp, now time.Time) string {
 	return fmt.Sprintf("%s (%s)", relative(t, now), t.AsTime().Format(time.RFC3339))
 }
 
+// since says how long something that began at t has lasted.
+func since(t *timestamppb.Timestamp, now time.Time) string {
+	if t == nil {
+		return ""
+	}
+	return fmt.Sprintf("for %s (since %s)", age(now.Sub(t.AsTime())), t.AsTime().Format(time.RFC3339))
+}
+
 // word turns an enum value such as KEY_STATE_READY into "ready".
 func word(value fmt.Stringer) string {
 	name := value.String()

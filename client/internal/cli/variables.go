@@ -10,10 +10,13 @@ import (
 
 // variableOf names the environment variable that stands in for a flag. No flag
 // may share one with runVariables, since a worker's command may call reconq:
-// hence the filters' prefix.
+// hence the prefixes.
 func variableOf(flag string) string {
-	if isFilter(flag) {
+	switch {
+	case isFilter(flag):
 		flag = "filter-" + flag
+	case flag == "group":
+		flag = "enqueue-" + flag
 	}
 	return "RECONQ_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
 }

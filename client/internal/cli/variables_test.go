@@ -18,7 +18,7 @@ func TestNoFlagTakesAVariableOfARun(t *testing.T) {
 		cmd.Flags().VisitAll(note)
 	}
 	wantText(t, flagOf["RECONQ_INCLUDE_PARKED"], "include-parked")
-	for _, variable := range runVariables(client.Delivery{}) {
+	for _, variable := range runVariables(client.Delivery{}, "") {
 		if name, _, _ := strings.Cut(variable, "="); flagOf[name] != "" {
 			t.Errorf("a worker's command that calls reconq would get --%s from %s", flagOf[name], name)
 		}

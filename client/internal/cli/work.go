@@ -26,18 +26,29 @@ const exitTerminal = 65
 const workHelp = `Run a command once for each key, with no shell, until a signal stops the worker.
 
 The command gets RECONQ_QUEUE, RECONQ_KEY, RECONQ_NAMESPACE, RECONQ_NAME,
-RECONQ_ATTEMPT, RECONQ_LEASE_TOKEN and RECONQ_SERVER, or under kubectl the
-variables of --kubeconfig, --context and --install in place of the last.
+RECONQ_GROUP, RECONQ_ATTEMPT and RECONQ_LEASE_TOKEN, and the key's latest event
+in RECONQ_CAUSE_WATCH, RECONQ_CAUSE_EVENT and RECONQ_CAUSE_OBJECT. It also gets
+RECONQ_SERVER, or under kubectl the variables of --kubeconfig, --context and
+--install.
 
 With --stdin object, its standard input is the key's object as JSON, or empty if
 the object is gone. The queue needs spec.for and spec.shareObjects.
 
 Exit status 0 is a success, 65 parks the key, and any other retries it with
-backoff. The end of standard error is kept as the key's last error.`
+backoff. The end of standard error is kept as the key's last error.
+
+The command can write one line to the file that RECONQ_RESULT_FILE names:
+
+  requeue-after 5m   if it succeeds, run the key again after this long
+  retry-after 30s    fail, and retry the key after this long
+  hold-group 30s     fail, and start no key of its group for this long
+
+A command that has to stop gets TERM, and KILL after --kill-after. One that
+outlives a lost lease or the queue's runTimeout can overlap with the next run.`
 
 func (a *app) workCommand() *cobra.Command {
 	var concurrency int
-	var grace time.Duration
+	var grace, killAfter time.Duration
 	var application, stdin string
 	cmd := &cobra.Command{
 		Use:     "work QUEUE [flags] -- COMMAND [ARG...]",
@@ -57,6 +68,9 @@ func (a *app) workCommand() *cobra.Command {
 			if grace < 0 {
 				return errors.New("--grace-period must not be negative")
 			}
+			if killAfter < 0 {
+				return errors.New("--kill-after must not be negative")
+			}
 			var input inputReader
 			switch stdin {
 			case "none":
@@ -66,7 +80,7 @@ func (a *app) workCommand() *cobra.Command {
 			default:
 				return fmt.Errorf("--stdin must be none or object, not %q", stdin)
 			}
-			p, err := newProgram(args[1:], a.stdout, a.stderr)
+			p, err := newProgram(args[1:], killAfter, a.stdout, a.stderr)
 			if err != nil {
 				return err
 			}
@@ -75,6 +89,8 @@ func (a *app) workCommand() *cobra.Command {
 	}
 	cmd.Flags().IntVar(&concurrency, "concurrency", 1, "how many commands run at once")
 	cmd.Flags().DurationVar(&grace, "grace-period", 25*time.Second, "how long commands have to exit after a signal")
+	// The default is short because the key may soon be running elsewhere.
+	cmd.Flags().DurationVar(&killAfter, "kill-after", time.Second, "how long a command that has to stop has between TERM and KILL")
 	cmd.Flags().StringVar(&application, "application", "", "the program's name; it gets no keys while another application has the queue")
 	cmd.Flags().StringVar(&stdin, "stdin", "none", "the command's standard input: none, or object for the key's object as JSON")
 	return cmd
@@ -96,12 +112,15 @@ func (a *app) work(ctx context.Context, queue string, p *program, input inputRea
 	defer signal.Stop(signals)
 
 	ctx, stop := context.WithCancelCause(ctx)
+	stopped := make(chan struct{})
 	var background sync.WaitGroup
 	defer background.Wait()
+	defer close(stopped)
 	defer stop(nil)
 	background.Go(func() {
-		defer stop(nil)
 		a.relaySignals(ctx, signals, p, grace)
+		stop(nil)
+		killOnSignal(signals, p, stopped)
 	})
 	background.Go(func() {
 		// A trial read finds a wrong setup even while the queue is empty.
@@ -131,7 +150,7 @@ func (a *app) relaySignals(ctx context.Context, signals <-chan os.Signal, p *pro
 			case idle == nil:
 				idle, graceOver = p.stop(), time.After(grace)
 				p.signal(sig)
-				a.log.Info("Stopping; signal again to end the commands now", "signal", sig.String())
+				a.log.Info("Stopping; signal again to end the grace period", "signal", sig.String())
 			default:
 				return
 			}
@@ -145,14 +164,33 @@ func (a *app) relaySignals(ctx context.Context, signals <-chan os.Signal, p *pro
 	}
 }
 
+// killOnSignal lets a further stop signal cut --kill-after short, until the worker has stopped.
+func killOnSignal(signals <-chan os.Signal, p *program, stopped <-chan struct{}) {
+	for {
+		select {
+		case sig := <-signals:
+			if slices.Contains(stopSignals, sig) {
+				sig = os.Kill
+			}
+			p.signal(sig)
+		case <-stopped:
+			return
+		}
+	}
+}
+
 func (a *app) handler(p *program, input inputReader, stopWorker context.CancelCauseFunc) client.Handler {
+	results := &resultFiles{log: a.log}
 	return func(ctx context.Context, d client.Delivery) (client.Result, error) {
+		var result client.Result
 		stdin, err := input(ctx, d)
 		if err == nil {
-			err = p.run(ctx, append(runVariables(d), a.brokerVariables()...), stdin)
+			result, err = results.during(func(file string) error {
+				return p.run(ctx, append(runVariables(d, file), a.brokerVariables()...), stdin)
+			})
 		}
 		if err == nil {
-			return client.Result{}, nil
+			return result, nil
 		}
 		hopeless := errors.Is(err, errNoObjects)
 		if hopeless {
@@ -160,6 +198,10 @@ func (a *app) handler(p *program, input inputReader, stopWorker context.CancelCa
 		}
 		if hopeless || p.stopped() {
 			<-ctx.Done() // Only then does the error give the key back.
+			return client.Result{}, err
+		}
+		if errors.Is(err, client.ErrSuperseded) {
+			a.log.Info("A newer event superseded the run", "queue", d.Queue, "key", d.Key)
 			return client.Result{}, err
 		}
 		a.log.Warn("The run failed", "queue", d.Queue, "key", d.Key, "attempt", d.Attempt, "error", brief(err.Error()))
@@ -170,12 +212,17 @@ func (a *app) handler(p *program, input inputReader, stopWorker context.CancelCa
 	}
 }
 
-func runVariables(d client.Delivery) []string {
+func runVariables(d client.Delivery, resultFile string) []string {
 	return []string{
 		"RECONQ_QUEUE=" + d.Queue,
 		"RECONQ_KEY=" + d.Key,
 		"RECONQ_NAMESPACE=" + d.Namespace(),
 		"RECONQ_NAME=" + d.Name(),
+		"RECONQ_GROUP=" + d.Group,
+		"RECONQ_CAUSE_WATCH=" + d.Cause.Watch,
+		"RECONQ_CAUSE_EVENT=" + d.Cause.Event,
+		"RECONQ_CAUSE_OBJECT=" + d.Cause.Object,
+		"RECONQ_RESULT_FILE=" + resultFile,
 		"RECONQ_ATTEMPT=" + strconv.Itoa(d.Attempt),
 		"RECONQ_LEASE_TOKEN=" + strconv.FormatUint(d.Token, 10),
 	}
