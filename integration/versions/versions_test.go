@@ -1,5 +1,6 @@
 // Package versions builds the example operator as a user's own module, on the oldest and
 // the newest controller-runtime that reconq supports, and runs it in each of the adapter's modes.
+// It also takes queues from the last release's brokers to today's, and back.
 package versions
 
 import (
@@ -36,6 +37,7 @@ var releases = []release{
 }
 
 func TestAnOperatorKeepsItsVersionsAndRuns(t *testing.T) {
+	t.Parallel()
 	rig.Must(t, rig.New(t).Cluster.InstallCRD(rig.Context(t), []byte(read(t, example+"/config/crd.yaml"))))
 	for _, release := range releases {
 		t.Run(release.name, func(t *testing.T) {

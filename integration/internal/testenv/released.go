@@ -21,6 +21,11 @@ func ReleasedReconqd(ctx context.Context) (string, error) {
 	}
 	bin, build := buildCommand(root)
 	program := filepath.Join(bin, "reconqd-"+releasedCommit)
+	lock, err := lockFolder(bin)
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
 	if _, err := os.Stat(program); err == nil {
 		return program, nil
 	}
