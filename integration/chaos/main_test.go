@@ -25,7 +25,8 @@ func TestShortSeed(t *testing.T) {
 	}
 	for _, label := range []string{
 		"create", "edit", "delete", "edit-referenced", "failed, cancelled or killed", "ms to settle, at the longest",
-		"flush-redis", "fail-over-redis", "hide-kind", "throttle-lists", "hold-delete",
+		"flush-redis", "fail-over-redis", "hide-kind", "throttle-lists", "hold-delete", "delete-index",
+		"that brought a group to its maxInFlight", "that brought a group to its rateLimit",
 		"pages of lists refused", "last runs that read the final state",
 	} {
 		if !happened(label) {

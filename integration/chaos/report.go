@@ -33,7 +33,7 @@ type report struct {
 // totals are those of one queue.
 type totals struct {
 	check.Verdict
-	runs, failedRuns int
+	runs, failedRuns, deletedIndexes int
 }
 
 func newReport(out io.Writer, duration time.Duration) *report {
@@ -86,6 +86,12 @@ func (r *report) addQueue(h *check.History, v check.Verdict) {
 	}
 	t.runs, t.failedRuns = t.runs+len(h.Runs), t.failedRuns+len(h.Runs.Where(func(run history.Run) bool { return run.Error != "" }))
 	t.Owed, t.Unaided, t.Held, t.Bounded, t.Final = t.Owed+v.Owed, t.Unaided+v.Unaided, t.Held+v.Held, t.Bounded+v.Bounded, t.Final+v.Final
+	t.AtMaxInFlight, t.AtRateLimit = t.AtMaxInFlight+v.AtMaxInFlight, t.AtRateLimit+v.AtRateLimit
+	for _, f := range h.Faults {
+		if f.Index != "" {
+			t.deletedIndexes++
+		}
+	}
 	t.Violations = append(t.Violations, v.Violations...)
 	excused := 0
 	for excuse, n := range v.Excused {
@@ -116,6 +122,11 @@ func (r *report) finish() error {
 		fmt.Fprintf(r.out, "\nqueue %s\n", name)
 		row(t.runs, "runs")
 		row(t.failedRuns, "  failed, cancelled or killed")
+		if t.AtMaxInFlight+t.AtRateLimit > 0 {
+			row(t.AtMaxInFlight, "  that brought a group to its maxInFlight")
+			row(t.AtRateLimit, "  that brought a group to its rateLimit")
+		}
+		row(t.deletedIndexes, "indexes deleted")
 		row(t.Owed, fmt.Sprintf("last changes, checked at %d quiet points", r.quiets))
 		row(t.Unaided, "  run without a resync's help")
 		row(t.Held, "  deletes that a broker saw, run in spite of a gap")

@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -21,7 +22,13 @@ const (
 	OneHolder Rule = "overlap"
 	// TokensGrow is that no token is used twice, and that later runs have higher ones.
 	TokensGrow Rule = "token order"
-	// StoreEmpties is that the store holds no key at a quiet point.
+	// GroupInFlight is that no group has more runs at once than its maxInFlight.
+	GroupInFlight Rule = "group over its maxInFlight"
+	// GroupRate is that no group is granted leases faster than its rateLimit.
+	GroupRate Rule = "group over its rateLimit"
+	// LossHasCause is that no broker reports a loss before one of the queue's Redis keys was deleted.
+	LossHasCause Rule = "false report of a loss"
+	// StoreEmpties is that the store holds no key and no group at a quiet point.
 	StoreEmpties Rule = "store not empty"
 	// ResyncHasCause is that only a gap resyncs the queue. Any other resync would hide lost changes.
 	ResyncHasCause Rule = "needless resync"
@@ -45,6 +52,9 @@ const (
 	OverlapDataLoss   Excuse = "overlap after data loss"
 	LateStartFrozen   Excuse = "late start by a frozen worker"
 	LateStartDataLoss Excuse = "late start after data loss"
+	InFlightFrozen    Excuse = "run over a group's maxInFlight with a frozen worker"
+	InFlightDataLoss  Excuse = "run over a group's maxInFlight after data loss"
+	RateDataLoss      Excuse = "run over a group's rateLimit after data loss"
 	RepeatDataLoss    Excuse = "held change that was stored again after data loss"
 	ResyncUnmapped    Excuse = "resync for a change that no worker could map"
 	RepeatRemapped    Excuse = "key with events that a second mapper repeated"
@@ -53,7 +63,7 @@ const (
 // Excuses lists every excuse.
 var Excuses = []Excuse{
 	DeleteUnseen, DeleteBrokerEnded, DeleteDataLoss, OverlapFrozen, OverlapDataLoss, LateStartFrozen, LateStartDataLoss,
-	RepeatDataLoss, ResyncUnmapped, RepeatRemapped,
+	InFlightFrozen, InFlightDataLoss, RateDataLoss, RepeatDataLoss, ResyncUnmapped, RepeatRemapped,
 }
 
 // Violation is one breach of a rule.
@@ -77,6 +87,9 @@ type Verdict struct {
 	Bounded int
 	// Final counts the last runs that read the final state.
 	Final int
+	// AtMaxInFlight and AtRateLimit count the runs that brought a group to that limit. They leave out the
+	// group "", which is where a broker puts the keys whose group it cannot find.
+	AtMaxInFlight, AtRateLimit int
 }
 
 func (v *Verdict) add(rule Rule, format string, args ...any) {
@@ -106,10 +119,26 @@ func Check(h *History) Verdict {
 	h.checkResyncs(&v)
 	h.checkOverlap(&v)
 	h.checkTokens(&v)
+	if h.Groups != (GroupLimits{}) {
+		h.checkGroupsInFlight(&v)
+		h.checkGroupRates(&v)
+	}
+	h.checkLossReports(&v)
 	if v.Unaided == 0 && len(v.Violations) == 0 {
 		v.add(ProvesSomething, "%d changes were owed a run, and none had it without a resync", v.Owed)
 	}
 	return v
+}
+
+// checkLossReports reports the first false one. A broker that starts repeats the report of an earlier loss.
+func (h *History) checkLossReports(v *Verdict) {
+	for _, at := range h.LossReports {
+		// A log has its times in whole milliseconds.
+		if !slices.ContainsFunc(h.Faults, func(f Fault) bool { return f.Index != "" && f.Begin.Before(at.Add(time.Millisecond)) }) {
+			v.add(LossHasCause, "a broker reported one at %s, and no index had been deleted", stamp(at))
+			return
+		}
+	}
 }
 
 // Settled reports whether a quiet point at the given time would find no run owed.

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -42,6 +43,10 @@ func (s *story) fault(kind schedule.Kind, begin, end float64, targets ...int) *F
 func (s *story) flush(when float64, checkpoint, relisted uint64, keys ...string) {
 	f := s.fault(schedule.FlushRedis, when, when+0.01)
 	f.Checkpoint, f.Relisted, f.Keys = checkpoint, relisted, keys
+}
+
+func (s *story) deleteIndex(when float64, index string) {
+	s.fault(schedule.DeleteIndex, when, when+0.01).Index = index
 }
 
 func (s *story) gap(when float64, from, to uint64) { s.Gaps = append(s.Gaps, Gap{at(when), from, to}) }
@@ -127,6 +132,28 @@ func (s *story) repeating(n int) {
 func (s *story) unmapped(when float64) {
 	s.Stateless, s.Unmapped = true, []time.Time{at(when)}
 	s.run("a", 0, 30, 31).Cause.Event = "Resync"
+}
+
+// inGroup adds a run of a key of its own. A group may have 2 runs at once, and start 3 at once and then one a second.
+func (s *story) inGroup(group string, worker int, start, end float64) *history.Run {
+	s.Groups = GroupLimits{MaxInFlight: 2, Every: time.Second, Burst: 3}
+	r := s.run(fmt.Sprint("key-", len(s.Runs)), worker, start, end)
+	r.Group = group
+	return r
+}
+
+// third adds three runs of a group that meet at 15s. The first, of "a" on worker 0, lasts from start to end.
+func (s *story) third(start, end float64) {
+	s.inGroup("g", 0, start, end).Key = "a"
+	s.inGroup("g", 1, 14.5, 16)
+	s.inGroup("g", 2, 15, 16)
+}
+
+// starts adds short runs of a group.
+func (s *story) starts(group string, times ...float64) {
+	for _, start := range times {
+		s.inGroup(group, 0, start, start+0.01)
+	}
 }
 
 type contents = map[string]string
@@ -268,6 +295,37 @@ func TestCheck(t *testing.T) {
 		{"an expired delivery from a frozen worker's socket", func(s *story) { s.late(17.1); s.fault(schedule.FreezeWorker, 9.5, 17, 0) }, TokensGrow, ""},
 		{"a start long after the thaw", func(s *story) { s.late(19); s.fault(schedule.FreezeWorker, 10, 17, 0) }, TokensGrow, ""},
 		{"a slow delivery of a flushed lease", func(s *story) { s.late(16); s.flush(14, 1, 1, "a") }, "", LateStartDataLoss},
+
+		{"a group at its maxInFlight", func(s *story) { s.third(10, 15) }, "", ""},
+		{"a third run in a group", func(s *story) { s.third(10, 17) }, GroupInFlight, ""},
+		{"a third run in another group", func(s *story) { s.third(10, 17); s.Runs[1].Group = "" }, "", ""},
+		{"a third run beside one that never ended", func(s *story) { s.third(10, 17); s.Runs[1].End = time.Time{} }, GroupInFlight, ""},
+		{"a third run beside a frozen one", func(s *story) { s.third(10, 17.1); s.fault(schedule.FreezeWorker, 10.5, 17, 0) }, "", InFlightFrozen},
+		{"a third run beside a frozen one that has its lease", func(s *story) { s.third(12, 17.1); s.fault(schedule.FreezeWorker, 12.5, 17, 0) }, GroupInFlight, ""},
+		{"a third run while another worker is frozen", func(s *story) { s.third(10, 17.1); s.fault(schedule.FreezeWorker, 10.5, 17, 3) }, GroupInFlight, ""},
+		{"a third run after a flush", func(s *story) { s.third(10, 15.9); s.flush(14, 1, 1, "a") }, "", InFlightDataLoss},
+		{"a third run after a failover", func(s *story) { s.third(10, 16.5); s.fault(schedule.FailOverRedis, 13, 14) }, "", InFlightDataLoss},
+		{"a third run long after a failover", func(s *story) { s.third(10, 17.5); s.fault(schedule.FailOverRedis, 13, 14) }, GroupInFlight, ""},
+		{"a third run after a restart that lost nothing", func(s *story) { s.third(10, 15.9); s.fault(schedule.RestartRedis, 13, 14) }, GroupInFlight, ""},
+		{"a third run after the index of leases was deleted", func(s *story) { s.third(10, 15.9); s.deleteIndex(14, "leased") }, GroupInFlight, ""},
+		{"two runs too many, and one lost lease", func(s *story) {
+			s.third(10, 15.9)
+			s.inGroup("g", 3, 15.6, 16)
+			s.flush(14, 1, 1, "a")
+		}, GroupInFlight, InFlightDataLoss},
+
+		{"a group at its rateLimit", func(s *story) { s.starts("g", 10, 10.1, 10.2, 11, 12, 13) }, "", ""},
+		{"a burst that is too large", func(s *story) { s.starts("g", 10, 10.1, 10.2, 10.9) }, GroupRate, ""},
+		{"a burst in each of two groups", func(s *story) { s.starts("g", 10, 10.1, 10.2); s.starts("h", 10.3, 10.4, 10.5) }, "", ""},
+		{"a rate that is a little too high", func(s *story) { s.starts("g", 10, 10.1, 10.2, 11, 12, 12.99) }, GroupRate, ""},
+		{"a slow link bunches the starts", func(s *story) { s.starts("g", 10, 10.1, 10.2, 10.3); s.Runs[1].Token = token(9) }, "", ""},
+		{"a second burst after a flush", func(s *story) { s.starts("g", 10, 10.1, 10.2, 10.4, 10.5, 10.6); s.flush(10.3, 1, 1) }, "", RateDataLoss},
+		{"a burst that is too large after a flush", func(s *story) { s.flush(9, 1, 1); s.starts("g", 10, 10.1, 10.2, 10.3) }, GroupRate, ""},
+		{"a second burst after a restart", func(s *story) { s.starts("g", 10, 10.1, 10.2, 10.5); s.fault(schedule.RestartRedis, 10.3, 10.4) }, GroupRate, ""},
+
+		{"a loss is reported after an index was deleted", func(s *story) { s.deleteIndex(10, "ready"); s.LossReports = []time.Time{at(11), at(150)} }, "", ""},
+		{"a loss is reported before that", func(s *story) { s.deleteIndex(10, "ready"); s.LossReports = []time.Time{at(9)} }, LossHasCause, ""},
+		{"a loss is reported after a failover", func(s *story) { s.failOver(10, 1, 1); s.LossReports = []time.Time{at(12)} }, LossHasCause, ""},
 
 		{"an event counts twice", func(s *story) { s.change(Edit, "a", 1, 1); s.run("a", 0, 2, 3).Events = 2 }, EventsCountOnce, ""},
 		{"an event runs twice", func(s *story) {

@@ -16,6 +16,8 @@ type History struct {
 	// Stateless says that the workers map the changes, and report what they read.
 	Stateless bool
 	LeaseTTL  time.Duration
+	// Groups is zero if the queue has none.
+	Groups GroupLimits
 	// Changes were made one at a time, in this order.
 	Changes []Change
 	// Runs are in the order of their start. A kill ends its worker's runs with an error.
@@ -26,12 +28,22 @@ type History struct {
 	// Unmapped are the times at which a broker said that it would resync because no worker
 	// had mapped a change, or declared a watch.
 	Unmapped []time.Time
+	// LossReports are the times at which a broker said that the store had lost a part of the queue.
+	LossReports []time.Time
 	// RefusedPages counts the brokers' requests for a page of a list that were throttled.
 	RefusedPages int
 	// Quiets are in order, and the last one ends the run.
 	Quiets []Quiet
 	// Crashes describe the processes that ended unasked.
 	Crashes []string
+}
+
+// GroupLimits are the limits of each of a queue's groups.
+type GroupLimits struct {
+	MaxInFlight int
+	// A group may start Burst runs at once, and earns another each time that Every has passed.
+	Every time.Duration
+	Burst int
 }
 
 // Op is what a change did.
@@ -79,6 +91,8 @@ type Loss struct {
 	// Kept is the checkpoint of the replica that took over, and Relisted the first that
 	// was seen after a flush.
 	Kept, Relisted uint64 `json:",omitempty"`
+	// Index is the sorted set that was deleted.
+	Index string `json:",omitempty"`
 }
 
 // Sighting is a delete of a `for` object that a watch sent to a broker. No name is used

@@ -77,10 +77,15 @@ func (h *History) checkTokens(v *Verdict) {
 // granted returns when a run's lease was granted: a token is the store's clock in microseconds.
 func granted(r history.Run) time.Time { return time.UnixMicro(int64(r.Token)) }
 
+// mayHaveLapsed reports whether older's lease, if it was never renewed, was over when newer's was granted.
+func (h *History) mayHaveLapsed(older, newer history.Run) bool {
+	return granted(newer).Sub(granted(older)) >= h.LeaseTTL || h.lostBetween(older, newer, granted(older))
+}
+
 // frozenThrough reports whether older's worker was frozen while it held its lease,
 // lost that lease to time, and acted at the given time, as soon as it was thawed.
 func (h *History) frozenThrough(older, newer history.Run, acted time.Time) bool {
-	if older.Key == newer.Key && granted(newer).Sub(granted(older)) < h.LeaseTTL && !h.lostBetween(older, newer, granted(older)) {
+	if older.Key == newer.Key && !h.mayHaveLapsed(older, newer) {
 		return false
 	}
 	return slices.ContainsFunc(h.Faults, func(f Fault) bool {

@@ -48,6 +48,8 @@ const (
 	// HoldDelete cuts one broker from Redis while it alone sees deletes. The others, which
 	// have no history, close the gap before it is back.
 	HoldDelete Kind = "hold-delete"
+	// DeleteIndex deletes one of the sorted sets of each queue, as an eviction would.
+	DeleteIndex Kind = "delete-index"
 )
 
 // Part is what a kind of fault breaks.
@@ -71,7 +73,7 @@ var parts = map[Kind]Part{
 	CutWorkerLink: WorkerLink, DelayWorkerLink: WorkerLink, BlackHoleWorkerLink: WorkerLink,
 	CutRedisLink: RedisLink, DelayRedisLink: RedisLink, BlackHoleRedisLink: RedisLink,
 	CutAPILink: APILink, DelayAPILink: APILink, BlackHoleAPILink: APILink,
-	RestartRedis: Redis, FailOverRedis: Redis, FlushRedis: Redis,
+	RestartRedis: Redis, FailOverRedis: Redis, FlushRedis: Redis, DeleteIndex: Redis,
 	RestartAPIServer: APIServer, CompactEtcd: Etcd,
 	HideKind: APILink, ThrottleLists: Broker, HoldDelete: RedisLink,
 }

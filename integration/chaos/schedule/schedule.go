@@ -32,13 +32,13 @@ type Round struct {
 // A resync runs every key, and so hides an event that was lost before it. Only
 // every other round has faults that can cause one, early in the round, and for
 // three seeds in four the last round has none. The first such round also has a held
-// delete, after its middle.
+// delete, after its middle. Each round but the first also loses an index.
 func New(seed uint64, duration time.Duration) []Round {
-	random := rand.New(rand.NewPCG(seed, 0))
+	random, forIndexes := rand.New(rand.NewPCG(seed, 0)), rand.New(rand.NewPCG(seed, 2))
 	var calm, resyncing deck
 	for _, kind := range Kinds() {
 		switch {
-		case kind == HoldDelete:
+		case kind == HoldDelete || kind == DeleteIndex:
 		case kind.MayResync():
 			resyncing.kinds = append(resyncing.kinds, kind)
 		default:
@@ -58,6 +58,11 @@ func New(seed uint64, duration time.Duration) []Round {
 			if kind := calm.draw(random); !d.add(kind, d.Length) {
 				calm.left = append(calm.left, kind)
 			}
+		}
+		// The first round shows that no other fault makes a broker report a loss.
+		if i > 0 {
+			d.random = forIndexes
+			d.add(DeleteIndex, d.Length)
 		}
 		slices.SortStableFunc(d.Faults, func(a, b Fault) int { return cmp.Compare(a.At, b.At) })
 		rounds[i] = d.Round
@@ -131,7 +136,7 @@ func (d *dealer) add(kind Kind, by time.Duration) bool {
 		switch kind {
 		case DelayWorkerLink, DelayRedisLink, DelayAPILink:
 			f.Delay = d.between(20*time.Millisecond, 1200*time.Millisecond)
-		case FlushRedis:
+		case FlushRedis, DeleteIndex:
 			f.For = 0
 		}
 		if !slices.ContainsFunc(d.Faults, f.clashes) {

@@ -66,6 +66,8 @@ func (s *stage) apply(ctx context.Context, f *fault) error {
 		return s.failOver(ctx, f)
 	case schedule.FlushRedis:
 		return s.flush(ctx, f)
+	case schedule.DeleteIndex:
+		return s.deleteIndex(ctx, f)
 	case schedule.RestartAPIServer:
 		return restart(ctx, f.For, s.cluster)
 	case schedule.CompactEtcd:

@@ -4,6 +4,8 @@ import (
 	_ "embed"
 	"strings"
 	"time"
+
+	"github.com/reconq/reconq/integration/chaos/check"
 )
 
 //go:embed queues.yaml
@@ -24,10 +26,12 @@ type queue struct {
 	stateless bool
 	// selector matches every object. It tells the queue's watches from the other's, at a broker's front.
 	selector string
+	// groups repeats the limits in its manifest.
+	groups check.GroupLimits
 }
 
 var (
-	rulesQueue     = queue{name: "rules"}
+	rulesQueue     = queue{name: "rules", groups: check.GroupLimits{MaxInFlight: 3, Every: time.Second / 10, Burst: 3}}
 	statelessQueue = queue{name: "stateless", stateless: true, selector: "!unwatched"}
 	queues         = []queue{rulesQueue, statelessQueue}
 )

@@ -13,6 +13,10 @@ spec:
       namespaces: [default]
       map:
         referencedBy: {path: spec.config}
+  groups:
+    path: spec.account
+    maxInFlight: 3
+    rateLimit: {limit: 10, burst: 3}
   leaseTTL: 4s
   retry: {initialDelay: 50ms, maxDelay: 500ms}
 ---

@@ -120,6 +120,7 @@ func readFrom(path string, offset int64) ([]byte, error) {
 var (
 	gapLine      = regexp.MustCompile(`^time=(\S+) .*the history since the checkpoint is gone.* queue=(\S+).* source=(\S+) checkpoint=(\d+) listed=(\d+)`)
 	unmappedLine = regexp.MustCompile(`^time=(\S+) .*(?:which is set aside|resyncing, because no worker declares).* queue=(\S+)`)
+	lossLine     = regexp.MustCompile(`^time=(\S+) .*the store has lost a part of the queue.* queue=(\S+)`)
 )
 
 // history returns all that has happened to a queue so far.
@@ -128,6 +129,7 @@ func (r *recorder) history(q queue) (*check.History, error) {
 	defer r.mu.Unlock()
 	h := r.common
 	h.Queue, h.Stateless, h.LeaseTTL, h.Sightings, h.Quiets = q.name, q.stateless, leaseTTL, r.sightings[q], r.quiets[q]
+	h.Groups = q.groups
 	for _, f := range r.faults {
 		f.Loss = f.losses[q]
 		h.Faults = append(h.Faults, f.Fault)
@@ -158,10 +160,12 @@ func readLog(h *check.History, log *testenv.Log) error {
 			errs, h.Gaps = append(errs, atErr, fromErr, toErr), append(h.Gaps, check.Gap{At: at, From: from, To: to})
 		}
 	}
-	for _, match := range log.Find(unmappedLine) {
-		if match[2] == h.Queue {
-			at, err := time.Parse(time.RFC3339, match[1])
-			errs, h.Unmapped = append(errs, err), append(h.Unmapped, at)
+	for line, times := range map[*regexp.Regexp]*[]time.Time{unmappedLine: &h.Unmapped, lossLine: &h.LossReports} {
+		for _, match := range log.Find(line) {
+			if match[2] == h.Queue {
+				at, err := time.Parse(time.RFC3339, match[1])
+				errs, *times = append(errs, err), append(*times, at)
+			}
 		}
 	}
 	return errors.Join(errs...)

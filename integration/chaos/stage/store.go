@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"strconv"
 	"time"
 
@@ -17,6 +18,9 @@ import (
 // This file reads Redis itself, in the format of docs/redis.md, and takes no broker's word.
 
 func (q queue) key(name string) string { return "reconq:{" + q.name + "}:" + name }
+
+// indexes are a queue's sorted sets, which the store can rebuild.
+var indexes = []string{"ready", "waiting", "leased", "parked", "timers", "backlog", "group_timers", "group_states"}
 
 func dial(server *testenv.Redis) *redis.Client {
 	return redis.NewClient(&redis.Options{Addr: server.Addr, ReadTimeout: patience, MaxRetries: -1})
@@ -54,6 +58,25 @@ func (s *stage) flush(ctx context.Context, f *fault) error {
 		f.losses[q], errs = loss, append(errs, err)
 	}
 	return errors.Join(errs...)
+}
+
+// deleteIndex deletes one of each queue's indexes, if it has any. Redis keeps no empty one.
+func (s *stage) deleteIndex(ctx context.Context, f *fault) error {
+	store := dial(s.redis.Primary)
+	defer store.Close()
+	for _, q := range queues {
+		for _, i := range rand.Perm(len(indexes)) {
+			deleted, err := store.Del(ctx, q.key(indexes[i])).Result()
+			if err != nil {
+				return err
+			}
+			if deleted > 0 {
+				f.losses[q] = check.Loss{Index: indexes[i]}
+				break
+			}
+		}
+	}
+	return nil
 }
 
 // recordLoss records what a failover is about to lose. To keep that exact, the primary
@@ -99,11 +122,11 @@ func forCheckpoint(checkpoints map[string]string) uint64 {
 	return 0
 }
 
-// stored describes the keys that the store holds for a queue.
+// stored describes the keys and groups that the store holds for a queue.
 func stored(ctx context.Context, store *redis.Client, q queue) ([]string, error) {
 	tx := store.TxPipeline()
-	parts := []*redis.StringSliceCmd{tx.HKeys(ctx, q.key("records"))}
-	for _, index := range []string{"ready", "waiting", "leased", "parked", "timers"} {
+	parts := []*redis.StringSliceCmd{tx.HKeys(ctx, q.key("records")), tx.HKeys(ctx, q.key("groups"))}
+	for _, index := range indexes {
 		parts = append(parts, tx.ZRange(ctx, q.key(index), 0, -1))
 	}
 	meta := tx.Exists(ctx, q.key("meta"))

@@ -26,6 +26,8 @@ const (
 	// Few objects are changing at any time, and each soon stops for good. So most
 	// runs meet an event on their key, and no later change hides a lost one.
 	changingWidgets, changingConfigs = 12, 4
+	// accounts are the groups of the rules' queue. They are few, so that they often reach their limits.
+	accounts = 3
 )
 
 // writer changes Widgets, and the ConfigMaps that they refer to, one write at a time.
@@ -113,12 +115,12 @@ func (w *writer) changeConfig(ctx context.Context) error {
 
 func keysOf(widget string) []string { return []string{namespace + "/" + widget} }
 
-// refer returns a spec that points a Widget at one of configs.
+// refer returns a spec that points a Widget at one of configs, and may move it to another account.
 func (w *writer) refer(widget string) map[string]any {
 	w.forget(widget)
 	config := w.configs[w.random.IntN(len(w.configs))]
 	w.referrers[config] = append(w.referrers[config], keysOf(widget)...)
-	return map[string]any{"config": config}
+	return map[string]any{"config": config, "account": fmt.Sprint("account-", w.writes%accounts)}
 }
 
 func (w *writer) forget(widget string) {
