@@ -15,12 +15,14 @@ import (
 )
 
 // fill enqueues the keys from 0 to n.
-func (b *broker) fill(ctx context.Context, n int) error {
+func (b *broker) fill(ctx context.Context, n int) error { return b.fillWith(ctx, n, keyOf) }
+
+func (b *broker) fillWith(ctx context.Context, n int, key func(int) string) error {
 	const perCall = 10_000
 	for first := 0; first < n; first += perCall {
 		events := make([]client.Event, min(perCall, n-first))
 		for i := range events {
-			events[i].Key = keyOf(first + i)
+			events[i].Key = key(first + i)
 		}
 		if err := b.Enqueue(ctx, queueName, events...); err != nil {
 			return err

@@ -18,24 +18,33 @@ import (
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
+// settings are what the command line tells the measures.
+type settings struct {
+	scale float64
+	// baseline is the path of an earlier reconqd, or is empty.
+	baseline string
+}
+
 // lab owns the servers and processes of a measure.
 type lab struct {
+	settings
+	// reconqd returns the path of the broker to run.
+	reconqd func(context.Context) (string, error)
 	// brokerFlags go to each broker, and credentials to each client.
 	brokerFlags []string
 	credentials []client.Option
 
-	scale    float64
 	dir      string
 	cleanups []func()
 }
 
-func newLab(scale float64) (*lab, error) {
+func newLab(s settings) (*lab, error) {
 	dir, err := os.MkdirTemp("", "reconq-bench-")
-	return &lab{scale: scale, dir: dir, cleanups: []func(){func() { _ = os.RemoveAll(dir) }}}, err
+	return &lab{settings: s, reconqd: testenv.Reconqd, dir: dir, cleanups: []func(){func() { _ = os.RemoveAll(dir) }}}, err
 }
 
 // bench returns a lab for one trial, whose close leaves l's own servers running.
-func (l *lab) bench() *lab { return &lab{scale: l.scale, dir: l.dir} }
+func (l *lab) bench() *lab { return &lab{settings: l.settings, reconqd: l.reconqd, dir: l.dir} }
 
 func (l *lab) onClose(cleanup func()) { l.cleanups = append(l.cleanups, cleanup) }
 
@@ -100,7 +109,7 @@ var servingLine = regexp.MustCompile(`msg=serving grpc=(\S+)`)
 // startBroker runs reconqd with one queue, whose spec is given in YAML, and waits
 // until that is active.
 func (l *lab) startBroker(ctx context.Context, s *store, spec string, flags ...string) (*broker, error) {
-	reconqd, err := testenv.Reconqd(ctx)
+	reconqd, err := l.reconqd(ctx)
 	if err != nil {
 		return nil, err
 	}

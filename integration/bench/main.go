@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"os/exec"
 	"os/signal"
 	"slices"
 	"strings"
@@ -33,7 +34,7 @@ type trial func(context.Context) (figures, error)
 // figures are measurements by name.
 type figures map[string]float64
 
-var measures = []measure{throughput, keyMemory, latency, freshKey, failover, scaleOut, millionKeys, brokerMemory, idleStreams, stateless}
+var measures = []measure{throughput, keyMemory, latency, freshKey, groups, failover, scaleOut, millionKeys, brokerMemory, idleStreams, stateless, baseline}
 
 // roles are the other programs that this one can be, so that peers and workers run in
 // processes of their own.
@@ -67,12 +68,18 @@ func run(ctx context.Context, args []string) error {
 	only := flags.String("only", "", "the measures to run, separated by commas, of: "+strings.Join(names, ", "))
 	runs := flags.Int("runs", 5, "how many trials each median is of")
 	scale := flags.Float64("scale", 1, "multiplies the numbers of keys and objects; below 1 it only tries the benchmark out")
+	earlier := flags.String("baseline", "", "the path of the reconqd that the measure \"baseline\" compares with (default: the last release, built from git)")
 	jsonPath := flags.String("json", "", "a file to write the rows and all samples to")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
 	if *runs < 1 || *scale <= 0 {
 		return fmt.Errorf("--runs is %d and --scale is %v; both must be above zero", *runs, *scale)
+	}
+	if *earlier != "" {
+		if _, err := exec.LookPath(*earlier); err != nil {
+			return fmt.Errorf("--baseline: %w", err)
+		}
 	}
 	chosen := names
 	if *only != "" {
@@ -89,7 +96,7 @@ func run(ctx context.Context, args []string) error {
 		if !slices.Contains(chosen, m.name) {
 			continue
 		}
-		samples, err := sample(ctx, m, *runs, *scale)
+		samples, err := sample(ctx, m, *runs, settings{scale: *scale, baseline: *earlier})
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.name, err)
 		}
@@ -102,8 +109,8 @@ func run(ctx context.Context, args []string) error {
 	return out.print(os.Stdout)
 }
 
-func sample(ctx context.Context, m measure, runs int, scale float64) ([]figures, error) {
-	l, err := newLab(scale)
+func sample(ctx context.Context, m measure, runs int, s settings) ([]figures, error) {
+	l, err := newLab(s)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,27 +34,13 @@ type startSystem func(ctx context.Context, l *lab, concurrency int, handled func
 var throughput = measure{
 	name: "throughput",
 	setup: func(_ context.Context, l *lab) (trial, error) {
-		return func(ctx context.Context) (figures, error) {
-			got := figures{}
-			for _, c := range []struct {
-				name        string
-				start       startSystem
-				concurrency int
-			}{
-				{"reconq", startReconq("{}"), 64}, {"nats", startNATS, 64},
-				{"reconq", startReconq("{}"), 512}, {"nats", startNATS, 512}, {"streams", startStreams, 512},
-				{"fair", startReconq("fairness: Namespace"), 512}, {"aof", startReconq("{}", "appendonly", "yes"), 512},
-				{"mtls", withMutualTLS(startReconq("{}")), 512},
-				{"workqueue", startWorkqueue, 512},
-			} {
-				rate, err := pump(ctx, l.bench(), c.start, c.concurrency)
-				if err != nil {
-					return nil, fmt.Errorf("%s: %w", c.name, err)
-				}
-				got[fmt.Sprint(c.name, c.concurrency)] = rate
-			}
-			return got, nil
-		}, nil
+		return inTurns(l, keyOf, []contender{
+			{"reconq", startReconq("{}"), 64}, {"nats", startNATS, 64},
+			{"reconq", startReconq("{}"), 512}, {"nats", startNATS, 512}, {"streams", startStreams, 512},
+			{"fair", startReconq("fairness: Namespace"), 512}, {"aof", startReconq("{}", "appendonly", "yes"), 512},
+			{"mtls", withMutualTLS(startReconq("{}")), 512},
+			{"workqueue", startWorkqueue, 512},
+		}), nil
 	},
 	rows: func(m figures) []row {
 		const at512 = "enqueue to ack, concurrency 512"
@@ -69,17 +56,41 @@ var throughput = measure{
 	},
 }
 
+// contender is a system at one concurrency. Its figure is named after both, as in "nats64".
+type contender struct {
+	name        string
+	start       startSystem
+	concurrency int
+}
+
+// inTurns returns a trial that pumps the same keys through each contender. Every other trial goes in
+// reverse, so that none always has the advantage of its place.
+func inTurns(l *lab, key func(int) string, contenders []contender) trial {
+	return func(ctx context.Context) (figures, error) {
+		defer slices.Reverse(contenders)
+		got := figures{}
+		for _, c := range contenders {
+			rate, err := pump(ctx, l.bench(), c.start, c.concurrency, key)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", c.name, err)
+			}
+			got[fmt.Sprint(c.name, c.concurrency)] = rate
+		}
+		return got, nil
+	}
+}
+
 // keyOf returns a key of typical length, in one of 100 namespaces.
 func keyOf(i int) string { return fmt.Sprintf("team-%02d/app-%07d", i%100, i) }
 
 // pump returns the keys a second that pass through a system. There are as many
 // producers as handlers, and each waits for one key to be confirmed before it adds
 // the next.
-func pump(ctx context.Context, l *lab, start startSystem, concurrency int) (float64, error) {
+func pump(ctx context.Context, l *lab, start startSystem, concurrency int, key func(int) string) (float64, error) {
 	defer l.close()
 	keys := make([]string, l.scaled(throughputKeys))
 	for i := range keys {
-		keys[i] = keyOf(i)
+		keys[i] = key(i)
 	}
 	handled, all := countdown(len(keys))
 	s, err := start(ctx, l, concurrency, handled)
