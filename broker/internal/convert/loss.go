@@ -36,6 +36,9 @@ func DescribeLoss(l queue.Loss) string {
 func describePart(part string, n int) string {
 	switch part {
 	case "records":
+		if n == 1 {
+			return "Redis lost the record of about 1 key, with its failures, error and cause. That key runs again, and the queue resyncs."
+		}
 		return fmt.Sprintf("Redis lost the records of about %d keys, with their failures, errors and causes. Each of those keys runs again, and the queue resyncs.", n)
 	case "entries":
 		return "Redis lost some of the queue's entries, so every key is filed again."
@@ -48,5 +51,9 @@ func describePart(part string, n int) string {
 	case "versions":
 		return "Redis lost the queue's read versions. The brokers list their watches again, and the queue resyncs."
 	}
-	return fmt.Sprintf("Redis lost %d entries of the index %q, which is rebuilt from the records. No key is lost.", n, part)
+	entries := "entries"
+	if n == 1 {
+		entries = "entry"
+	}
+	return fmt.Sprintf("Redis lost %d %s of the index %q, which is rebuilt from the records. No key is lost.", n, entries, part)
 }
