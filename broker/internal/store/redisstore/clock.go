@@ -81,7 +81,7 @@ func (q *handle) header(serial int64, sent time.Time, checked bool) []byte {
 	if checked && !q.store.followsSteps {
 		earliest, latest = q.clock.read().bounds(sent)
 	}
-	w := make(writer, 0, 3*8)
+	w := make(writer, 0, 3*9)
 	w.number(serial)
 	w.number(int64(earliest))
 	w.number(int64(latest))

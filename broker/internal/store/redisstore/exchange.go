@@ -109,14 +109,18 @@ func (r *reader) exchanged(renewals int) queue.Exchanged {
 	for _, settled := range []byte(r.text()) {
 		out.Settled = append(out.Settled, settled == 1)
 	}
-	out.Ran = r.durations()
+	out.Ran = r.ages()
 	out.Paused, out.WakeAt = r.bool(), queue.Time(r.number())
-	readLive, term, keys, records, waited := r.bool(), r.term(), r.texts(), r.texts(), r.durations()
+	readLive, term, token, keys, records := r.bool(), r.term(), uint64(r.number()), r.texts(), r.texts()
 	out.Deliveries = slices.Grow(out.Deliveries, len(keys))
-	for i := range min(len(keys), len(records), len(waited)) {
+	var anyPolicy queue.Policy // It would only give the term, which the script has done.
+	for i := range min(len(keys), len(records)) {
 		record := r.unpack(keys[i], records[i])
+		waited := max(0, r.now.Sub(record.Owed.Due))
+		token++
+		record.Start(&anyPolicy, r.now, token, "")
 		out.Deliveries = append(out.Deliveries, record.Delivery(keys[i], term))
-		out.Deliveries[i].Waited, out.Deliveries[i].ReadLive = waited[i], record.ReadLive || readLive
+		out.Deliveries[i].Waited, out.Deliveries[i].ReadLive = waited, record.ReadLive || readLive
 	}
 	out.Versions, out.InterruptMark = r.versions(), r.number()
 	for pair := range slices.Chunk(r.texts(), 2) {
@@ -138,17 +142,27 @@ func (r *reader) versions() (versions []queue.ReadVersion) {
 
 func packExchange(x *queue.Exchange) writer {
 	w := make(writer, 0, 128+64*(len(x.Renewals)+len(x.Outcomes))+len(x.Takers))
-	w.list(len(x.Renewals), func(i int) { w.item(x.Renewals[i].Key) })
+	w.list(len(x.Renewals), func(i int) { w.text(x.Renewals[i].Key) })
 	w.list(len(x.Renewals), func(i int) { w.token(x.Renewals[i].Token) })
-	w.list(len(x.Outcomes), func(i int) { w.item(x.Outcomes[i].Key) })
+	w.list(len(x.Outcomes), func(i int) { w.text(x.Outcomes[i].Key) })
 	w.list(len(x.Outcomes), func(i int) { w.token(x.Outcomes[i].Token) })
-	w.list(len(x.Outcomes), func(i int) { w.packed(func() { w.outcome(&x.Outcomes[i]) }) })
+	bare := 0
+	for bare < len(x.Outcomes) && isBareAck(&x.Outcomes[bare]) {
+		bare++
+	}
+	bare = distinct(bare, func(i int) string { return x.Outcomes[i].Key })
+	w.count(bare)
+	w.list(len(x.Outcomes)-bare, func(i int) { w.packed(func() { w.outcome(&x.Outcomes[bare+i]) }) })
 	w.versions(x.Versions)
 
 	// There are at most BatchSize takers, so a holder's index fits a byte.
 	var holders []string
 	indexes, takers := map[string]byte{}, make([]byte, len(x.Takers))
 	for i, holder := range x.Takers {
+		if i > 0 && holder == x.Takers[i-1] {
+			takers[i] = takers[i-1]
+			continue
+		}
 		index, known := indexes[holder]
 		if !known {
 			index = byte(len(holders))
@@ -162,11 +176,9 @@ func packExchange(x *queue.Exchange) writer {
 	return w
 }
 
-// outcome writes nothing for a bare ack.
+func isBareAck(o *queue.Outcome) bool { return *o == queue.Outcome{Key: o.Key, Token: o.Token} }
+
 func (w *writer) outcome(o *queue.Outcome) {
-	if *o == (queue.Outcome{Key: o.Key, Token: o.Token}) {
-		return
-	}
 	w.fixed(int64(o.Result), 1)
 	w.duration(o.After)
 	w.fixed(int64(*cmp.Or(o.Priority, new(0))), 1)

@@ -11,8 +11,8 @@ import (
 
 func (q *handle) Regroup(ctx context.Context, members []queue.Membership) error {
 	var w writer
-	w.list(len(members), func(i int) { w.item(members[i].Key) })
-	w.list(len(members), func(i int) { w.item(members[i].Group) })
+	w.list(len(members), func(i int) { w.text(members[i].Key) })
+	w.list(len(members), func(i int) { w.text(members[i].Group) })
 	_, err := q.change(ctx, q.store.scripts.regroup, w)
 	return err
 }

@@ -92,7 +92,11 @@ func (q *handle) call(ctx context.Context, script *script, keys []string, header
 	}
 	now, _ := reply[0].(int64)
 	result, _ := reply[1].(string)
-	return &reader{now: queue.Time(now), rest: result}, nil
+	r := &reader{now: queue.Time(now), rest: result}
+	if result != "" {
+		r.length() // A result is one list, whose items the caller knows.
+	}
+	return r, nil
 }
 
 func (q *handle) runOnce(ctx context.Context, script *script, args writer) (*reader, error) {

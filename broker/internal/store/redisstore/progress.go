@@ -27,7 +27,7 @@ func (q *handle) Apply(ctx context.Context, b checkpoint.Batch) (checkpoint.Appl
 	w.bool(b.Opens)
 	w.positions(b.Lookups)
 	w.versions(b.Versions)
-	w.list(len(b.Events), func(i int) { w.item(b.Events[i].Cause.Version) })
+	w.list(len(b.Events), func(i int) { w.text(b.Events[i].Cause.Version) })
 	w.events(b.Events)
 
 	run, script := q.change, q.store.scripts.apply

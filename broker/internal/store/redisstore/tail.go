@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"time"
 
@@ -109,7 +110,10 @@ func (t *tail) receive(ctx context.Context, sub *redis.PubSub) error {
 // skipped, and the next one's count shows it as lost.
 func (t *tail) pass(message string) {
 	r := reader{rest: message}
-	now, created, count, fields := queue.Time(r.number()), r.number(), r.number(), r.texts()
+	double := func() int64 { return int64(math.Float64frombits(r.fixed(8))) }
+	now, created, count := queue.Time(double()), double(), double()
+	r.take(4) // The length of the list.
+	fields := r.texts()
 	activities := make([]queue.Activity, len(fields)/4)
 	for i := range activities {
 		kind, key, worker, record := reader{rest: fields[4*i]}, fields[4*i+1], fields[4*i+2], fields[4*i+3]

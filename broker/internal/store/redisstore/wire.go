@@ -1,9 +1,7 @@
 package redisstore
 
 import (
-	"cmp"
 	"encoding/binary"
-	"errors"
 	"math"
 	"time"
 
@@ -11,58 +9,38 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-// writer packs a script's arguments, as lua/wire.lua reads them.
-type writer []byte
+// The methods in this file write a script's arguments and read its result. lua/wire.lua is the other end.
 
-func (w *writer) number(n int64) {
-	*w = binary.LittleEndian.AppendUint64(*w, math.Float64bits(float64(n)))
-}
+// The MessagePack tags that they use.
+const (
+	tagFalse     = 0xc2
+	tagUint8     = 0xcc
+	tagUint64    = 0xcf
+	tagInt8      = 0xd0
+	tagInt64     = 0xd3
+	tagStr8      = 0xd9
+	tagStr16     = 0xda
+	tagStr32     = 0xdb
+	tagArray16   = 0xdc
+	tagArray32   = 0xdd
+	firstTagless = 0xe0 // From here on, a byte is a negative number.
+)
+
+func (w *writer) number(n int64) { *w = binary.BigEndian.AppendUint64(append(*w, tagInt64), uint64(n)) }
 
 func (w *writer) count(n int) { w.number(int64(n)) }
 
 func (w *writer) bool(b bool) { w.number(bit(b)) }
 
-// fixed writes the low size bytes of n.
-func (w *writer) fixed(n int64, size int) {
-	*w = binary.LittleEndian.AppendUint64(*w, uint64(n))
-	*w = (*w)[:len(*w)-8+size]
-}
-
-func (w *writer) duration(d time.Duration) { w.fixed(d.Microseconds(), 7) }
-
-// sized writes s after a length of size bytes.
-func (w *writer) sized(s string, size int) {
-	w.fixed(int64(len(s)), size)
-	*w = append(*w, s...)
-}
-
-func (w *writer) text(s string) { w.sized(s, 4) }
-
-// The MessagePack tags that lists use.
-const (
-	tagUint8   = 0xcc
-	tagUint64  = 0xcf
-	tagInt8    = 0xd0
-	tagInt64   = 0xd3
-	tagStr8    = 0xd9
-	tagStr16   = 0xda
-	tagStr32   = 0xdb
-	tagArray16 = 0xdc
-	tagArray32 = 0xdd
-)
-
-// list writes a text that is a MessagePack array, whose items are written by item.
-func (w *writer) list(n int, item func(i int)) {
-	w.fixed(0, 4)
-	start := len(*w)
-	*w = binary.BigEndian.AppendUint32(append(*w, tagArray32), uint32(n))
-	for i := range n {
-		item(i)
+func (w *writer) text(s string) {
+	if len(s) <= math.MaxUint8 {
+		*w = append(append(*w, tagStr8, byte(len(s))), s...)
+		return
 	}
-	binary.LittleEndian.PutUint32((*w)[start-4:], uint32(len(*w)-start))
+	w.packed(func() { *w = append(*w, s...) })
 }
 
-// packed writes an item of a list: a string of whatever content writes.
+// packed writes a text of whatever content writes.
 func (w *writer) packed(content func()) {
 	*w = append(*w, tagStr32, 0, 0, 0, 0)
 	start := len(*w)
@@ -70,25 +48,29 @@ func (w *writer) packed(content func()) {
 	binary.BigEndian.PutUint32((*w)[start-4:], uint32(len(*w)-start))
 }
 
-func (w *writer) item(s string) { w.packed(func() { *w = append(*w, s...) }) }
+func (w *writer) list(n int, item func(i int)) {
+	*w = binary.BigEndian.AppendUint32(append(*w, tagArray32), uint32(n))
+	for i := range n {
+		item(i)
+	}
+}
 
-// token writes an item of a list. One that Lua would round, and so might take for
-// another, becomes zero, which no lease has.
+// token writes zero, which no lease has, for one that Lua would round and so might take for another.
 func (w *writer) token(token uint64) {
 	if token >= 1<<53 {
 		token = 0
 	}
-	*w = binary.BigEndian.AppendUint64(append(*w, tagUint64), token)
+	w.number(int64(token))
 }
 
-func (w *writer) texts(list []string) { w.list(len(list), func(i int) { w.item(list[i]) }) }
+func (w *writer) texts(list []string) { w.list(len(list), func(i int) { w.text(list[i]) }) }
 
 func (w *writer) versions(list []queue.ReadVersion) {
-	w.list(2*len(list), func(i int) { w.item([]string{list[i/2].Resource, list[i/2].Version}[i%2]) })
+	w.list(2*len(list), func(i int) { w.text([]string{list[i/2].Resource, list[i/2].Version}[i%2]) })
 }
 
 func (w *writer) positions(list []checkpoint.Position) {
-	w.list(2*len(list), func(i int) { w.item([]string{list[i/2].Source, list[i/2].Version}[i%2]) })
+	w.list(2*len(list), func(i int) { w.text([]string{list[i/2].Source, list[i/2].Version}[i%2]) })
 }
 
 // The flags of a packed event.
@@ -99,63 +81,55 @@ const (
 
 // events writes what lua/events.lua reads.
 func (w *writer) events(events []queue.Event) {
-	w.list(len(events), func(i int) { w.item(events[i].Key) })
+	w.list(len(events), func(i int) { w.text(events[i].Key) })
+	var previous []byte
 	w.list(len(events), func(i int) {
-		e := &events[i]
-		w.packed(func() {
-			w.duration(e.Quiet)
-			w.duration(e.Max)
-			w.duration(e.Delay)
-			w.fixed(int64(e.Priority), 1)
-			w.fixed(int64(e.Backoff), 1)
-			w.fixed(bit(e.HasGroup)*hasEventGroup+bit(e.Interrupt)*interrupts, 1)
-			w.sized(e.Group, 1)
-			w.sized(packCause(e.Key, e.Cause), 2)
-		})
+		start := len(*w)
+		w.packed(func() { w.event(&events[i]) })
+		if string((*w)[start:]) == string(previous) {
+			*w = append((*w)[:start], tagFalse)
+		} else {
+			previous = (*w)[start:]
+		}
 	})
+	w.count(distinct(len(events), func(i int) string { return events[i].Key }))
 }
 
-func bit(b bool) int64 {
-	if b {
-		return 1
+func (w *writer) event(e *queue.Event) {
+	w.duration(e.Quiet)
+	w.duration(e.Max)
+	w.duration(e.Delay)
+	w.fixed(int64(e.Priority), 1)
+	w.fixed(int64(e.Backoff), 1)
+	w.fixed(bit(e.HasGroup)*hasEventGroup+bit(e.Interrupt)*interrupts, 1)
+	w.sized(e.Group, 1)
+	w.sized(packCause(e.Key, e.Cause), 2)
+}
+
+// distinct returns how many of n keys come before the first that repeats another.
+func distinct(n int, key func(i int) string) int {
+	seen := make(map[string]struct{}, n)
+	for i := range n {
+		if seen[key(i)] = struct{}{}; len(seen) == i {
+			return i
+		}
 	}
+	return n
+}
+
+func (r *reader) number() int64 {
+	switch tag := r.fixed(1); {
+	case tag <= math.MaxInt8 || tag >= firstTagless:
+		return int64(int8(tag))
+	case tagUint8 <= tag && tag <= tagUint64:
+		return r.bigEndian(1 << (tag - tagUint8))
+	case tagInt8 <= tag && tag <= tagInt64:
+		unused := 64 - 8<<(tag-tagInt8)
+		return r.bigEndian(1<<(tag-tagInt8)) << unused >> unused
+	}
+	r.rest, r.err = "", errTruncated
 	return 0
 }
-
-var errTruncated = errors.New("redis: a record or result is cut short")
-
-// reader unpacks a script's result, or a record. After the first read past the
-// end, all reads give zero and err is set.
-type reader struct {
-	// now is the queue's time when a script ran.
-	now  queue.Time
-	rest string
-	err  error
-}
-
-func (r *reader) take(n int) string {
-	if n > len(r.rest) {
-		r.rest, r.err = "", errTruncated
-		return ""
-	}
-	s := r.rest[:n]
-	r.rest = r.rest[n:]
-	return s
-}
-
-func (r *reader) fixed(size int) uint64 {
-	var b [8]byte
-	copy(b[:], r.take(size))
-	return binary.LittleEndian.Uint64(b[:])
-}
-
-func (r *reader) signed() int { return int(int8(r.fixed(1))) }
-
-func (r *reader) time() queue.Time { return queue.Time(r.fixed(7)) }
-
-func (r *reader) sized(size int) string { return r.take(int(r.fixed(size))) }
-
-func (r *reader) number() int64 { return int64(math.Float64frombits(r.fixed(8))) }
 
 func (r *reader) duration() time.Duration { return time.Duration(r.number()) * time.Microsecond }
 
@@ -163,41 +137,28 @@ func (r *reader) count() int { return int(r.number()) }
 
 func (r *reader) bool() bool { return r.number() != 0 }
 
-func (r *reader) text() string { return r.sized(4) }
+func (r *reader) text() string { return r.take(r.length()) }
 
-// texts reads a text that is a MessagePack array of strings.
 func (r *reader) texts() []string {
-	in := reader{rest: r.text()}
-	n := in.length()
-	list := make([]string, min(n, len(in.rest)))
+	n := r.length()
+	list := make([]string, min(n, len(r.rest)))
 	for i := range list {
-		list[i] = in.take(in.length())
+		list[i] = r.text()
 	}
-	r.err = cmp.Or(r.err, in.err)
 	return list
 }
 
-// durations reads a text that is a MessagePack array of microseconds. A negative
-// number, from a clock that stepped back, gives zero.
-func (r *reader) durations() []time.Duration {
-	in := reader{rest: r.text()}
-	n := in.length()
-	list := make([]time.Duration, min(n, len(in.rest)))
+// ages reads a list of microseconds. A negative number, from a clock that stepped back, gives zero.
+func (r *reader) ages() []time.Duration {
+	n := r.length()
+	list := make([]time.Duration, min(n, len(r.rest)))
 	for i := range list {
-		switch tag := in.fixed(1); {
-		case tag <= math.MaxInt8:
-			list[i] = time.Duration(tag) * time.Microsecond
-		case tagUint8 <= tag && tag <= tagUint64:
-			list[i] = time.Duration(in.bigEndian(1<<(tag-tagUint8))) * time.Microsecond
-		case tagInt8 <= tag && tag <= tagInt64:
-			in.take(1 << (tag - tagInt8))
-		}
+		list[i] = max(0, r.duration())
 	}
-	r.err = cmp.Or(r.err, in.err)
 	return list
 }
 
-// length reads the head of a MessagePack array or string.
+// length reads the head of a list or a text.
 func (r *reader) length() int {
 	var size int
 	switch tag := r.fixed(1); tag {

@@ -36,19 +36,12 @@ local function promote(q, members)
   end
 end
 
-local function has_backlog(g)
-  for i = 3, #g, 3 do
-    if g[i] > 0 then return true end
-  end
-  return false
-end
-
 -- refill has each touched group offer as many keys as it could start. One script promotes at most
 -- BATCH_SIZE keys, and a group that is still short wakes at once.
 function backlog.refill(q)
   bulk.flush(q)
   for _, g in ipairs(groups.touched) do
-    local members = has_backlog(g) and next_members(q, g)
+    local members = group.has_backlog(g) and next_members(q, g)
     if members and members[1] then promote(q, members) end
   end
   bulk.flush(q)

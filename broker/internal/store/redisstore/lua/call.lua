@@ -1,6 +1,7 @@
 -- Runs one operation on a queue, with all that operations have in common.
 --
--- ARGV    1 the HEADER; 2 and 3 the channel and text of a wake-up hint; 4 the operation's arguments
+-- ARGV    1 the call's number on its lane, and the earliest and latest time that the broker expects, where a
+--         latest of zero turns the check off; 2 and 3 the channel and text of a wake-up hint; 4 the operation's arguments
 -- Result  the queue's time, and the operation's result
 --
 -- An operation is a function of the queue, its input and its output. The queue, q, has:
@@ -15,10 +16,6 @@
 local keys, wire, server_time = use('keys'), use('wire'), use('server_time')
 
 local NEWEST_FORMAT, LANE_TTL_MS = 2, 60000
-
--- The call's number on its lane, and the earliest and latest time that the broker expects.
--- A latest time of zero turns the check off.
-local HEADER = '<ddd'
 
 -- load_meta also returns a copy to compare with.
 local function load_meta()
@@ -72,7 +69,7 @@ return function(options, operation)
 
   -- Brokers of the first release go by the server's time, so all must while one of those serves the queue.
   local q = {meta = meta, hint = false, now = server_time() - (meta.served == meta.served_new and meta.clock_step or 0)}
-  local serial, earliest, latest = struct.unpack(HEADER, ARGV[1])
+  local serial, earliest, latest = cmsgpack.unpack(ARGV[1])
   -- A replay is checked too, since the broker takes the time in any reply for the right one.
   if clock_is_off(q, earliest, latest) then return redis.error_reply(string.format('CLOCK %.0f %.0f', q.now, meta.clock_step)) end
   local reply = options.once and earlier_reply(q, serial)

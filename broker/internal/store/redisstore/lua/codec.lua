@@ -115,50 +115,47 @@ function codec.ready_since(raw)
   return since, place
 end
 
--- The rest is for plain.lua. A plain record is ready and offered, or is leased, and has no other
--- section than its group. A stamp of zero means that it has no group.
+-- What follows is for plain.lua. A plain record is ready and offered, or is leased, and has no other section
+-- than its group. A stamp of zero means that it has none. Records of one batch differ in few fields, so
+-- these formats take whatever lies between those as strings, which are packed or checked only once.
+codec.plain = {
+  -- all before the place, the place, the cause
+  READY = '<c0I6c0',
+  -- the same, with the stamp and the group before the cause
+  READY_IN_GROUP = '<c0I6BBc0c0',
+  -- A ready record starts with a header. Its place is at READY_PLACE, and the rest at READY_REST.
+  HEADER_BYTES = 7, READY_PLACE = 15, READY_REST = 21, PLACE = '<I6', GROUP = '<BBc0',
+  -- the header, the token, all up to the end of the holder, and the rest of the ready record
+  LEASE = '<c0I7c0c0',
+  -- the header, the token, and all up to the urgent window
+  LEASE_START = '<c7I7c20',
+  -- A lease has its holder at LEASE_HOLDER, and then its group.
+  LEASE_HOLDER = 50, HOLDER = '<Bc0', HOLDER_AND_GROUP = '<Bc0BBc0',
+}
 
-function codec.pack_plain_ready(fresh, priority, since, place, turn, stamp, group, cause)
-  local flags = IS_READY + TURN_FLAGS[turn] + (fresh and FRESH or 0)
-  if stamp == 0 then return pack('<I2I4bI7I6', flags, 1, priority, since, place) .. cause end
-  return pack('<I2I4bI7I6BBc0', flags + HAS_GROUP, 1, priority, since, place, stamp, #group, group) .. cause
+local function group_flag(stamp) return stamp ~= 0 and HAS_GROUP or 0 end
+
+-- before_place returns the start of the record of a key that one event has made ready.
+function codec.plain.before_place(fresh, priority, since, turn, stamp)
+  return pack('<I2I4bI7', IS_READY + TURN_FLAGS[turn] + group_flag(stamp) + (fresh and FRESH or 0), 1, priority, since)
 end
 
--- plain_ready_flags returns the flags that a plain ready record can have, as a set.
-function codec.plain_ready_flags(turn, stamp)
-  local flags = IS_READY + TURN_FLAGS[turn] + (stamp ~= 0 and HAS_GROUP or 0)
-  return {[flags] = true, [flags + FRESH] = true}
+-- read_ready_header returns the events and the priority, and nothing unless the record is plain.
+function codec.plain.read_ready_header(header, turn, stamp)
+  local flags, events, priority = unpack_at('<I2I4b', header)
+  if flags - flags % READ_LIVE == IS_READY + TURN_FLAGS[turn] + group_flag(stamp) then return events, priority end
 end
 
--- unpack_plain_ready returns nothing for a record with other flags. The rest of a record is
--- its group's section and its cause.
-function codec.unpack_plain_ready(raw, plain_flags)
-  local flags = raw and unpack_at('<I2', raw)
-  if not plain_flags[flags] then return end
-  local _, events, priority, since, place, i = unpack_at('<I2I4bI7I6', raw)
-  local stamp, group = 0, ''
-  if flags >= HAS_GROUP then stamp, group = unpack_at('<BBc0', raw, i) end
-  return since, place, events, priority, stamp, group, i <= #raw and sub(raw, i) or ''
+function codec.plain.lease_header(stamp) return pack('<I2I4b', HAS_LEASE + group_flag(stamp), 0, 0) end
+
+function codec.plain.after_token(started, expires, priority, events, holder)
+  return pack('<I7I7bI4BI7I7BBc0', started, expires, priority, events, 0, 0, 0, 0, #holder, holder)
 end
 
--- plain_lease_packer returns a function that packs the leases with the given times.
-function codec.plain_lease_packer(started, expires, stamp)
-  local header = pack('<I2I4b', HAS_LEASE + (stamp ~= 0 and HAS_GROUP or 0), 0, 0)
-  local times, no_events_since = pack('<I7I7', started, expires), pack('<BI7I7B', 0, 0, 0, 0)
-  return function(token, priority, events, holder, rest)
-    return pack('<c0I7c0bI4c0Bc0', header, token, times, priority, events, no_events_since, #holder, holder) .. rest
-  end
-end
-
--- unpack_plain_lease returns nothing for any other record, and for the lease of a retry.
-function codec.unpack_plain_lease(raw)
-  local flags = raw and unpack_at('<I2', raw)
-  if flags ~= HAS_LEASE and flags ~= HAS_LEASE + HAS_GROUP then return end
-  -- Each x skips a byte: those of the header, of the run's priority and events, and of the urgent window.
-  local token, started, expires, bits, holder, i = unpack_at('<xxxxxxxI7I7I7xxxxxBxxxxxxxxxxxxxxxBc0', raw)
-  if bits ~= 0 then return end
-  if flags == HAS_LEASE then return token, started, expires, holder, 0, '' end
-  return token, started, expires, holder, unpack_at('<BBc0', raw, i)
+-- read_term returns when a lease started and ends, and nothing for that of a retry.
+function codec.plain.read_term(after_token)
+  local started, expires, _, _, bits = unpack_at('<I7I7bI4B', after_token)
+  if bits == 0 then return started, expires end
 end
 
 -- A member of the backlog is ordered by its group, its band, since when it is ready, and its place.

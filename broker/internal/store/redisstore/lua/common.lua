@@ -13,7 +13,16 @@ function common.wake_by(q, time)
   if q.meta.wake == 0 or time < q.meta.wake then q.meta.wake, q.hint = time, true end
 end
 
--- namespace returns what precedes a key's first slash.
-function common.namespace(key) return string.match(key, '^(.-)/') or '' end
+-- A key's namespace is what precedes its first slash.
+local NAMESPACE = '^([^/]*)/'
+
+function common.namespace(key) return string.match(key, NAMESPACE) or '' end
+
+-- namespaces is namespace for the first n of a list of keys.
+function common.namespaces(list, n)
+  local names, match = {}, string.match
+  for i = 1, n do names[i] = match(list[i], NAMESPACE) or '' end
+  return names
+end
 
 return common

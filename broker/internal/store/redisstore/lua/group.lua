@@ -53,6 +53,13 @@ local function has_ready(g)
   return false
 end
 
+function group.has_backlog(g)
+  for i = 3, #g, 3 do
+    if g[i] > 0 then return true end
+  end
+  return false
+end
+
 function group.allows(g, policy, now)
   local n, most = BATCH_SIZE, policy.group_max_in_flight
   if most > 0 and most - g.leased < n then n = most > g.leased and most - g.leased or 0 end

@@ -13,24 +13,27 @@ local groups = {touched = {}}
 -- by_name has the same groups. packed has all that were read, and false for an idle one.
 local by_name, packed = {}, {}
 
-function groups.default_name(q, key)
-  local name = q.meta.groups == BY_NAMESPACE and common.namespace(key) or ''
-  return #name <= MAX_NAME_BYTES and name or ''
+function groups.default_name(q, key) return groups.default_names(q, {key}, 1)[1] end
+
+function groups.default_names(q, some_keys, n)
+  local names = q.meta.groups == BY_NAMESPACE and common.namespaces(some_keys, n) or {}
+  for i = 1, n do
+    if not names[i] or #names[i] > MAX_NAME_BYTES then names[i] = '' end
+  end
+  return names
 end
 
--- prefetch reads many groups at once.
-function groups.prefetch(names)
-  local missing, n = {}, 0
-  for i = 1, #names do
-    local name = names[i]
-    if packed[name] == nil then
-      n = n + 1
-      packed[name], missing[n] = false, name
-    end
-  end
+-- prefetch reads the first n of some groups at once.
+function groups.prefetch(names, n)
   if n == 0 then return end
-  local found = redis.call('HMGET', keys.groups, unpack(missing))
-  for i = 1, n do packed[missing[i]] = found[i] end
+  local found = redis.call('HMGET', keys.groups, unpack(names, 1, n))
+  for i = 1, n do packed[names[i]] = found[i] end
+end
+
+local function decode(q, name)
+  local g, has_condition = group_codec.decode(name, packed[name], q.meta.group_stamp)
+  if has_condition then group.advance(g, q.meta, q.now) end
+  return g
 end
 
 -- get returns a group as it is now, which the script may change.
@@ -38,11 +41,47 @@ function groups.get(q, name)
   local g = by_name[name]
   if g then return g end
   if packed[name] == nil then packed[name] = redis.call('HGET', keys.groups, name) end
-  local has_condition
-  g, has_condition = group_codec.decode(name, packed[name], q.meta.group_stamp)
-  if has_condition then group.advance(g, q.meta, q.now) end
+  g = decode(q, name)
   q.has_groups, by_name[name], groups.touched[#groups.touched + 1] = true, g, g
   return g
+end
+
+-- record_after returns a group's record after a change, which is empty if that leaves it idle. It returns
+-- false if the change is refused, or if more than the record may have to change with it.
+local function record_after(q, name, change, i)
+  local g = decode(q, name)
+  if g.state ~= group.OPEN or g.wake ~= 0 or group.has_backlog(g) or not change(g, i) then return false end
+  if group.is_idle(g) then return '' end
+  local state, wake = group.filing(g, q.meta, q.now)
+  return state == group.OPEN and wake == 0 and group_codec.encode(g, q.meta.group_stamp)
+end
+
+-- change_each calls change(g, i) on the first n of the named groups, until it returns false, and returns how many it
+-- has changed. Most groups have the same record as many others, so what becomes of each record is worked out once.
+function groups.change_each(q, names, n, change)
+  groups.prefetch(names, n)
+  local results, kept, removed, kept_n, removed_n = {}, {}, {}, 0, 0
+  for i = 1, n do
+    local name = names[i]
+    local before = packed[name]
+    local after = not by_name[name] and results[before]
+    if after == nil then
+      after = record_after(q, name, change, i)
+      results[before] = after
+    end
+    if after == '' then
+      removed_n = removed_n + 1
+      packed[name], removed[removed_n] = false, name
+    elseif after then
+      kept[kept_n + 1], kept[kept_n + 2], kept_n, packed[name] = name, after, kept_n + 2, after
+    elseif not change(groups.get(q, name), i) then
+      n = i - 1
+      break
+    end
+  end
+  bulk.put(q, keys.groups, kept, kept_n)
+  bulk.remove(q, keys.groups, removed, removed_n)
+  return n
 end
 
 -- refile is get, for a group that the sorted sets may not have as its record says.

@@ -106,7 +106,7 @@ local function leave_ready(q)
   bulk.defer(set, member, false)
   if old.turn ~= 0 then
     local turns = use('turns')
-    turns.leave(q, old.band, turns.name_of(old.turn, old.key, old.group), old.place, r.token ~= 0)
+    turns.leave_all(q, old.band, {turns.name_of(old.turn, old.key, old.group)}, {old.place}, 1, r.token ~= 0)
   end
   if was_counted(q) then use('group').count_ready(use('groups').get(q, old.group), old.band, old.backlogged, -1) end
 end
@@ -121,7 +121,7 @@ local function enter_ready(q, band, to)
   if not r.backlogged then r.turn, q.offered = meta.fair, true end
   if r.turn ~= 0 then
     local turns = use('turns')
-    r.place = turns.take(q, band, turns.name_of(r.turn, old.key, r.group))
+    r.place = turns.take_all(q, band, {turns.name_of(r.turn, old.key, r.group)}, 1)[1]
   elseif not old.band then
     r.place = meta.place + 1
   end

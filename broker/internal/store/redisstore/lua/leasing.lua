@@ -25,9 +25,11 @@ local function start(q, granted, key)
     end
     group.start(g, q.meta, q.now, token)
   end
-  granted.keys[n], granted.waited[n] = key, q.now - r.due
-  life.start(r, q.meta, q.now, token, granted.holder_of(n))
-  granted.records[n] = index.close(q)
+  local holder = granted.holder_of(n)
+  granted.keys[n], granted.records[n] = key, use('codec').encode(r)
+  life.start(r, q.meta, q.now, token, holder)
+  local raw = index.close(q)
+  if q.meta.tail_until > q.now then use('tail').note(q, 'lease', key, holder, raw) end
   return true, index.was_retry()
 end
 
@@ -36,8 +38,9 @@ local function grant(q, granted, wanted, retries)
   while #granted.keys < wanted do
     if q.has_groups then use('backlog').refill(q) else bulk.flush(q) end
     local picked = pick(math.min(wanted - #granted.keys + passed, BATCH_SIZE), retries - granted.retries, q.meta.leases + #granted.keys)
-    local passed_before = passed
-    for i = plain.start(q, granted, picked, wanted) + 1, #picked do
+    local passed_before, done = passed, plain.start(q, granted, picked, wanted)
+    use('records').load(picked, done)
+    for i = done + 1, #picked do
       if #granted.keys == wanted then break end
       local started, as_retry = start(q, granted, picked[i])
       passed, granted.retries = passed + (started and 0 or 1), granted.retries + (as_retry and 1 or 0)
@@ -47,11 +50,14 @@ local function grant(q, granted, wanted, retries)
   end
 end
 
--- It leases up to wanted keys, the nth to holder_of(n). The result has their keys and records, how
--- long they waited, and again_at: when to ask again although nothing else happens, or zero.
-return function(q, wanted, holder_of)
+-- It leases up to wanted keys. The nth goes to the holder whose index is the nth byte of takers. The result has their keys,
+-- the records that they had while ready, and again_at: when to ask again although nothing else happens, or zero.
+return function(q, wanted, holders, takers)
   local meta = q.meta
-  local granted = {keys = {}, records = {}, waited = {}, retries = 0, again_at = 0, holder_of = holder_of, token_before = math.max(meta.token, q.now - 1)}
+  local granted = {
+    keys = {}, records = {}, retries = 0, again_at = 0, token_before = math.max(meta.token, q.now - 1),
+    sole_holder = #holders == 1 and holders[1], holder_of = function(nth) return holders[string.byte(takers, nth) + 1] end,
+  }
   if wanted == 0 then return granted end
   if meta.recounting == 1 then
     granted.again_at = q.now + RECOUNT_PAUSE
@@ -65,8 +71,5 @@ return function(q, wanted, holder_of)
   local n = #granted.keys
   if n > 0 then meta.token, meta.leases = granted.token_before + n, meta.leases + n end
   if limits then limits.spend(q, n, granted.retries) end
-  if meta.tail_until > q.now then
-    for i = 1, n do use('tail').note(q, 'lease', granted.keys[i], holder_of(i), granted.records[i]) end
-  end
   return granted
 end

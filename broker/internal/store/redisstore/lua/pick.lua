@@ -1,4 +1,4 @@
--- Picks the offered keys that are next in turn, and loads their records. The ready set must be
+-- Picks the offered keys that are next in turn. The ready set must be
 -- flushed first, and is then read a band at a time, as far as needed.
 
 local keys, records, codec, bands = use('keys'), use('records'), use('codec'), use('bands')
@@ -15,10 +15,12 @@ local function nth_band(found, i)
   return found[i]
 end
 
+local function read(b, count) return redis.call('ZRANGE', keys.ready, b.id * bands.WIDTH, (b.id + 1) * bands.WIDTH - 1, 'BYSCORE', 'LIMIT', b.taken, count) end
+
 -- head returns a band's first key that is not taken, reading ahead by count.
 local function head(b, count)
   if b.taken == #b.keys and not b.ended then
-    local more = redis.call('ZRANGE', keys.ready, b.id * bands.WIDTH, (b.id + 1) * bands.WIDTH - 1, 'BYSCORE', 'LIMIT', b.taken, count)
+    local more = read(b, count)
     records.load(more)
     if b.taken == 0 then
       b.keys = more
@@ -53,10 +55,7 @@ return function(wanted, retries, leases)
   local found = {}
   local only = nth_band(found, 1)
   if not only then return {} end
-  if not bands.is_retry(only.id) and not nth_band(found, 2) then
-    head(only, wanted)
-    return only.keys
-  end
+  if not bands.is_retry(only.id) and not nth_band(found, 2) then return read(only, wanted) end
   local picked = {}
   for i = 1, wanted do
     local b = best_band(found, retries > 0, (leases + i) % OLDEST_EVERY == 0, wanted - i + 1)

@@ -3,169 +3,217 @@
 -- takes a fraction of the time of index.open and index.close; BenchmarkCycle compares the two.
 --
 -- Each shortcut handles the first of its keys, as far as they are plain, and returns how many those
--- are. It leaves exactly what the state machine would. It writes at once, so nothing may be waiting
--- for a flush.
+-- are. Under fairness or with groups it also stops at a key of another band. It leaves exactly what the
+-- state machine would. It writes at once, so nothing may be waiting for a flush.
 
-local keys, common, bulk, records, codec = use('keys'), use('common'), use('bulk'), use('records'), use('codec')
-local bands, unpack_event = use('bands'), use('event_codec')
-local packed = records.packed
+local keys, common, bulk, records, bands = use('keys'), use('common'), use('bulk'), use('records'), use('bands')
+local format = use('codec').plain
+local pack, unpack_at, sub = struct.pack, struct.unpack, string.sub
 
-local WAIT = -1
+local WAIT, FAIR_BY_GROUP = -1, 2
 
 local plain = {}
 
 local function stamp_of(q) return q.meta.groups == 0 and 0 or q.meta.group_stamp end
 
--- prefetch reads the groups and turns of some keys, and returns the names that they take turns by.
--- It guesses that they are all in one band.
-local function prefetch(q, band, some_keys, group_names)
-  if q.meta.groups ~= 0 then use('groups').prefetch(group_names) end
-  if q.meta.fair == 0 or not band then return end
-  local turns, fair, names = use('turns'), q.meta.fair, {}
-  for i = 1, #group_names do names[i] = turns.name_of(fair, some_keys[i], group_names[i]) end
-  turns.prefetch(q, band, names)
-  return names
-end
+local function turn_names(q, some_keys, group_names, n) return q.meta.fair == FAIR_BY_GROUP and group_names or common.namespaces(some_keys, n) end
 
--- groups_of_events returns the groups that new keys would be in, and the band of the first.
-local function groups_of_events(q, event_keys, events)
-  local groups, names = q.meta.groups ~= 0 and use('groups'), {}
-  local event, named
-  for i = 1, #event_keys do
-    if packed[event_keys[i]] then break end
-    if groups and events[i] ~= event then event, named = events[i], select(7, unpack_event(events[i])) end
-    names[i] = groups and (named or groups.default_name(q, event_keys[i])) or ''
+-- count_new counts up to n new keys in their groups and turns. It returns how many it has counted, their groups and their rounds.
+local function count_new(q, event_keys, events, n)
+  local meta, unpack_event, groups = q.meta, use('event_codec'), q.meta.groups ~= 0 and use('groups')
+  local names, band, named = groups and groups.default_names(q, event_keys, n), nil, false
+  for i = 1, n do
+    if events[i] then
+      local quiet, limit, delay, priority, _, _, group = unpack_event(events[i])
+      band, named = band or bands.of(priority, false), group
+      if quiet + limit + delay > 0 or bands.of(priority, false) ~= band then
+        n = i - 1
+        break
+      end
+    end
+    if named and groups then names[i] = named end
   end
-  return names, names[1] and bands.of((select(4, unpack_event(events[1]))), false)
+  if groups then
+    local group = use('group')
+    n = groups.change_each(q, names, n, function(g)
+      if not group.offers(g, meta, q.now, band) then return false end
+      g.keys = g.keys + 1
+      group.count_ready(g, band, false, 1)
+      return true
+    end)
+  end
+  return n, names, meta.fair ~= 0 and n > 0 and use('turns').take_all(q, band, turn_names(q, event_keys, names, n), n)
 end
 
 -- add accepts events that have no timing, and whose keys have no record.
-function plain.add(q, event_keys, events)
-  local meta, now, fair, stamp = q.meta, q.now, q.meta.fair, stamp_of(q)
-  local group, groups, turns = stamp ~= 0 and use('group'), stamp ~= 0 and use('groups'), fair ~= 0 and use('turns')
-  local group_names, turn_names
-  if groups or turns then
-    local band
-    group_names, band = groups_of_events(q, event_keys, events)
-    turn_names = prefetch(q, band, event_keys, group_names)
-  end
+function plain.add(q, event_keys, events, distinct)
+  local meta, stamp, found, n, names, rounds = q.meta, stamp_of(q), records.read(event_keys, distinct), 0, nil, nil
+  while n < distinct and not found[n + 1] do n = n + 1 end
+  if n > 0 and stamp + meta.fair ~= 0 then n, names, rounds = count_new(q, event_keys, events, n) end
 
-  local fields, scores, n, pack_ready = {}, {}, 0, codec.pack_plain_ready
-  local event, priority, fresh, cause, band
-  for i = 1, #event_keys do
-    local key = event_keys[i]
-    if packed[key] then break end
-    if events[i] ~= event then
-      local quiet, limit, delay, mode
-      event, quiet, limit, delay, priority, mode, cause = events[i], unpack_event(events[i])
+  local unpack_event, ready, ready_in_group = use('event_codec'), format.READY, format.READY_IN_GROUP
+  local fields, scores, at, place = {}, {}, 0, meta.place
+  local before_place, cause, band_start
+  for i = 1, n do
+    if events[i] then
+      local quiet, limit, delay, priority, mode
+      quiet, limit, delay, priority, mode, cause = unpack_event(events[i])
       if quiet + limit + delay > 0 then break end
-      fresh, band = mode ~= WAIT, bands.of(priority, false)
+      before_place, band_start = format.before_place(mode ~= WAIT, priority, q.now, meta.fair, stamp), bands.of(priority, false) * bands.WIDTH
     end
-    if groups then
-      local g = groups.get(q, group_names[i])
-      if not group.offers(g, meta, now, band) then break end
-      g.keys = g.keys + 1
-      group.count_ready(g, band, false, 1)
-    end
-    local place = turns and turns.take(q, band, turn_names[i]) or meta.place + 1
-    if place > meta.place then meta.place = place end
-    local raw = pack_ready(fresh, priority, now, place, fair, stamp, groups and group_names[i], cause)
-    n = n + 2
-    packed[key], fields[n - 1], fields[n], scores[n - 1], scores[n] = raw, key, raw, band * bands.WIDTH + place, key
+    place = rounds and rounds[i] or place + 1
+    local key, name = event_keys[i], names and names[i]
+    at = at + 1
+    fields[at], scores[at] = key, band_start + place
+    at = at + 1
+    fields[at], scores[at] = name and pack(ready_in_group, before_place, place, stamp, #name, name, cause) or pack(ready, before_place, place, cause), key
   end
-  bulk.put(q, keys.records, fields, n)
-  bulk.put(q, keys.ready, scores, n)
-  q.offered = q.offered or n > 0
-  return n / 2
+  if at == 0 then return 0 end
+  if not rounds then meta.place = place end
+  bulk.put(q, keys.records, fields, at)
+  bulk.put(q, keys.ready, scores, at)
+  records.forget()
+  q.offered = true
+  return at / 2
 end
 
--- groups_of_ready returns the groups of the first keys, as far as they are plain, and the band of the first.
-local function groups_of_ready(picked, plain_flags)
-  local names, band = {}, nil
-  for i = 1, #picked do
-    local since, _, _, priority, _, name = codec.unpack_plain_ready(packed[picked[i]], plain_flags)
-    if not since then break end
-    names[i], band = name, band or bands.of(priority, false)
+-- count_starts counts the starts of up to n keys in their groups and turns, and returns how many it has counted.
+local function count_starts(q, picked, found, n, token_before)
+  local meta, stamp, fair = q.meta, stamp_of(q), q.meta.fair
+  local names, rounds, header, band = {}, {}, nil, nil
+  local header_bytes, place, place_at, group_section, group_at = format.HEADER_BYTES, format.PLACE, format.READY_PLACE, format.GROUP, format.READY_REST
+  for i = 1, n do
+    local raw = found[i]
+    local is_plain, counted_under = raw, 0
+    if raw and sub(raw, 1, header_bytes) ~= header then
+      header = sub(raw, 1, header_bytes)
+      local _, priority = format.read_ready_header(header, fair, stamp)
+      band = band or priority and bands.of(priority, false)
+      is_plain = priority and bands.of(priority, false) == band
+    end
+    if is_plain and stamp ~= 0 then counted_under, names[i] = unpack_at(group_section, raw, group_at) end
+    if not is_plain or counted_under ~= stamp then
+      n = i - 1
+      break
+    end
+    if fair ~= 0 then rounds[i] = unpack_at(place, raw, place_at) end
   end
-  return names, band
+  if stamp ~= 0 then
+    local group = use('group')
+    n = use('groups').change_each(q, names, n, function(g, i)
+      if group.allows(g, meta, q.now) == 0 then return false end
+      group.start(g, meta, q.now, token_before + i)
+      group.count_ready(g, band, false, -1)
+      g.leased = g.leased + 1
+      return true
+    end)
+  end
+  if fair ~= 0 and n > 0 then use('turns').leave_all(q, band, turn_names(q, picked, names, n), rounds, n, true) end
+  return n
+end
+
+local function add_to_granted(granted, picked, found, n)
+  local before = #granted.keys
+  if before == 0 and n == #picked then
+    granted.keys, granted.records = picked, found
+    return
+  end
+  for i = 1, n do granted.keys[before + i], granted.records[before + i] = picked[i], found[i] end
 end
 
 -- start leases picked keys that are ready and nothing else, until granted has as many as are wanted.
 function plain.start(q, granted, picked, wanted)
-  local meta, now, fair, stamp = q.meta, q.now, q.meta.fair, stamp_of(q)
+  local meta, now, stamp, before = q.meta, q.now, stamp_of(q), #granted.keys
   if meta.min_interval ~= 0 or #picked == 0 then return 0 end
-  local group, groups, turns = stamp ~= 0 and use('group'), stamp ~= 0 and use('groups'), fair ~= 0 and use('turns')
-  local plain_flags, turn_names = codec.plain_ready_flags(fair, stamp), nil
-  if groups or turns then
-    local group_names, band = groups_of_ready(picked, plain_flags)
-    turn_names = prefetch(q, band, picked, group_names)
-  end
+  local n, token_before = math.min(#picked, wanted - before), granted.token_before + before
+  local found = records.read(picked, n)
+  if stamp + meta.fair ~= 0 then n = count_starts(q, picked, found, n, token_before) end
 
   local expires = use('terms').next_end(meta, now, now)
-  local score, pack_lease, unpack_ready = string.format('%.0f', expires), codec.plain_lease_packer(now, expires, stamp), codec.unpack_plain_ready
-  local leased, leases, waited, holder_of, before = granted.keys, granted.records, granted.waited, granted.holder_of, #granted.keys
-  local fields, scores, done = {}, {}, 0
-  for i = 1, math.min(#picked, wanted - before) do
-    local key, nth = picked[i], before + i
-    local since, place, events, priority, counted_under, name, rest = unpack_ready(packed[key], plain_flags)
-    if counted_under ~= stamp then break end
-    local token = granted.token_before + nth
-    if groups then
-      local g = groups.get(q, name)
-      if group.allows(g, meta, now) == 0 then break end
-      group.start(g, meta, now, token)
-      group.count_ready(g, bands.of(priority, false), false, -1)
-      g.leased = g.leased + 1
+  local score, lease, lease_header, header_bytes, rest_at = string.format('%.0f', expires), format.LEASE, format.lease_header(stamp), format.HEADER_BYTES, format.READY_REST
+  local fields, scores, at, sole_holder = {}, {}, 0, granted.sole_holder
+  local header, events, priority, after_token_by_holder
+  for i = 1, n do
+    local raw = found[i]
+    if not raw then break end
+    if sub(raw, 1, header_bytes) ~= header then
+      header, after_token_by_holder = sub(raw, 1, header_bytes), {}
+      events, priority = format.read_ready_header(header, meta.fair, stamp)
+      if not events then break end
     end
-    if turns then turns.leave(q, bands.of(priority, false), turn_names[i], place, true) end
-    local raw = pack_lease(token, priority, events, holder_of(nth), rest)
-    packed[key], leased[nth], leases[nth], waited[nth] = raw, key, raw, now - since
-    fields[2 * i - 1], fields[2 * i], scores[2 * i - 1], scores[2 * i], done = key, raw, score, key, i
+    local key, holder = picked[i], sole_holder or granted.holder_of(before + i)
+    local after_token = after_token_by_holder[holder]
+    if not after_token then
+      after_token = format.after_token(now, expires, priority, events, holder)
+      after_token_by_holder[holder] = after_token
+    end
+    at = at + 1
+    fields[at], scores[at] = key, score
+    at = at + 1
+    fields[at], scores[at] = pack(lease, lease_header, token_before + i, after_token, #raw < rest_at and '' or sub(raw, rest_at)), key
   end
-  bulk.put(q, keys.records, fields, 2 * done)
-  bulk.put(q, keys.leased, scores, 2 * done)
-  bulk.remove(q, keys.ready, picked, done)
-  if done > 0 then common.wake_by(q, expires) end
-  return done
+  n = at / 2
+  if n == 0 then return 0 end
+  bulk.put(q, keys.records, fields, at)
+  bulk.put(q, keys.leased, scores, at)
+  bulk.remove(q, keys.ready, picked, n)
+  records.forget()
+  common.wake_by(q, expires)
+  add_to_granted(granted, picked, found, n)
+  if meta.tail_until > now then
+    for i = 1, n do use('tail').note(q, 'lease', picked[i], granted.holder_of(before + i), fields[2 * i]) end
+  end
+  return n
 end
 
-local function groups_of_leases(leased)
-  local names = {}
-  for i = 1, #leased do
-    local token, _, _, _, _, name = codec.unpack_plain_lease(packed[leased[i]])
-    if not token then break end
-    names[i] = name
-  end
-  return names
+local function count_acks(q, names, n)
+  local group = use('group')
+  return use('groups').change_each(q, names, n, function(g)
+    if g.keys == 0 or g.leased == 0 then return false end
+    group.succeed(g)
+    g.keys, g.leased = g.keys - 1, g.leased - 1
+    return true
+  end)
 end
 
--- ack settles bare acks of keys that are leased and nothing else. It notes their ages in ran.
-function plain.ack(q, acked, tokens, outcomes, ran)
-  local now, stamp, unpack_lease = q.now, stamp_of(q), codec.unpack_plain_lease
-  local group, groups = stamp ~= 0 and use('group'), stamp ~= 0 and use('groups')
-  local tail, interrupts = q.meta.tail_until > now and use('tail'), q.meta.interrupt_mark ~= 0 and use('interrupts')
-  if groups then groups.prefetch(groups_of_leases(acked)) end
-
-  local done = 0
-  for i = 1, #acked do
-    local key = acked[i]
-    if outcomes[i] ~= '' then break end
-    local token, started, expires, holder, counted_under, name = unpack_lease(packed[key])
-    if token ~= tokens[i] or expires <= now or counted_under ~= stamp then break end
-    if groups then
-      local g = groups.get(q, name)
-      if g.keys == 0 or g.leased == 0 then break end
-      group.succeed(g)
-      g.keys, g.leased = g.keys - 1, g.leased - 1
+-- ack settles the first outcomes, which are bare acks of different keys, if those are leased and nothing else.
+-- It notes their leases' ages in ran.
+function plain.ack(q, acked, tokens, bare_acks, ran)
+  if bare_acks == 0 then return 0 end
+  local meta, now, stamp, found = q.meta, q.now, stamp_of(q), records.read(acked, bare_acks)
+  local lease_start, lease_header, holder_at, holder_and_group = format.LEASE_START, format.lease_header(stamp), format.LEASE_HOLDER, format.HOLDER_AND_GROUP
+  local names, n, term, age = {}, 0, nil, nil
+  for i = 1, bare_acks do
+    local raw = found[i]
+    if not raw or #raw < holder_at then break end
+    local header, token, after_token = unpack_at(lease_start, raw)
+    if header ~= lease_header or token ~= tokens[i] then break end
+    if after_token ~= term then
+      local started, expires = format.read_term(after_token)
+      if not started or expires <= now then break end
+      term, age = after_token, now - started
     end
-    if interrupts then interrupts.settled(q, key, token, false) end
-    if tail then tail.note(q, 'ack', key, holder) end
-    packed[key], ran[i], done = false, now - started, i
+    if stamp ~= 0 then
+      local _, counted_under, name = unpack_at(holder_and_group, raw, holder_at)
+      if counted_under ~= stamp then break end
+      names[i] = name
+    end
+    ran[i], n = age, i
   end
-  bulk.remove(q, keys.records, acked, done)
-  bulk.remove(q, keys.leased, acked, done)
-  q.meta.acks = q.meta.acks + done
-  return done
+  if stamp ~= 0 then n = count_acks(q, names, n) end
+  if n == 0 then return 0 end
+
+  if meta.interrupt_mark ~= 0 then
+    for i = 1, n do use('interrupts').settled(q, acked[i], tokens[i], false) end
+  end
+  if meta.tail_until > now then
+    for i = 1, n do use('tail').note(q, 'ack', acked[i], (unpack_at(format.HOLDER, found[i], holder_at))) end
+  end
+  bulk.remove(q, keys.records, acked, n)
+  bulk.remove(q, keys.leased, acked, n)
+  records.forget()
+  meta.acks = meta.acks + n
+  return n
 end
 
 return plain

@@ -3,9 +3,7 @@
 local bulk, records, plain = use('bulk'), use('records'), use('plain')
 
 -- result, after, priority, whether that is set, unversioned, how long to hold the group, error.
--- A bare ack is the empty string instead.
 local OUTCOME = '<BI7bBBI7I2c0'
-local BARE_ACK = struct.pack(OUTCOME, 0, 0, 0, 0, 0, 0, 0, '')
 
 local ACTIVITIES, TOTALS = {[0] = 'ack', 'nack', 'nack', 'release'}, {[0] = 'acks', 'nacks', 'nacks', 'releases'}
 
@@ -25,9 +23,10 @@ function settling.renew(q, renewing, tokens, output)
   bulk.flush(q)
 end
 
+-- decode takes nil for a bare ack.
 local function decode(raw, o)
   local priority, has_priority, unversioned
-  o.result, o.after, priority, has_priority, unversioned, o.hold_group, o.error = struct.unpack(OUTCOME, raw == '' and BARE_ACK or raw)
+  o.result, o.after, priority, has_priority, unversioned, o.hold_group, o.error = struct.unpack(OUTCOME, raw or struct.pack(OUTCOME, 0, 0, 0, 0, 0, 0, 0, ''))
   o.priority, o.unversioned, o.excused, o.sit_out = has_priority == 1 and priority, unversioned == 1, false, 0
 end
 
@@ -49,13 +48,13 @@ local function settle(q, key, token, o)
 end
 
 -- settle_all writes "settled", a byte for each outcome, and ["ran"], the age of each one's lease.
-function settling.settle_all(q, settled_keys, tokens, outcomes, output)
-  records.load(settled_keys)
+function settling.settle_all(q, settled_keys, tokens, bare_acks, outcomes, output)
   local ran, o = {}, {}
-  local done = plain.ack(q, settled_keys, tokens, outcomes, ran)
+  local done = plain.ack(q, settled_keys, tokens, bare_acks, ran)
+  records.load(settled_keys, done)
   local settled = {string.rep('\1', done)}
   for i = done + 1, #settled_keys do
-    decode(outcomes[i], o)
+    decode(outcomes[i - bare_acks], o)
     local age = settle(q, settled_keys[i], tokens[i], o)
     ran[i], settled[#settled + 1] = age or 0, age and '\1' or '\0'
   end

@@ -22,7 +22,7 @@ return function(q)
   end
   if q.meta.groups ~= 0 then
     local groups, names = use('groups'), due_in(q, keys.group_timers, common.BATCH_SIZE)
-    groups.prefetch(names)
+    groups.prefetch(names, #names)
     for _, name in ipairs(names) do groups.refile(q, name) end
   end
 

@@ -8,78 +8,85 @@ local TALLY, BY_GROUP = '<I6I4', 2
 
 local turns = {}
 
--- by_band has the tally of each band, whose names are the tallies within it. loaded lists them all.
-local by_band, loaded = {}, {}
-
-local function add_tally(field, raw)
-  local tally = {field = field, round = 0, keys = 0}
-  if raw then tally.round, tally.keys = struct.unpack(TALLY, raw) end
-  loaded[#loaded + 1] = tally
-  return tally
-end
+-- by_band has the tally of each band. Within it, rounds and counts have those of its names, by name, and
+-- names and fields list the ones that were read.
+local by_band = {}
 
 local function band_tally(q, band)
   local tally = by_band[band]
-  if not tally then
-    tally = add_tally(band, redis.call('HGET', keys.turns, band))
-    q.has_turns, tally.names, tally.prefix, by_band[band] = true, {}, band .. '/', tally
-  end
+  if tally then return tally end
+  tally = {round = 0, keys = 0, rounds = {}, counts = {}, names = {}, fields = {}}
+  local raw = redis.call('HGET', keys.turns, band)
+  if raw then tally.round, tally.keys = struct.unpack(TALLY, raw) end
+  q.has_turns, by_band[band] = true, tally
   return tally
 end
 
-local function name_tally(current, name)
-  local field = current.prefix .. name
-  current.names[name] = add_tally(field, redis.call('HGET', keys.turns, field))
-  return current.names[name]
+-- load returns a band's tally, with those of the first n names in it.
+local function load(q, band, wanted, n)
+  local tally, prefix, unpack_tally = band_tally(q, band), band .. '/', struct.unpack
+  local rounds, counts, names, fields = tally.rounds, tally.counts, tally.names, tally.fields
+  local before = #names
+  local last = before
+  for i = 1, n do
+    local name = wanted[i]
+    if not counts[name] then
+      last = last + 1
+      counts[name], names[last], fields[last] = 0, name, prefix .. name
+    end
+  end
+  if last == before then return tally end
+  local found = redis.call('HMGET', keys.turns, unpack(fields, before + 1))
+  for i = 1, #found do
+    if found[i] then
+      local name = names[before + i]
+      rounds[name], counts[name] = unpack_tally(TALLY, found[i])
+    end
+  end
+  return tally
 end
 
 -- name_of returns who takes a key's turns under a kind of fairness.
 function turns.name_of(fairness, key, group) return fairness == BY_GROUP and group or common.namespace(key) end
 
--- prefetch reads the tallies of many names in one band at once.
-function turns.prefetch(q, band, names)
-  local current, missing, fields, n = band_tally(q, band), {}, {}, 0
-  local known = current.names
-  for i = 1, #names do
+-- take_all returns, for each of the first n names, the first round to come in which it has no key.
+function turns.take_all(q, band, names, n)
+  local tally, highest = load(q, band, names, n), q.meta.place
+  if tally.keys == 0 then tally.round = highest end
+  local current, rounds, counts, taken = tally.round, tally.rounds, tally.counts, {}
+  for i = 1, n do
     local name = names[i]
-    if not known[name] then
-      n = n + 1
-      known[name], missing[n], fields[n] = true, name, current.prefix .. name
-    end
+    local count, round = counts[name], rounds[name]
+    round = (count > 0 and round > current and round or current) + 1
+    taken[i], rounds[name], counts[name] = round, round, count + 1
+    if round > highest then highest = round end
   end
-  if n == 0 then return end
-  local found = redis.call('HMGET', keys.turns, unpack(fields))
-  for i = 1, n do known[missing[i]] = add_tally(fields[i], found[i]) end
+  tally.keys, q.meta.place = tally.keys + n, highest
+  return taken
 end
 
--- take returns the first round to come in which a name has no key.
-function turns.take(q, band, name)
-  local current = by_band[band] or band_tally(q, band)
-  local last = current.names[name] or name_tally(current, name)
-  if current.keys == 0 then current.round = q.meta.place end
-  local round = (last.keys > 0 and last.round > current.round and last.round or current.round) + 1
-  last.round, last.keys, current.keys = round, last.keys + 1, current.keys + 1
-  return round
-end
-
--- A count can be too low, if Redis has lost the hash.
-function turns.leave(q, band, name, round, leased)
-  local current = by_band[band] or band_tally(q, band)
-  local last = current.names[name] or name_tally(current, name)
-  if leased and round > current.round then current.round = round end
-  if current.keys > 0 then current.keys = current.keys - 1 end
-  if last.keys > 0 then last.keys = last.keys - 1 end
+-- leave_all takes n keys out of their rounds. A count can be too low, if Redis has lost the hash.
+function turns.leave_all(q, band, names, rounds, n, leased)
+  local tally = load(q, band, names, n)
+  local counts = tally.counts
+  for i = 1, n do
+    local name = names[i]
+    local count = counts[name]
+    if count > 0 then counts[name] = count - 1 end
+  end
+  if leased then tally.round = math.max(tally.round, unpack(rounds, 1, n)) end
+  tally.keys = math.max(0, tally.keys - n)
 end
 
 function turns.save()
-  local kept, removed, n, m = {}, {}, 0, 0
-  for i = 1, #loaded do
-    local tally = loaded[i]
-    if tally.keys > 0 then
-      kept[n + 1], kept[n + 2], n = tally.field, struct.pack(TALLY, tally.round, tally.keys), n + 2
-    else
-      m = m + 1
-      removed[m] = tally.field
+  local kept, removed, n, m, pack = {}, {}, 0, 0, struct.pack
+  for band, tally in pairs(by_band) do
+    if tally.keys > 0 then kept[n + 1], kept[n + 2], n = band, pack(TALLY, tally.round, tally.keys), n + 2 else removed[m + 1], m = band, m + 1 end
+    local rounds, counts, names, fields = tally.rounds, tally.counts, tally.names, tally.fields
+    for i = 1, #names do
+      local name = names[i]
+      local count = counts[name]
+      if count > 0 then kept[n + 1], kept[n + 2], n = fields[i], pack(TALLY, rounds[name], count), n + 2 else removed[m + 1], m = fields[i], m + 1 end
     end
   end
   if n > 0 then redis.call('HSET', keys.turns, unpack(kept)) end

@@ -1,37 +1,29 @@
 -- Reads a script's arguments and writes its result. wire.go is the other end.
 --
--- Values are packed little-endian. In the scripts' headers a name stands for a double or, in
--- quotes, for a string after its 32-bit length. [...] is a list, as one string in MessagePack,
--- which Redis unpacks much faster than Lua can.
+-- Both are MessagePack, which Redis handles much faster than Lua can. In the scripts' headers a name
+-- stands for an integer or, in quotes, for a string. [...] is a list.
 
 local wire = {}
 
 function wire.reader(data)
-  local input, at = {}, 1
-  function input.number()
-    local n
-    n, at = struct.unpack('<d', data, at)
-    return n
+  local values, at = {cmsgpack.unpack(data)}, 0
+  local function read()
+    at = at + 1
+    return values[at]
   end
-  function input.text()
-    local s
-    s, at = struct.unpack('<I4c0', data, at)
-    return s
-  end
-  function input.flag() return input.number() == 1 end
-  function input.list() return (cmsgpack.unpack(input.text())) end
-  return input
+  return {number = read, text = read, list = read, flag = function() return read() == 1 end}
 end
 
 function wire.writer()
-  local output, parts = {}, {}
-  function output.number(n) parts[#parts + 1] = struct.pack('<d', n) end
-  -- Lua hashes each string that it makes, so a long one is not copied to join its length.
-  function output.text(s) parts[#parts + 1], parts[#parts + 2] = struct.pack('<I4', #s), s end
-  function output.flag(b) output.number(b and 1 or 0) end
-  function output.list(values) output.text(cmsgpack.pack(values)) end
-  function output.bytes() return table.concat(parts) end
-  return output
+  local values, n = {}, 0
+  local function write(value)
+    n = n + 1
+    values[n] = value
+  end
+  return {
+    number = write, text = write, list = write, flag = function(b) write(b and 1 or 0) end,
+    bytes = function() return n == 0 and '' or cmsgpack.pack(values) end,
+  }
 end
 
 return wire

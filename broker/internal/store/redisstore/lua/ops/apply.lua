@@ -21,7 +21,8 @@ local function read_batch(input)
   b.source, b.counted, b.from, b.to, b.newest = input.text(), input.flag(), input.text(), input.text(), input.text()
   b.gap, b.resync = input.flag(), input.number()
   b.pass, b.after, b.ends, b.replaces_pass, b.opens = input.text(), input.text(), input.text(), input.flag(), input.flag()
-  b.lookups, b.versions, b.event_versions, b.keys, b.events = input.list(), input.list(), input.list(), input.list(), input.list()
+  b.lookups, b.versions, b.event_versions = input.list(), input.list(), input.list()
+  b.keys, b.events, b.distinct = input.list(), input.list(), input.number()
   b.ordered, b.more = b.source ~= '' and not b.counted, b.ends ~= ''
   return b
 end
@@ -43,13 +44,17 @@ local function verdict_without_taking(q, b, c)
 end
 
 local function take_events(q, b, c)
-  local new_keys, new_events = {}, {}
+  local new_keys, new_events, distinct, event, last_taken = {}, {}, 0, nil, nil
   for i, key in ipairs(b.keys) do
-    if b.gap or not b.ordered or before(c.version, b.event_versions[i]) then new_keys[#new_keys + 1], new_events[#new_events + 1] = key, b.events[i] end
+    event = b.events[i] or event
+    if b.gap or not b.ordered or before(c.version, b.event_versions[i]) then
+      local n = #new_keys + 1
+      new_keys[n], new_events[n], last_taken = key, event ~= last_taken and event, event
+      if i <= b.distinct then distinct = n end
+    end
   end
   if #new_keys == 0 then return end
-  use('records').load(new_keys)
-  use('events')(q, new_keys, new_events)
+  use('events')(q, new_keys, new_events, distinct)
   use('commit')(q)
 end
 

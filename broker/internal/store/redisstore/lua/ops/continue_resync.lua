@@ -4,22 +4,22 @@
 --            ["source" "version"]; the events
 -- Result     verdict; the resync's id and "after"; or the error SPECCHANGED
 
-local call, keys, records, progress, accept_events, commit = use('call'), use('keys'), use('records'), use('progress'), use('events'), use('commit')
+local call, keys, progress, accept_events, commit = use('call'), use('keys'), use('progress'), use('events'), use('commit')
 
 local ACCEPTED, LAGGING, MISPLACED = 0, 2, 3
 
 return call({once = true}, function(q, input, output)
   local meta = q.meta
   if input.number() ~= meta.revision then return 'SPECCHANGED another spec is in force' end
-  local id, after, more, lookups, chunk, events = input.number(), input.text(), input.flag(), input.list(), input.list(), input.list()
+  local id, after, more, lookups = input.number(), input.text(), input.flag(), input.list()
+  local chunk, events, distinct = input.list(), input.list(), input.number()
 
   if meta.resync == 0 or id ~= meta.resync or after ~= progress.resync_after() then
     output.number(MISPLACED)
   elseif progress.lagging(lookups) then
     output.number(LAGGING)
   else
-    records.load(chunk)
-    accept_events(q, chunk, events)
+    accept_events(q, chunk, events, distinct)
     if not more then
       meta.resync = 0
       redis.call('HDEL', keys.meta, 'resync_after')

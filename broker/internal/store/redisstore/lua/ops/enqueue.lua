@@ -6,9 +6,10 @@
 
 local call, keys, records, accept_events, commit = use('call'), use('keys'), use('records'), use('events'), use('commit')
 
-local function fits(q, reserve, events)
-  if reserve < 0 or redis.call('HLEN', keys.records) + reserve + events <= q.meta.max_keys then return true end
+local function fits(q, reserve, event_keys)
+  if reserve < 0 or redis.call('HLEN', keys.records) + reserve + #event_keys <= q.meta.max_keys then return true end
   local added = reserve
+  records.load(event_keys)
   for _, raw in pairs(records.packed) do
     if not raw then added = added + 1 end
   end
@@ -19,10 +20,9 @@ local function fits(q, reserve, events)
 end
 
 return call({once = true}, function(q, input)
-  local reserve, versions, event_keys, events = input.number(), input.list(), input.list(), input.list()
-  records.load(event_keys)
-  if not fits(q, reserve, #event_keys) then return 'FULL ' .. q.meta.max_keys end
+  local reserve, versions, event_keys, events, distinct = input.number(), input.list(), input.list(), input.list(), input.number()
+  if not fits(q, reserve, event_keys) then return 'FULL ' .. q.meta.max_keys end
   if versions[1] then use('versions').raise(versions) end
-  accept_events(q, event_keys, events)
+  accept_events(q, event_keys, events, distinct)
   commit(q)
 end)

@@ -1,12 +1,13 @@
 -- Renews and settles leases, expires others, makes due keys ready, and leases.
 --
--- Arguments  ["key"] to renew, and their [token]; ["key"] to settle, their [token], and their
---            ["outcome"], which settling.lua reads; ["resource" "version"]; ["holder"]; "takers", a byte
---            for each, which is its holder's index; the interrupt mark that the broker has seen
+-- Arguments  ["key"] to renew, and their [token]; ["key"] to settle, and their [token]; how many of the first
+--            are bare acks of different keys, and the ["outcome"] of each other, which settling.lua reads;
+--            ["resource" "version"]; ["holder"]; "takers", a byte for each, which is its holder's index;
+--            the interrupt mark that the broker has seen
 -- Result     ttl last for each renewal; "settled", a byte for each outcome; [ran], the age of each
---            one's lease; paused; wake; whether to read live; ttl last of the new leases; their ["key"]
---            and ["record"], and how long they [waited] while ready; ["resource" "version"]; the
---            interrupt mark; ["key" "entry"] of interrupts.lua, unless the broker has seen that mark
+--            one's lease; paused; wake; whether to read live; ttl last of the new leases; the token before
+--            theirs; their ["key"], and the ["record"] that each had while ready; ["resource" "version"];
+--            the interrupt mark; ["key" "entry"] of interrupts.lua, unless the broker has seen that mark
 
 local call, keys, common, terms = use('call'), use('keys'), use('common'), use('terms')
 local settling, lease, commit = use('settling'), use('leasing'), use('commit')
@@ -22,19 +23,20 @@ end
 
 return call({once = true}, function(q, input, output)
   local meta = q.meta
-  local renewing, renewal_tokens, settled_keys, tokens, outcomes = input.list(), input.list(), input.list(), input.list(), input.list()
+  local renewing, renewal_tokens = input.list(), input.list()
+  local settled_keys, tokens, bare_acks, outcomes = input.list(), input.list(), input.number(), input.list()
   local written, holders, takers, mark_seen = input.list(), input.list(), input.text(), input.number()
 
   settling.renew(q, renewing, renewal_tokens, output)
   if written[1] then use('versions').raise(written) end
-  settling.settle_all(q, settled_keys, tokens, outcomes, output)
+  settling.settle_all(q, settled_keys, tokens, bare_acks, outcomes, output)
   -- A free slot is news to a broker whose takers went without.
   if meta.max_in_flight + meta.retry_max_in_flight > 0 and settled_keys[1] then q.offered = true end
   if meta.wake ~= 0 and meta.wake <= q.now then use('tick')(q) end
   use('bulk').flush(q)
 
-  local wanted, byte = meta.paused == 1 and 0 or #takers, string.byte
-  local granted = lease(q, wanted, function(nth) return holders[byte(takers, nth) + 1] end)
+  local wanted = meta.paused == 1 and 0 or #takers
+  local granted = lease(q, wanted, holders, takers)
   commit(q)
 
   local expires, last = terms.next_end(meta, q.now, q.now)
@@ -43,9 +45,9 @@ return call({once = true}, function(q, input, output)
   output.flag(meta.read_live_until > q.now)
   output.number(expires - q.now)
   output.flag(last)
+  output.number(granted.token_before)
   output.list(granted.keys)
   output.list(granted.records)
-  output.list(granted.waited)
   output.list(granted.keys[1] and redis.call('HGETALL', keys.versions) or {})
   output.number(meta.interrupt_mark)
   output.list(meta.interrupt_mark ~= mark_seen and meta.interrupt_mark ~= 0 and redis.call('HGETALL', keys.interrupts) or {})
