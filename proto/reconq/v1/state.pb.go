@@ -496,7 +496,8 @@ type Queue struct {
 	Status *QueueStatus `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
 	// How many keys are in each state, across all brokers.
 	Keys *KeyCounts `protobuf:"bytes,3,opt,name=keys,proto3" json:"keys,omitempty"`
-	// How long the oldest ready key has been ready. Unset when none is.
+	// How long the oldest ready key has been ready. Unset when none is. Keys in their
+	// group's backlog do not count.
 	OldestReadyAge *durationpb.Duration `protobuf:"bytes,4,opt,name=oldest_ready_age,json=oldestReadyAge,proto3" json:"oldest_ready_age,omitempty"`
 	// What has happened to the queue since the store first held it.
 	Totals *Totals `protobuf:"bytes,5,opt,name=totals,proto3" json:"totals,omitempty"`
