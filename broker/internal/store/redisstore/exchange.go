@@ -111,14 +111,15 @@ func (r *reader) exchanged(renewals int) queue.Exchanged {
 	}
 	out.Ran = r.ages()
 	out.Paused, out.WakeAt = r.bool(), queue.Time(r.number())
-	readLive, term, token, keys, records := r.bool(), r.term(), uint64(r.number()), r.texts(), r.texts()
+	readLive, term, started, token := r.bool(), r.term(), queue.Time(r.number()), uint64(r.number())
+	keys, records := r.texts(), r.texts()
 	out.Deliveries = slices.Grow(out.Deliveries, len(keys))
 	var anyPolicy queue.Policy // It would only give the term, which the script has done.
 	for i := range min(len(keys), len(records)) {
 		record := r.unpack(keys[i], records[i])
-		waited := max(0, r.now.Sub(record.Owed.Due))
+		waited := max(0, started.Sub(record.Owed.Due))
 		token++
-		record.Start(&anyPolicy, r.now, token, "")
+		record.Start(&anyPolicy, started, token, "")
 		out.Deliveries = append(out.Deliveries, record.Delivery(keys[i], term))
 		out.Deliveries[i].Waited, out.Deliveries[i].ReadLive = waited, record.ReadLive || readLive
 	}

@@ -5,8 +5,8 @@
 --            ["resource" "version"]; ["holder"]; "takers", a byte for each, which is its holder's index;
 --            the interrupt mark that the broker has seen
 -- Result     ttl last for each renewal; "settled", a byte for each outcome; [ran], the age of each
---            one's lease; paused; wake; whether to read live; ttl last of the new leases; the token before
---            theirs; their ["key"], and the ["record"] that each had while ready; ["resource" "version"];
+--            one's lease; paused; wake; whether to read live; ttl last of the new leases; their start; the
+--            token before theirs; their ["key"], and the ["record"] that each had while ready; ["resource" "version"];
 --            the interrupt mark; ["key" "entry"] of interrupts.lua, unless the broker has seen that mark
 
 local call, keys, common, terms = use('call'), use('keys'), use('common'), use('terms')
@@ -45,6 +45,7 @@ return call({once = true}, function(q, input, output)
   output.flag(meta.read_live_until > q.now)
   output.number(expires - q.now)
   output.flag(last)
+  output.number(q.now)
   output.number(granted.token_before)
   output.list(granted.keys)
   output.list(granted.records)
