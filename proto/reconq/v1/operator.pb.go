@@ -554,6 +554,253 @@ func (x *GetKeyResponse) GetGroup() *Group {
 	return nil
 }
 
+// GetKeyHistoryRequest names a key.
+type GetKeyHistoryRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The queue.
+	Queue string `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	// The key.
+	Key           string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetKeyHistoryRequest) Reset() {
+	*x = GetKeyHistoryRequest{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetKeyHistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetKeyHistoryRequest) ProtoMessage() {}
+
+func (x *GetKeyHistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetKeyHistoryRequest.ProtoReflect.Descriptor instead.
+func (*GetKeyHistoryRequest) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *GetKeyHistoryRequest) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *GetKeyHistoryRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+// GetKeyHistoryResponse has its runs.
+type GetKeyHistoryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to the spec's history.runsPerKey, the newest first.
+	Runs []*Run `protobuf:"bytes,1,rep,name=runs,proto3" json:"runs,omitempty"`
+	// What they add up to. Unset if there are none.
+	Activity *KeyActivity `protobuf:"bytes,2,opt,name=activity,proto3" json:"activity,omitempty"`
+	// The state of the queue's whole history.
+	History *HistoryStatus `protobuf:"bytes,3,opt,name=history,proto3" json:"history,omitempty"`
+	// The store's clock, to compare the runs' times with.
+	ReadTime      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=read_time,json=readTime,proto3" json:"read_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetKeyHistoryResponse) Reset() {
+	*x = GetKeyHistoryResponse{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetKeyHistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetKeyHistoryResponse) ProtoMessage() {}
+
+func (x *GetKeyHistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetKeyHistoryResponse.ProtoReflect.Descriptor instead.
+func (*GetKeyHistoryResponse) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *GetKeyHistoryResponse) GetRuns() []*Run {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
+func (x *GetKeyHistoryResponse) GetActivity() *KeyActivity {
+	if x != nil {
+		return x.Activity
+	}
+	return nil
+}
+
+func (x *GetKeyHistoryResponse) GetHistory() *HistoryStatus {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+func (x *GetKeyHistoryResponse) GetReadTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReadTime
+	}
+	return nil
+}
+
+// ListBusyKeysRequest names a queue.
+type ListBusyKeysRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The queue.
+	Queue string `protobuf:"bytes,1,opt,name=queue,proto3" json:"queue,omitempty"`
+	// The most keys to return. Zero means 20, and more than 100 means 100.
+	Limit         uint32 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListBusyKeysRequest) Reset() {
+	*x = ListBusyKeysRequest{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListBusyKeysRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListBusyKeysRequest) ProtoMessage() {}
+
+func (x *ListBusyKeysRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListBusyKeysRequest.ProtoReflect.Descriptor instead.
+func (*ListBusyKeysRequest) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ListBusyKeysRequest) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *ListBusyKeysRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+// ListBusyKeysResponse lists its busiest keys.
+type ListBusyKeysResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that loop come first. A key without recent_runs is left out, unless it loops.
+	Keys []*KeyActivity `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
+	// The state of the queue's whole history.
+	History *HistoryStatus `protobuf:"bytes,2,opt,name=history,proto3" json:"history,omitempty"`
+	// The store's clock, to compare the keys' times with.
+	ReadTime      *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=read_time,json=readTime,proto3" json:"read_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListBusyKeysResponse) Reset() {
+	*x = ListBusyKeysResponse{}
+	mi := &file_reconq_v1_operator_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListBusyKeysResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListBusyKeysResponse) ProtoMessage() {}
+
+func (x *ListBusyKeysResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_reconq_v1_operator_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListBusyKeysResponse.ProtoReflect.Descriptor instead.
+func (*ListBusyKeysResponse) Descriptor() ([]byte, []int) {
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ListBusyKeysResponse) GetKeys() []*KeyActivity {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *ListBusyKeysResponse) GetHistory() *HistoryStatus {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+func (x *ListBusyKeysResponse) GetReadTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReadTime
+	}
+	return nil
+}
+
 // ListWorkersRequest asks for the workers of one queue or all.
 type ListWorkersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -565,7 +812,7 @@ type ListWorkersRequest struct {
 
 func (x *ListWorkersRequest) Reset() {
 	*x = ListWorkersRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[8]
+	mi := &file_reconq_v1_operator_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -577,7 +824,7 @@ func (x *ListWorkersRequest) String() string {
 func (*ListWorkersRequest) ProtoMessage() {}
 
 func (x *ListWorkersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[8]
+	mi := &file_reconq_v1_operator_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -590,7 +837,7 @@ func (x *ListWorkersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWorkersRequest.ProtoReflect.Descriptor instead.
 func (*ListWorkersRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{8}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListWorkersRequest) GetQueue() string {
@@ -611,7 +858,7 @@ type ListWorkersResponse struct {
 
 func (x *ListWorkersResponse) Reset() {
 	*x = ListWorkersResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[9]
+	mi := &file_reconq_v1_operator_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -623,7 +870,7 @@ func (x *ListWorkersResponse) String() string {
 func (*ListWorkersResponse) ProtoMessage() {}
 
 func (x *ListWorkersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[9]
+	mi := &file_reconq_v1_operator_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -636,7 +883,7 @@ func (x *ListWorkersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWorkersResponse.ProtoReflect.Descriptor instead.
 func (*ListWorkersResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{9}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListWorkersResponse) GetWorkers() []*Worker {
@@ -661,7 +908,7 @@ type TailQueueRequest struct {
 
 func (x *TailQueueRequest) Reset() {
 	*x = TailQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[10]
+	mi := &file_reconq_v1_operator_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -673,7 +920,7 @@ func (x *TailQueueRequest) String() string {
 func (*TailQueueRequest) ProtoMessage() {}
 
 func (x *TailQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[10]
+	mi := &file_reconq_v1_operator_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -686,7 +933,7 @@ func (x *TailQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TailQueueRequest.ProtoReflect.Descriptor instead.
 func (*TailQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{10}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TailQueueRequest) GetQueue() string {
@@ -724,7 +971,7 @@ type TailQueueResponse struct {
 
 func (x *TailQueueResponse) Reset() {
 	*x = TailQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[11]
+	mi := &file_reconq_v1_operator_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -736,7 +983,7 @@ func (x *TailQueueResponse) String() string {
 func (*TailQueueResponse) ProtoMessage() {}
 
 func (x *TailQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[11]
+	mi := &file_reconq_v1_operator_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -749,7 +996,7 @@ func (x *TailQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TailQueueResponse.ProtoReflect.Descriptor instead.
 func (*TailQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{11}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TailQueueResponse) GetActivities() []*Activity {
@@ -777,7 +1024,7 @@ type ListGroupsRequest struct {
 
 func (x *ListGroupsRequest) Reset() {
 	*x = ListGroupsRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[12]
+	mi := &file_reconq_v1_operator_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -789,7 +1036,7 @@ func (x *ListGroupsRequest) String() string {
 func (*ListGroupsRequest) ProtoMessage() {}
 
 func (x *ListGroupsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[12]
+	mi := &file_reconq_v1_operator_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -802,7 +1049,7 @@ func (x *ListGroupsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGroupsRequest.ProtoReflect.Descriptor instead.
 func (*ListGroupsRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{12}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListGroupsRequest) GetQueue() string {
@@ -827,7 +1074,7 @@ type ListGroupsResponse struct {
 
 func (x *ListGroupsResponse) Reset() {
 	*x = ListGroupsResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[13]
+	mi := &file_reconq_v1_operator_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +1086,7 @@ func (x *ListGroupsResponse) String() string {
 func (*ListGroupsResponse) ProtoMessage() {}
 
 func (x *ListGroupsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[13]
+	mi := &file_reconq_v1_operator_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +1099,7 @@ func (x *ListGroupsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGroupsResponse.ProtoReflect.Descriptor instead.
 func (*ListGroupsResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{13}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListGroupsResponse) GetGroups() []*Group {
@@ -885,7 +1132,7 @@ type GetVersionRequest struct {
 
 func (x *GetVersionRequest) Reset() {
 	*x = GetVersionRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[14]
+	mi := &file_reconq_v1_operator_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -897,7 +1144,7 @@ func (x *GetVersionRequest) String() string {
 func (*GetVersionRequest) ProtoMessage() {}
 
 func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[14]
+	mi := &file_reconq_v1_operator_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -910,7 +1157,7 @@ func (x *GetVersionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionRequest.ProtoReflect.Descriptor instead.
 func (*GetVersionRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{14}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{18}
 }
 
 // GetVersionResponse names it.
@@ -924,7 +1171,7 @@ type GetVersionResponse struct {
 
 func (x *GetVersionResponse) Reset() {
 	*x = GetVersionResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[15]
+	mi := &file_reconq_v1_operator_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -936,7 +1183,7 @@ func (x *GetVersionResponse) String() string {
 func (*GetVersionResponse) ProtoMessage() {}
 
 func (x *GetVersionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[15]
+	mi := &file_reconq_v1_operator_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -949,7 +1196,7 @@ func (x *GetVersionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetVersionResponse.ProtoReflect.Descriptor instead.
 func (*GetVersionResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{15}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetVersionResponse) GetVersion() string {
@@ -970,7 +1217,7 @@ type PauseQueueRequest struct {
 
 func (x *PauseQueueRequest) Reset() {
 	*x = PauseQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[16]
+	mi := &file_reconq_v1_operator_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1229,7 @@ func (x *PauseQueueRequest) String() string {
 func (*PauseQueueRequest) ProtoMessage() {}
 
 func (x *PauseQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[16]
+	mi := &file_reconq_v1_operator_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1242,7 @@ func (x *PauseQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseQueueRequest.ProtoReflect.Descriptor instead.
 func (*PauseQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{16}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PauseQueueRequest) GetQueue() string {
@@ -1014,7 +1261,7 @@ type PauseQueueResponse struct {
 
 func (x *PauseQueueResponse) Reset() {
 	*x = PauseQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[17]
+	mi := &file_reconq_v1_operator_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1273,7 @@ func (x *PauseQueueResponse) String() string {
 func (*PauseQueueResponse) ProtoMessage() {}
 
 func (x *PauseQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[17]
+	mi := &file_reconq_v1_operator_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1286,7 @@ func (x *PauseQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseQueueResponse.ProtoReflect.Descriptor instead.
 func (*PauseQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{17}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{21}
 }
 
 // ResumeQueueRequest names the queue to resume.
@@ -1053,7 +1300,7 @@ type ResumeQueueRequest struct {
 
 func (x *ResumeQueueRequest) Reset() {
 	*x = ResumeQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[18]
+	mi := &file_reconq_v1_operator_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1065,7 +1312,7 @@ func (x *ResumeQueueRequest) String() string {
 func (*ResumeQueueRequest) ProtoMessage() {}
 
 func (x *ResumeQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[18]
+	mi := &file_reconq_v1_operator_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1078,7 +1325,7 @@ func (x *ResumeQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeQueueRequest.ProtoReflect.Descriptor instead.
 func (*ResumeQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{18}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ResumeQueueRequest) GetQueue() string {
@@ -1097,7 +1344,7 @@ type ResumeQueueResponse struct {
 
 func (x *ResumeQueueResponse) Reset() {
 	*x = ResumeQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[19]
+	mi := &file_reconq_v1_operator_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1356,7 @@ func (x *ResumeQueueResponse) String() string {
 func (*ResumeQueueResponse) ProtoMessage() {}
 
 func (x *ResumeQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[19]
+	mi := &file_reconq_v1_operator_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1369,7 @@ func (x *ResumeQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeQueueResponse.ProtoReflect.Descriptor instead.
 func (*ResumeQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{19}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{23}
 }
 
 // RetryKeysRequest names the keys to run now.
@@ -1138,7 +1385,7 @@ type RetryKeysRequest struct {
 
 func (x *RetryKeysRequest) Reset() {
 	*x = RetryKeysRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[20]
+	mi := &file_reconq_v1_operator_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1397,7 @@ func (x *RetryKeysRequest) String() string {
 func (*RetryKeysRequest) ProtoMessage() {}
 
 func (x *RetryKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[20]
+	mi := &file_reconq_v1_operator_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1410,7 @@ func (x *RetryKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryKeysRequest.ProtoReflect.Descriptor instead.
 func (*RetryKeysRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{20}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RetryKeysRequest) GetQueue() string {
@@ -1191,7 +1438,7 @@ type RetryKeysResponse struct {
 
 func (x *RetryKeysResponse) Reset() {
 	*x = RetryKeysResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[21]
+	mi := &file_reconq_v1_operator_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1203,7 +1450,7 @@ func (x *RetryKeysResponse) String() string {
 func (*RetryKeysResponse) ProtoMessage() {}
 
 func (x *RetryKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[21]
+	mi := &file_reconq_v1_operator_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1216,7 +1463,7 @@ func (x *RetryKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryKeysResponse.ProtoReflect.Descriptor instead.
 func (*RetryKeysResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{21}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RetryKeysResponse) GetPreviousStates() []KeyState {
@@ -1239,7 +1486,7 @@ type DropKeysRequest struct {
 
 func (x *DropKeysRequest) Reset() {
 	*x = DropKeysRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[22]
+	mi := &file_reconq_v1_operator_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1251,7 +1498,7 @@ func (x *DropKeysRequest) String() string {
 func (*DropKeysRequest) ProtoMessage() {}
 
 func (x *DropKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[22]
+	mi := &file_reconq_v1_operator_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1264,7 +1511,7 @@ func (x *DropKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropKeysRequest.ProtoReflect.Descriptor instead.
 func (*DropKeysRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{22}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *DropKeysRequest) GetQueue() string {
@@ -1292,7 +1539,7 @@ type DropKeysResponse struct {
 
 func (x *DropKeysResponse) Reset() {
 	*x = DropKeysResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[23]
+	mi := &file_reconq_v1_operator_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1304,7 +1551,7 @@ func (x *DropKeysResponse) String() string {
 func (*DropKeysResponse) ProtoMessage() {}
 
 func (x *DropKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[23]
+	mi := &file_reconq_v1_operator_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1317,7 +1564,7 @@ func (x *DropKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropKeysResponse.ProtoReflect.Descriptor instead.
 func (*DropKeysResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{23}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *DropKeysResponse) GetPreviousStates() []KeyState {
@@ -1340,7 +1587,7 @@ type CancelRunsRequest struct {
 
 func (x *CancelRunsRequest) Reset() {
 	*x = CancelRunsRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[24]
+	mi := &file_reconq_v1_operator_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1352,7 +1599,7 @@ func (x *CancelRunsRequest) String() string {
 func (*CancelRunsRequest) ProtoMessage() {}
 
 func (x *CancelRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[24]
+	mi := &file_reconq_v1_operator_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1365,7 +1612,7 @@ func (x *CancelRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRunsRequest.ProtoReflect.Descriptor instead.
 func (*CancelRunsRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{24}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *CancelRunsRequest) GetQueue() string {
@@ -1393,7 +1640,7 @@ type CancelRunsResponse struct {
 
 func (x *CancelRunsResponse) Reset() {
 	*x = CancelRunsResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[25]
+	mi := &file_reconq_v1_operator_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1405,7 +1652,7 @@ func (x *CancelRunsResponse) String() string {
 func (*CancelRunsResponse) ProtoMessage() {}
 
 func (x *CancelRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[25]
+	mi := &file_reconq_v1_operator_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1418,7 +1665,7 @@ func (x *CancelRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRunsResponse.ProtoReflect.Descriptor instead.
 func (*CancelRunsResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{25}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *CancelRunsResponse) GetPreviousStates() []KeyState {
@@ -1445,7 +1692,7 @@ type HoldGroupRequest struct {
 
 func (x *HoldGroupRequest) Reset() {
 	*x = HoldGroupRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[26]
+	mi := &file_reconq_v1_operator_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1457,7 +1704,7 @@ func (x *HoldGroupRequest) String() string {
 func (*HoldGroupRequest) ProtoMessage() {}
 
 func (x *HoldGroupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[26]
+	mi := &file_reconq_v1_operator_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1470,7 +1717,7 @@ func (x *HoldGroupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldGroupRequest.ProtoReflect.Descriptor instead.
 func (*HoldGroupRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{26}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *HoldGroupRequest) GetQueue() string {
@@ -1514,7 +1761,7 @@ type HoldGroupResponse struct {
 
 func (x *HoldGroupResponse) Reset() {
 	*x = HoldGroupResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[27]
+	mi := &file_reconq_v1_operator_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1526,7 +1773,7 @@ func (x *HoldGroupResponse) String() string {
 func (*HoldGroupResponse) ProtoMessage() {}
 
 func (x *HoldGroupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[27]
+	mi := &file_reconq_v1_operator_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1539,7 +1786,7 @@ func (x *HoldGroupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HoldGroupResponse.ProtoReflect.Descriptor instead.
 func (*HoldGroupResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{27}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *HoldGroupResponse) GetGroup() *Group {
@@ -1569,7 +1816,7 @@ type ReleaseGroupRequest struct {
 
 func (x *ReleaseGroupRequest) Reset() {
 	*x = ReleaseGroupRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[28]
+	mi := &file_reconq_v1_operator_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1581,7 +1828,7 @@ func (x *ReleaseGroupRequest) String() string {
 func (*ReleaseGroupRequest) ProtoMessage() {}
 
 func (x *ReleaseGroupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[28]
+	mi := &file_reconq_v1_operator_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1594,7 +1841,7 @@ func (x *ReleaseGroupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseGroupRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseGroupRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{28}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ReleaseGroupRequest) GetQueue() string {
@@ -1622,7 +1869,7 @@ type ReleaseGroupResponse struct {
 
 func (x *ReleaseGroupResponse) Reset() {
 	*x = ReleaseGroupResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[29]
+	mi := &file_reconq_v1_operator_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1634,7 +1881,7 @@ func (x *ReleaseGroupResponse) String() string {
 func (*ReleaseGroupResponse) ProtoMessage() {}
 
 func (x *ReleaseGroupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[29]
+	mi := &file_reconq_v1_operator_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1647,7 +1894,7 @@ func (x *ReleaseGroupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseGroupResponse.ProtoReflect.Descriptor instead.
 func (*ReleaseGroupResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{29}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ReleaseGroupResponse) GetPreviousState() GroupState {
@@ -1670,7 +1917,7 @@ type ResyncQueueRequest struct {
 
 func (x *ResyncQueueRequest) Reset() {
 	*x = ResyncQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[30]
+	mi := &file_reconq_v1_operator_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1682,7 +1929,7 @@ func (x *ResyncQueueRequest) String() string {
 func (*ResyncQueueRequest) ProtoMessage() {}
 
 func (x *ResyncQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[30]
+	mi := &file_reconq_v1_operator_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1695,7 +1942,7 @@ func (x *ResyncQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResyncQueueRequest.ProtoReflect.Descriptor instead.
 func (*ResyncQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{30}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ResyncQueueRequest) GetQueue() string {
@@ -1723,7 +1970,7 @@ type ResyncQueueResponse struct {
 
 func (x *ResyncQueueResponse) Reset() {
 	*x = ResyncQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[31]
+	mi := &file_reconq_v1_operator_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +1982,7 @@ func (x *ResyncQueueResponse) String() string {
 func (*ResyncQueueResponse) ProtoMessage() {}
 
 func (x *ResyncQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[31]
+	mi := &file_reconq_v1_operator_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +1995,7 @@ func (x *ResyncQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResyncQueueResponse.ProtoReflect.Descriptor instead.
 func (*ResyncQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{31}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ResyncQueueResponse) GetWoken() uint64 {
@@ -1769,7 +2016,7 @@ type PurgeQueueRequest struct {
 
 func (x *PurgeQueueRequest) Reset() {
 	*x = PurgeQueueRequest{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[32]
+	mi := &file_reconq_v1_operator_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1781,7 +2028,7 @@ func (x *PurgeQueueRequest) String() string {
 func (*PurgeQueueRequest) ProtoMessage() {}
 
 func (x *PurgeQueueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[32]
+	mi := &file_reconq_v1_operator_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1794,7 +2041,7 @@ func (x *PurgeQueueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeQueueRequest.ProtoReflect.Descriptor instead.
 func (*PurgeQueueRequest) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{32}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *PurgeQueueRequest) GetQueue() string {
@@ -1817,7 +2064,7 @@ type PurgeQueueResponse struct {
 
 func (x *PurgeQueueResponse) Reset() {
 	*x = PurgeQueueResponse{}
-	mi := &file_reconq_v1_operator_proto_msgTypes[33]
+	mi := &file_reconq_v1_operator_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1829,7 +2076,7 @@ func (x *PurgeQueueResponse) String() string {
 func (*PurgeQueueResponse) ProtoMessage() {}
 
 func (x *PurgeQueueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_reconq_v1_operator_proto_msgTypes[33]
+	mi := &file_reconq_v1_operator_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1842,7 +2089,7 @@ func (x *PurgeQueueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeQueueResponse.ProtoReflect.Descriptor instead.
 func (*PurgeQueueResponse) Descriptor() ([]byte, []int) {
-	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{33}
+	return file_reconq_v1_operator_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *PurgeQueueResponse) GetDropped() uint64 {
@@ -1863,7 +2110,7 @@ var File_reconq_v1_operator_proto protoreflect.FileDescriptor
 
 const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\n" +
-	"\x18reconq/v1/operator.proto\x12\treconq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15reconq/v1/queue.proto\x1a\x15reconq/v1/state.proto\"\x13\n" +
+	"\x18reconq/v1/operator.proto\x12\treconq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17reconq/v1/history.proto\x1a\x15reconq/v1/queue.proto\x1a\x15reconq/v1/state.proto\"\x13\n" +
 	"\x11ListQueuesRequest\"e\n" +
 	"\x12ListQueuesResponse\x12(\n" +
 	"\x06queues\x18\x01 \x03(\v2\x10.reconq.v1.QueueR\x06queues\x12%\n" +
@@ -1898,7 +2145,22 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\n" +
 	"limited_by\x18\x05 \x03(\x0e2\x10.reconq.v1.LimitR\tlimitedBy\x12#\n" +
 	"\rmapping_delay\x18\x06 \x01(\tR\fmappingDelay\x12&\n" +
-	"\x05group\x18\a \x01(\v2\x10.reconq.v1.GroupR\x05group\"*\n" +
+	"\x05group\x18\a \x01(\v2\x10.reconq.v1.GroupR\x05group\">\n" +
+	"\x14GetKeyHistoryRequest\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\"\xdc\x01\n" +
+	"\x15GetKeyHistoryResponse\x12\"\n" +
+	"\x04runs\x18\x01 \x03(\v2\x0e.reconq.v1.RunR\x04runs\x122\n" +
+	"\bactivity\x18\x02 \x01(\v2\x16.reconq.v1.KeyActivityR\bactivity\x122\n" +
+	"\ahistory\x18\x03 \x01(\v2\x18.reconq.v1.HistoryStatusR\ahistory\x127\n" +
+	"\tread_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\breadTime\"A\n" +
+	"\x13ListBusyKeysRequest\x12\x14\n" +
+	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\rR\x05limit\"\xaf\x01\n" +
+	"\x14ListBusyKeysResponse\x12*\n" +
+	"\x04keys\x18\x01 \x03(\v2\x16.reconq.v1.KeyActivityR\x04keys\x122\n" +
+	"\ahistory\x18\x02 \x01(\v2\x18.reconq.v1.HistoryStatusR\ahistory\x127\n" +
+	"\tread_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\breadTime\"*\n" +
 	"\x12ListWorkersRequest\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\"B\n" +
 	"\x13ListWorkersResponse\x12+\n" +
@@ -1964,14 +2226,15 @@ const file_reconq_v1_operator_proto_rawDesc = "" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\"F\n" +
 	"\x12PurgeQueueResponse\x12\x18\n" +
 	"\adropped\x18\x01 \x01(\x04R\adropped\x12\x16\n" +
-	"\x06leased\x18\x02 \x01(\x04R\x06leased2\xa2\n" +
-	"\n" +
+	"\x06leased\x18\x02 \x01(\x04R\x06leased2\xd1\v\n" +
 	"\x0fOperatorService\x12N\n" +
 	"\n" +
 	"ListQueues\x12\x1c.reconq.v1.ListQueuesRequest\x1a\x1d.reconq.v1.ListQueuesResponse\"\x03\x90\x02\x01\x12H\n" +
 	"\bGetQueue\x12\x1a.reconq.v1.GetQueueRequest\x1a\x1b.reconq.v1.GetQueueResponse\"\x03\x90\x02\x01\x12H\n" +
 	"\bListKeys\x12\x1a.reconq.v1.ListKeysRequest\x1a\x1b.reconq.v1.ListKeysResponse\"\x03\x90\x02\x01\x12B\n" +
-	"\x06GetKey\x12\x18.reconq.v1.GetKeyRequest\x1a\x19.reconq.v1.GetKeyResponse\"\x03\x90\x02\x01\x12Q\n" +
+	"\x06GetKey\x12\x18.reconq.v1.GetKeyRequest\x1a\x19.reconq.v1.GetKeyResponse\"\x03\x90\x02\x01\x12W\n" +
+	"\rGetKeyHistory\x12\x1f.reconq.v1.GetKeyHistoryRequest\x1a .reconq.v1.GetKeyHistoryResponse\"\x03\x90\x02\x01\x12T\n" +
+	"\fListBusyKeys\x12\x1e.reconq.v1.ListBusyKeysRequest\x1a\x1f.reconq.v1.ListBusyKeysResponse\"\x03\x90\x02\x01\x12Q\n" +
 	"\vListWorkers\x12\x1d.reconq.v1.ListWorkersRequest\x1a\x1e.reconq.v1.ListWorkersResponse\"\x03\x90\x02\x01\x12M\n" +
 	"\tTailQueue\x12\x1b.reconq.v1.TailQueueRequest\x1a\x1c.reconq.v1.TailQueueResponse\"\x03\x90\x02\x010\x01\x12N\n" +
 	"\n" +
@@ -2003,7 +2266,7 @@ func file_reconq_v1_operator_proto_rawDescGZIP() []byte {
 	return file_reconq_v1_operator_proto_rawDescData
 }
 
-var file_reconq_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_reconq_v1_operator_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_reconq_v1_operator_proto_goTypes = []any{
 	(*ListQueuesRequest)(nil),     // 0: reconq.v1.ListQueuesRequest
 	(*ListQueuesResponse)(nil),    // 1: reconq.v1.ListQueuesResponse
@@ -2013,105 +2276,123 @@ var file_reconq_v1_operator_proto_goTypes = []any{
 	(*ListKeysResponse)(nil),      // 5: reconq.v1.ListKeysResponse
 	(*GetKeyRequest)(nil),         // 6: reconq.v1.GetKeyRequest
 	(*GetKeyResponse)(nil),        // 7: reconq.v1.GetKeyResponse
-	(*ListWorkersRequest)(nil),    // 8: reconq.v1.ListWorkersRequest
-	(*ListWorkersResponse)(nil),   // 9: reconq.v1.ListWorkersResponse
-	(*TailQueueRequest)(nil),      // 10: reconq.v1.TailQueueRequest
-	(*TailQueueResponse)(nil),     // 11: reconq.v1.TailQueueResponse
-	(*ListGroupsRequest)(nil),     // 12: reconq.v1.ListGroupsRequest
-	(*ListGroupsResponse)(nil),    // 13: reconq.v1.ListGroupsResponse
-	(*GetVersionRequest)(nil),     // 14: reconq.v1.GetVersionRequest
-	(*GetVersionResponse)(nil),    // 15: reconq.v1.GetVersionResponse
-	(*PauseQueueRequest)(nil),     // 16: reconq.v1.PauseQueueRequest
-	(*PauseQueueResponse)(nil),    // 17: reconq.v1.PauseQueueResponse
-	(*ResumeQueueRequest)(nil),    // 18: reconq.v1.ResumeQueueRequest
-	(*ResumeQueueResponse)(nil),   // 19: reconq.v1.ResumeQueueResponse
-	(*RetryKeysRequest)(nil),      // 20: reconq.v1.RetryKeysRequest
-	(*RetryKeysResponse)(nil),     // 21: reconq.v1.RetryKeysResponse
-	(*DropKeysRequest)(nil),       // 22: reconq.v1.DropKeysRequest
-	(*DropKeysResponse)(nil),      // 23: reconq.v1.DropKeysResponse
-	(*CancelRunsRequest)(nil),     // 24: reconq.v1.CancelRunsRequest
-	(*CancelRunsResponse)(nil),    // 25: reconq.v1.CancelRunsResponse
-	(*HoldGroupRequest)(nil),      // 26: reconq.v1.HoldGroupRequest
-	(*HoldGroupResponse)(nil),     // 27: reconq.v1.HoldGroupResponse
-	(*ReleaseGroupRequest)(nil),   // 28: reconq.v1.ReleaseGroupRequest
-	(*ReleaseGroupResponse)(nil),  // 29: reconq.v1.ReleaseGroupResponse
-	(*ResyncQueueRequest)(nil),    // 30: reconq.v1.ResyncQueueRequest
-	(*ResyncQueueResponse)(nil),   // 31: reconq.v1.ResyncQueueResponse
-	(*PurgeQueueRequest)(nil),     // 32: reconq.v1.PurgeQueueRequest
-	(*PurgeQueueResponse)(nil),    // 33: reconq.v1.PurgeQueueResponse
-	(*Queue)(nil),                 // 34: reconq.v1.Queue
-	(KeyState)(0),                 // 35: reconq.v1.KeyState
-	(*KeyInfo)(nil),               // 36: reconq.v1.KeyInfo
-	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
-	(*QueueStatus)(nil),           // 38: reconq.v1.QueueStatus
-	(Limit)(0),                    // 39: reconq.v1.Limit
-	(*Group)(nil),                 // 40: reconq.v1.Group
-	(*Worker)(nil),                // 41: reconq.v1.Worker
-	(*Activity)(nil),              // 42: reconq.v1.Activity
-	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
-	(GroupState)(0),               // 44: reconq.v1.GroupState
+	(*GetKeyHistoryRequest)(nil),  // 8: reconq.v1.GetKeyHistoryRequest
+	(*GetKeyHistoryResponse)(nil), // 9: reconq.v1.GetKeyHistoryResponse
+	(*ListBusyKeysRequest)(nil),   // 10: reconq.v1.ListBusyKeysRequest
+	(*ListBusyKeysResponse)(nil),  // 11: reconq.v1.ListBusyKeysResponse
+	(*ListWorkersRequest)(nil),    // 12: reconq.v1.ListWorkersRequest
+	(*ListWorkersResponse)(nil),   // 13: reconq.v1.ListWorkersResponse
+	(*TailQueueRequest)(nil),      // 14: reconq.v1.TailQueueRequest
+	(*TailQueueResponse)(nil),     // 15: reconq.v1.TailQueueResponse
+	(*ListGroupsRequest)(nil),     // 16: reconq.v1.ListGroupsRequest
+	(*ListGroupsResponse)(nil),    // 17: reconq.v1.ListGroupsResponse
+	(*GetVersionRequest)(nil),     // 18: reconq.v1.GetVersionRequest
+	(*GetVersionResponse)(nil),    // 19: reconq.v1.GetVersionResponse
+	(*PauseQueueRequest)(nil),     // 20: reconq.v1.PauseQueueRequest
+	(*PauseQueueResponse)(nil),    // 21: reconq.v1.PauseQueueResponse
+	(*ResumeQueueRequest)(nil),    // 22: reconq.v1.ResumeQueueRequest
+	(*ResumeQueueResponse)(nil),   // 23: reconq.v1.ResumeQueueResponse
+	(*RetryKeysRequest)(nil),      // 24: reconq.v1.RetryKeysRequest
+	(*RetryKeysResponse)(nil),     // 25: reconq.v1.RetryKeysResponse
+	(*DropKeysRequest)(nil),       // 26: reconq.v1.DropKeysRequest
+	(*DropKeysResponse)(nil),      // 27: reconq.v1.DropKeysResponse
+	(*CancelRunsRequest)(nil),     // 28: reconq.v1.CancelRunsRequest
+	(*CancelRunsResponse)(nil),    // 29: reconq.v1.CancelRunsResponse
+	(*HoldGroupRequest)(nil),      // 30: reconq.v1.HoldGroupRequest
+	(*HoldGroupResponse)(nil),     // 31: reconq.v1.HoldGroupResponse
+	(*ReleaseGroupRequest)(nil),   // 32: reconq.v1.ReleaseGroupRequest
+	(*ReleaseGroupResponse)(nil),  // 33: reconq.v1.ReleaseGroupResponse
+	(*ResyncQueueRequest)(nil),    // 34: reconq.v1.ResyncQueueRequest
+	(*ResyncQueueResponse)(nil),   // 35: reconq.v1.ResyncQueueResponse
+	(*PurgeQueueRequest)(nil),     // 36: reconq.v1.PurgeQueueRequest
+	(*PurgeQueueResponse)(nil),    // 37: reconq.v1.PurgeQueueResponse
+	(*Queue)(nil),                 // 38: reconq.v1.Queue
+	(KeyState)(0),                 // 39: reconq.v1.KeyState
+	(*KeyInfo)(nil),               // 40: reconq.v1.KeyInfo
+	(*timestamppb.Timestamp)(nil), // 41: google.protobuf.Timestamp
+	(*QueueStatus)(nil),           // 42: reconq.v1.QueueStatus
+	(Limit)(0),                    // 43: reconq.v1.Limit
+	(*Group)(nil),                 // 44: reconq.v1.Group
+	(*Run)(nil),                   // 45: reconq.v1.Run
+	(*KeyActivity)(nil),           // 46: reconq.v1.KeyActivity
+	(*HistoryStatus)(nil),         // 47: reconq.v1.HistoryStatus
+	(*Worker)(nil),                // 48: reconq.v1.Worker
+	(*Activity)(nil),              // 49: reconq.v1.Activity
+	(*durationpb.Duration)(nil),   // 50: google.protobuf.Duration
+	(GroupState)(0),               // 51: reconq.v1.GroupState
 }
 var file_reconq_v1_operator_proto_depIdxs = []int32{
-	34, // 0: reconq.v1.ListQueuesResponse.queues:type_name -> reconq.v1.Queue
-	34, // 1: reconq.v1.GetQueueResponse.queue:type_name -> reconq.v1.Queue
-	35, // 2: reconq.v1.ListKeysRequest.state:type_name -> reconq.v1.KeyState
-	36, // 3: reconq.v1.ListKeysResponse.keys:type_name -> reconq.v1.KeyInfo
-	37, // 4: reconq.v1.ListKeysResponse.read_time:type_name -> google.protobuf.Timestamp
-	36, // 5: reconq.v1.GetKeyResponse.key:type_name -> reconq.v1.KeyInfo
-	38, // 6: reconq.v1.GetKeyResponse.queue_status:type_name -> reconq.v1.QueueStatus
-	37, // 7: reconq.v1.GetKeyResponse.read_time:type_name -> google.protobuf.Timestamp
-	39, // 8: reconq.v1.GetKeyResponse.limited_by:type_name -> reconq.v1.Limit
-	40, // 9: reconq.v1.GetKeyResponse.group:type_name -> reconq.v1.Group
-	41, // 10: reconq.v1.ListWorkersResponse.workers:type_name -> reconq.v1.Worker
-	42, // 11: reconq.v1.TailQueueResponse.activities:type_name -> reconq.v1.Activity
-	40, // 12: reconq.v1.ListGroupsResponse.groups:type_name -> reconq.v1.Group
-	37, // 13: reconq.v1.ListGroupsResponse.read_time:type_name -> google.protobuf.Timestamp
-	35, // 14: reconq.v1.RetryKeysResponse.previous_states:type_name -> reconq.v1.KeyState
-	35, // 15: reconq.v1.DropKeysResponse.previous_states:type_name -> reconq.v1.KeyState
-	35, // 16: reconq.v1.CancelRunsResponse.previous_states:type_name -> reconq.v1.KeyState
-	43, // 17: reconq.v1.HoldGroupRequest.duration:type_name -> google.protobuf.Duration
-	40, // 18: reconq.v1.HoldGroupResponse.group:type_name -> reconq.v1.Group
-	37, // 19: reconq.v1.HoldGroupResponse.read_time:type_name -> google.protobuf.Timestamp
-	44, // 20: reconq.v1.ReleaseGroupResponse.previous_state:type_name -> reconq.v1.GroupState
-	0,  // 21: reconq.v1.OperatorService.ListQueues:input_type -> reconq.v1.ListQueuesRequest
-	2,  // 22: reconq.v1.OperatorService.GetQueue:input_type -> reconq.v1.GetQueueRequest
-	4,  // 23: reconq.v1.OperatorService.ListKeys:input_type -> reconq.v1.ListKeysRequest
-	6,  // 24: reconq.v1.OperatorService.GetKey:input_type -> reconq.v1.GetKeyRequest
-	8,  // 25: reconq.v1.OperatorService.ListWorkers:input_type -> reconq.v1.ListWorkersRequest
-	10, // 26: reconq.v1.OperatorService.TailQueue:input_type -> reconq.v1.TailQueueRequest
-	12, // 27: reconq.v1.OperatorService.ListGroups:input_type -> reconq.v1.ListGroupsRequest
-	14, // 28: reconq.v1.OperatorService.GetVersion:input_type -> reconq.v1.GetVersionRequest
-	16, // 29: reconq.v1.OperatorService.PauseQueue:input_type -> reconq.v1.PauseQueueRequest
-	18, // 30: reconq.v1.OperatorService.ResumeQueue:input_type -> reconq.v1.ResumeQueueRequest
-	20, // 31: reconq.v1.OperatorService.RetryKeys:input_type -> reconq.v1.RetryKeysRequest
-	22, // 32: reconq.v1.OperatorService.DropKeys:input_type -> reconq.v1.DropKeysRequest
-	24, // 33: reconq.v1.OperatorService.CancelRuns:input_type -> reconq.v1.CancelRunsRequest
-	26, // 34: reconq.v1.OperatorService.HoldGroup:input_type -> reconq.v1.HoldGroupRequest
-	28, // 35: reconq.v1.OperatorService.ReleaseGroup:input_type -> reconq.v1.ReleaseGroupRequest
-	30, // 36: reconq.v1.OperatorService.ResyncQueue:input_type -> reconq.v1.ResyncQueueRequest
-	32, // 37: reconq.v1.OperatorService.PurgeQueue:input_type -> reconq.v1.PurgeQueueRequest
-	1,  // 38: reconq.v1.OperatorService.ListQueues:output_type -> reconq.v1.ListQueuesResponse
-	3,  // 39: reconq.v1.OperatorService.GetQueue:output_type -> reconq.v1.GetQueueResponse
-	5,  // 40: reconq.v1.OperatorService.ListKeys:output_type -> reconq.v1.ListKeysResponse
-	7,  // 41: reconq.v1.OperatorService.GetKey:output_type -> reconq.v1.GetKeyResponse
-	9,  // 42: reconq.v1.OperatorService.ListWorkers:output_type -> reconq.v1.ListWorkersResponse
-	11, // 43: reconq.v1.OperatorService.TailQueue:output_type -> reconq.v1.TailQueueResponse
-	13, // 44: reconq.v1.OperatorService.ListGroups:output_type -> reconq.v1.ListGroupsResponse
-	15, // 45: reconq.v1.OperatorService.GetVersion:output_type -> reconq.v1.GetVersionResponse
-	17, // 46: reconq.v1.OperatorService.PauseQueue:output_type -> reconq.v1.PauseQueueResponse
-	19, // 47: reconq.v1.OperatorService.ResumeQueue:output_type -> reconq.v1.ResumeQueueResponse
-	21, // 48: reconq.v1.OperatorService.RetryKeys:output_type -> reconq.v1.RetryKeysResponse
-	23, // 49: reconq.v1.OperatorService.DropKeys:output_type -> reconq.v1.DropKeysResponse
-	25, // 50: reconq.v1.OperatorService.CancelRuns:output_type -> reconq.v1.CancelRunsResponse
-	27, // 51: reconq.v1.OperatorService.HoldGroup:output_type -> reconq.v1.HoldGroupResponse
-	29, // 52: reconq.v1.OperatorService.ReleaseGroup:output_type -> reconq.v1.ReleaseGroupResponse
-	31, // 53: reconq.v1.OperatorService.ResyncQueue:output_type -> reconq.v1.ResyncQueueResponse
-	33, // 54: reconq.v1.OperatorService.PurgeQueue:output_type -> reconq.v1.PurgeQueueResponse
-	38, // [38:55] is the sub-list for method output_type
-	21, // [21:38] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	38, // 0: reconq.v1.ListQueuesResponse.queues:type_name -> reconq.v1.Queue
+	38, // 1: reconq.v1.GetQueueResponse.queue:type_name -> reconq.v1.Queue
+	39, // 2: reconq.v1.ListKeysRequest.state:type_name -> reconq.v1.KeyState
+	40, // 3: reconq.v1.ListKeysResponse.keys:type_name -> reconq.v1.KeyInfo
+	41, // 4: reconq.v1.ListKeysResponse.read_time:type_name -> google.protobuf.Timestamp
+	40, // 5: reconq.v1.GetKeyResponse.key:type_name -> reconq.v1.KeyInfo
+	42, // 6: reconq.v1.GetKeyResponse.queue_status:type_name -> reconq.v1.QueueStatus
+	41, // 7: reconq.v1.GetKeyResponse.read_time:type_name -> google.protobuf.Timestamp
+	43, // 8: reconq.v1.GetKeyResponse.limited_by:type_name -> reconq.v1.Limit
+	44, // 9: reconq.v1.GetKeyResponse.group:type_name -> reconq.v1.Group
+	45, // 10: reconq.v1.GetKeyHistoryResponse.runs:type_name -> reconq.v1.Run
+	46, // 11: reconq.v1.GetKeyHistoryResponse.activity:type_name -> reconq.v1.KeyActivity
+	47, // 12: reconq.v1.GetKeyHistoryResponse.history:type_name -> reconq.v1.HistoryStatus
+	41, // 13: reconq.v1.GetKeyHistoryResponse.read_time:type_name -> google.protobuf.Timestamp
+	46, // 14: reconq.v1.ListBusyKeysResponse.keys:type_name -> reconq.v1.KeyActivity
+	47, // 15: reconq.v1.ListBusyKeysResponse.history:type_name -> reconq.v1.HistoryStatus
+	41, // 16: reconq.v1.ListBusyKeysResponse.read_time:type_name -> google.protobuf.Timestamp
+	48, // 17: reconq.v1.ListWorkersResponse.workers:type_name -> reconq.v1.Worker
+	49, // 18: reconq.v1.TailQueueResponse.activities:type_name -> reconq.v1.Activity
+	44, // 19: reconq.v1.ListGroupsResponse.groups:type_name -> reconq.v1.Group
+	41, // 20: reconq.v1.ListGroupsResponse.read_time:type_name -> google.protobuf.Timestamp
+	39, // 21: reconq.v1.RetryKeysResponse.previous_states:type_name -> reconq.v1.KeyState
+	39, // 22: reconq.v1.DropKeysResponse.previous_states:type_name -> reconq.v1.KeyState
+	39, // 23: reconq.v1.CancelRunsResponse.previous_states:type_name -> reconq.v1.KeyState
+	50, // 24: reconq.v1.HoldGroupRequest.duration:type_name -> google.protobuf.Duration
+	44, // 25: reconq.v1.HoldGroupResponse.group:type_name -> reconq.v1.Group
+	41, // 26: reconq.v1.HoldGroupResponse.read_time:type_name -> google.protobuf.Timestamp
+	51, // 27: reconq.v1.ReleaseGroupResponse.previous_state:type_name -> reconq.v1.GroupState
+	0,  // 28: reconq.v1.OperatorService.ListQueues:input_type -> reconq.v1.ListQueuesRequest
+	2,  // 29: reconq.v1.OperatorService.GetQueue:input_type -> reconq.v1.GetQueueRequest
+	4,  // 30: reconq.v1.OperatorService.ListKeys:input_type -> reconq.v1.ListKeysRequest
+	6,  // 31: reconq.v1.OperatorService.GetKey:input_type -> reconq.v1.GetKeyRequest
+	8,  // 32: reconq.v1.OperatorService.GetKeyHistory:input_type -> reconq.v1.GetKeyHistoryRequest
+	10, // 33: reconq.v1.OperatorService.ListBusyKeys:input_type -> reconq.v1.ListBusyKeysRequest
+	12, // 34: reconq.v1.OperatorService.ListWorkers:input_type -> reconq.v1.ListWorkersRequest
+	14, // 35: reconq.v1.OperatorService.TailQueue:input_type -> reconq.v1.TailQueueRequest
+	16, // 36: reconq.v1.OperatorService.ListGroups:input_type -> reconq.v1.ListGroupsRequest
+	18, // 37: reconq.v1.OperatorService.GetVersion:input_type -> reconq.v1.GetVersionRequest
+	20, // 38: reconq.v1.OperatorService.PauseQueue:input_type -> reconq.v1.PauseQueueRequest
+	22, // 39: reconq.v1.OperatorService.ResumeQueue:input_type -> reconq.v1.ResumeQueueRequest
+	24, // 40: reconq.v1.OperatorService.RetryKeys:input_type -> reconq.v1.RetryKeysRequest
+	26, // 41: reconq.v1.OperatorService.DropKeys:input_type -> reconq.v1.DropKeysRequest
+	28, // 42: reconq.v1.OperatorService.CancelRuns:input_type -> reconq.v1.CancelRunsRequest
+	30, // 43: reconq.v1.OperatorService.HoldGroup:input_type -> reconq.v1.HoldGroupRequest
+	32, // 44: reconq.v1.OperatorService.ReleaseGroup:input_type -> reconq.v1.ReleaseGroupRequest
+	34, // 45: reconq.v1.OperatorService.ResyncQueue:input_type -> reconq.v1.ResyncQueueRequest
+	36, // 46: reconq.v1.OperatorService.PurgeQueue:input_type -> reconq.v1.PurgeQueueRequest
+	1,  // 47: reconq.v1.OperatorService.ListQueues:output_type -> reconq.v1.ListQueuesResponse
+	3,  // 48: reconq.v1.OperatorService.GetQueue:output_type -> reconq.v1.GetQueueResponse
+	5,  // 49: reconq.v1.OperatorService.ListKeys:output_type -> reconq.v1.ListKeysResponse
+	7,  // 50: reconq.v1.OperatorService.GetKey:output_type -> reconq.v1.GetKeyResponse
+	9,  // 51: reconq.v1.OperatorService.GetKeyHistory:output_type -> reconq.v1.GetKeyHistoryResponse
+	11, // 52: reconq.v1.OperatorService.ListBusyKeys:output_type -> reconq.v1.ListBusyKeysResponse
+	13, // 53: reconq.v1.OperatorService.ListWorkers:output_type -> reconq.v1.ListWorkersResponse
+	15, // 54: reconq.v1.OperatorService.TailQueue:output_type -> reconq.v1.TailQueueResponse
+	17, // 55: reconq.v1.OperatorService.ListGroups:output_type -> reconq.v1.ListGroupsResponse
+	19, // 56: reconq.v1.OperatorService.GetVersion:output_type -> reconq.v1.GetVersionResponse
+	21, // 57: reconq.v1.OperatorService.PauseQueue:output_type -> reconq.v1.PauseQueueResponse
+	23, // 58: reconq.v1.OperatorService.ResumeQueue:output_type -> reconq.v1.ResumeQueueResponse
+	25, // 59: reconq.v1.OperatorService.RetryKeys:output_type -> reconq.v1.RetryKeysResponse
+	27, // 60: reconq.v1.OperatorService.DropKeys:output_type -> reconq.v1.DropKeysResponse
+	29, // 61: reconq.v1.OperatorService.CancelRuns:output_type -> reconq.v1.CancelRunsResponse
+	31, // 62: reconq.v1.OperatorService.HoldGroup:output_type -> reconq.v1.HoldGroupResponse
+	33, // 63: reconq.v1.OperatorService.ReleaseGroup:output_type -> reconq.v1.ReleaseGroupResponse
+	35, // 64: reconq.v1.OperatorService.ResyncQueue:output_type -> reconq.v1.ResyncQueueResponse
+	37, // 65: reconq.v1.OperatorService.PurgeQueue:output_type -> reconq.v1.PurgeQueueResponse
+	47, // [47:66] is the sub-list for method output_type
+	28, // [28:47] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_reconq_v1_operator_proto_init() }
@@ -2119,6 +2400,7 @@ func file_reconq_v1_operator_proto_init() {
 	if File_reconq_v1_operator_proto != nil {
 		return
 	}
+	file_reconq_v1_history_proto_init()
 	file_reconq_v1_queue_proto_init()
 	file_reconq_v1_state_proto_init()
 	type x struct{}
@@ -2127,7 +2409,7 @@ func file_reconq_v1_operator_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_reconq_v1_operator_proto_rawDesc), len(file_reconq_v1_operator_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   34,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,23 +22,25 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	OperatorService_ListQueues_FullMethodName   = "/reconq.v1.OperatorService/ListQueues"
-	OperatorService_GetQueue_FullMethodName     = "/reconq.v1.OperatorService/GetQueue"
-	OperatorService_ListKeys_FullMethodName     = "/reconq.v1.OperatorService/ListKeys"
-	OperatorService_GetKey_FullMethodName       = "/reconq.v1.OperatorService/GetKey"
-	OperatorService_ListWorkers_FullMethodName  = "/reconq.v1.OperatorService/ListWorkers"
-	OperatorService_TailQueue_FullMethodName    = "/reconq.v1.OperatorService/TailQueue"
-	OperatorService_ListGroups_FullMethodName   = "/reconq.v1.OperatorService/ListGroups"
-	OperatorService_GetVersion_FullMethodName   = "/reconq.v1.OperatorService/GetVersion"
-	OperatorService_PauseQueue_FullMethodName   = "/reconq.v1.OperatorService/PauseQueue"
-	OperatorService_ResumeQueue_FullMethodName  = "/reconq.v1.OperatorService/ResumeQueue"
-	OperatorService_RetryKeys_FullMethodName    = "/reconq.v1.OperatorService/RetryKeys"
-	OperatorService_DropKeys_FullMethodName     = "/reconq.v1.OperatorService/DropKeys"
-	OperatorService_CancelRuns_FullMethodName   = "/reconq.v1.OperatorService/CancelRuns"
-	OperatorService_HoldGroup_FullMethodName    = "/reconq.v1.OperatorService/HoldGroup"
-	OperatorService_ReleaseGroup_FullMethodName = "/reconq.v1.OperatorService/ReleaseGroup"
-	OperatorService_ResyncQueue_FullMethodName  = "/reconq.v1.OperatorService/ResyncQueue"
-	OperatorService_PurgeQueue_FullMethodName   = "/reconq.v1.OperatorService/PurgeQueue"
+	OperatorService_ListQueues_FullMethodName    = "/reconq.v1.OperatorService/ListQueues"
+	OperatorService_GetQueue_FullMethodName      = "/reconq.v1.OperatorService/GetQueue"
+	OperatorService_ListKeys_FullMethodName      = "/reconq.v1.OperatorService/ListKeys"
+	OperatorService_GetKey_FullMethodName        = "/reconq.v1.OperatorService/GetKey"
+	OperatorService_GetKeyHistory_FullMethodName = "/reconq.v1.OperatorService/GetKeyHistory"
+	OperatorService_ListBusyKeys_FullMethodName  = "/reconq.v1.OperatorService/ListBusyKeys"
+	OperatorService_ListWorkers_FullMethodName   = "/reconq.v1.OperatorService/ListWorkers"
+	OperatorService_TailQueue_FullMethodName     = "/reconq.v1.OperatorService/TailQueue"
+	OperatorService_ListGroups_FullMethodName    = "/reconq.v1.OperatorService/ListGroups"
+	OperatorService_GetVersion_FullMethodName    = "/reconq.v1.OperatorService/GetVersion"
+	OperatorService_PauseQueue_FullMethodName    = "/reconq.v1.OperatorService/PauseQueue"
+	OperatorService_ResumeQueue_FullMethodName   = "/reconq.v1.OperatorService/ResumeQueue"
+	OperatorService_RetryKeys_FullMethodName     = "/reconq.v1.OperatorService/RetryKeys"
+	OperatorService_DropKeys_FullMethodName      = "/reconq.v1.OperatorService/DropKeys"
+	OperatorService_CancelRuns_FullMethodName    = "/reconq.v1.OperatorService/CancelRuns"
+	OperatorService_HoldGroup_FullMethodName     = "/reconq.v1.OperatorService/HoldGroup"
+	OperatorService_ReleaseGroup_FullMethodName  = "/reconq.v1.OperatorService/ReleaseGroup"
+	OperatorService_ResyncQueue_FullMethodName   = "/reconq.v1.OperatorService/ResyncQueue"
+	OperatorService_PurgeQueue_FullMethodName    = "/reconq.v1.OperatorService/PurgeQueue"
 )
 
 // OperatorServiceClient is the client API for OperatorService service.
@@ -56,6 +58,11 @@ type OperatorServiceClient interface {
 	// GetKey explains one key. A key that the queue does not hold is no error: its
 	// state is KEY_STATE_ABSENT.
 	GetKey(ctx context.Context, in *GetKeyRequest, opts ...grpc.CallOption) (*GetKeyResponse, error)
+	// GetKeyHistory returns a key's latest runs, also if the key is absent now. A run
+	// shows within about a second. A key without a history is no error.
+	GetKeyHistory(ctx context.Context, in *GetKeyHistoryRequest, opts ...grpc.CallOption) (*GetKeyHistoryResponse, error)
+	// ListBusyKeys returns the keys that loop, and then those that have lately run most.
+	ListBusyKeys(ctx context.Context, in *ListBusyKeysRequest, opts ...grpc.CallOption) (*ListBusyKeysResponse, error)
 	// ListWorkers returns the open Work streams of all brokers.
 	ListWorkers(ctx context.Context, in *ListWorkersRequest, opts ...grpc.CallOption) (*ListWorkersResponse, error)
 	// TailQueue streams what happens to a queue's keys from now on, on all brokers. Its
@@ -143,6 +150,26 @@ func (c *operatorServiceClient) GetKey(ctx context.Context, in *GetKeyRequest, o
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetKeyResponse)
 	err := c.cc.Invoke(ctx, OperatorService_GetKey_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *operatorServiceClient) GetKeyHistory(ctx context.Context, in *GetKeyHistoryRequest, opts ...grpc.CallOption) (*GetKeyHistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetKeyHistoryResponse)
+	err := c.cc.Invoke(ctx, OperatorService_GetKeyHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *operatorServiceClient) ListBusyKeys(ctx context.Context, in *ListBusyKeysRequest, opts ...grpc.CallOption) (*ListBusyKeysResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListBusyKeysResponse)
+	err := c.cc.Invoke(ctx, OperatorService_ListBusyKeys_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -321,6 +348,11 @@ type OperatorServiceServer interface {
 	// GetKey explains one key. A key that the queue does not hold is no error: its
 	// state is KEY_STATE_ABSENT.
 	GetKey(context.Context, *GetKeyRequest) (*GetKeyResponse, error)
+	// GetKeyHistory returns a key's latest runs, also if the key is absent now. A run
+	// shows within about a second. A key without a history is no error.
+	GetKeyHistory(context.Context, *GetKeyHistoryRequest) (*GetKeyHistoryResponse, error)
+	// ListBusyKeys returns the keys that loop, and then those that have lately run most.
+	ListBusyKeys(context.Context, *ListBusyKeysRequest) (*ListBusyKeysResponse, error)
 	// ListWorkers returns the open Work streams of all brokers.
 	ListWorkers(context.Context, *ListWorkersRequest) (*ListWorkersResponse, error)
 	// TailQueue streams what happens to a queue's keys from now on, on all brokers. Its
@@ -385,6 +417,12 @@ func (UnimplementedOperatorServiceServer) ListKeys(context.Context, *ListKeysReq
 }
 func (UnimplementedOperatorServiceServer) GetKey(context.Context, *GetKeyRequest) (*GetKeyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetKey not implemented")
+}
+func (UnimplementedOperatorServiceServer) GetKeyHistory(context.Context, *GetKeyHistoryRequest) (*GetKeyHistoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetKeyHistory not implemented")
+}
+func (UnimplementedOperatorServiceServer) ListBusyKeys(context.Context, *ListBusyKeysRequest) (*ListBusyKeysResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListBusyKeys not implemented")
 }
 func (UnimplementedOperatorServiceServer) ListWorkers(context.Context, *ListWorkersRequest) (*ListWorkersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListWorkers not implemented")
@@ -514,6 +552,42 @@ func _OperatorService_GetKey_Handler(srv interface{}, ctx context.Context, dec f
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(OperatorServiceServer).GetKey(ctx, req.(*GetKeyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _OperatorService_GetKeyHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetKeyHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OperatorServiceServer).GetKeyHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: OperatorService_GetKeyHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OperatorServiceServer).GetKeyHistory(ctx, req.(*GetKeyHistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _OperatorService_ListBusyKeys_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListBusyKeysRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(OperatorServiceServer).ListBusyKeys(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: OperatorService_ListBusyKeys_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(OperatorServiceServer).ListBusyKeys(ctx, req.(*ListBusyKeysRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -753,6 +827,14 @@ var OperatorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetKey",
 			Handler:    _OperatorService_GetKey_Handler,
+		},
+		{
+			MethodName: "GetKeyHistory",
+			Handler:    _OperatorService_GetKeyHistory_Handler,
+		},
+		{
+			MethodName: "ListBusyKeys",
+			Handler:    _OperatorService_ListBusyKeys_Handler,
 		},
 		{
 			MethodName: "ListWorkers",

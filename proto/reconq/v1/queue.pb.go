@@ -242,8 +242,16 @@ type Cause struct {
 	Object string `protobuf:"bytes,3,opt,name=object,proto3" json:"object,omitempty"`
 	// That object's resourceVersion. Empty when there is no such object.
 	ResourceVersion string `protobuf:"bytes,4,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Who made the change: a manager in the object's managedFields. Empty when that is
+	// unknown, as for a delete. Like the next two, it is a user's text.
+	Writer string `protobuf:"bytes,5,opt,name=writer,proto3" json:"writer,omitempty"`
+	// The manager whose fields the writer has taken over. Empty when there is none.
+	OverwrittenWriter string `protobuf:"bytes,6,opt,name=overwritten_writer,json=overwrittenWriter,proto3" json:"overwritten_writer,omitempty"`
+	// The first few fields that an update changed, such as "status.conditions[0].reason", and
+	// never their values. Where only metadata is watched, no other field can be named.
+	ChangedPaths  []string `protobuf:"bytes,7,rep,name=changed_paths,json=changedPaths,proto3" json:"changed_paths,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cause) Reset() {
@@ -302,6 +310,27 @@ func (x *Cause) GetResourceVersion() string {
 		return x.ResourceVersion
 	}
 	return ""
+}
+
+func (x *Cause) GetWriter() string {
+	if x != nil {
+		return x.Writer
+	}
+	return ""
+}
+
+func (x *Cause) GetOverwrittenWriter() string {
+	if x != nil {
+		return x.OverwrittenWriter
+	}
+	return ""
+}
+
+func (x *Cause) GetChangedPaths() []string {
+	if x != nil {
+		return x.ChangedPaths
+	}
+	return nil
 }
 
 // ReadVersion says how fresh a cache of one resource has to be.
@@ -369,12 +398,15 @@ const file_reconq_v1_queue_proto_rawDesc = "" +
 	"\vQueueStatus\x12+\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x15.reconq.v1.QueueStateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage\"v\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\"\xe2\x01\n" +
 	"\x05Cause\x12\x14\n" +
 	"\x05watch\x18\x01 \x01(\tR\x05watch\x12\x14\n" +
 	"\x05event\x18\x02 \x01(\tR\x05event\x12\x16\n" +
 	"\x06object\x18\x03 \x01(\tR\x06object\x12)\n" +
-	"\x10resource_version\x18\x04 \x01(\tR\x0fresourceVersion\"T\n" +
+	"\x10resource_version\x18\x04 \x01(\tR\x0fresourceVersion\x12\x16\n" +
+	"\x06writer\x18\x05 \x01(\tR\x06writer\x12-\n" +
+	"\x12overwritten_writer\x18\x06 \x01(\tR\x11overwrittenWriter\x12#\n" +
+	"\rchanged_paths\x18\a \x03(\tR\fchangedPaths\"T\n" +
 	"\vReadVersion\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\tR\bresource\x12)\n" +
 	"\x10resource_version\x18\x02 \x01(\tR\x0fresourceVersion*\x8b\x01\n" +

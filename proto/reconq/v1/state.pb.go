@@ -535,7 +535,9 @@ type Queue struct {
 	Reindexing bool `protobuf:"varint,20,opt,name=reindexing,proto3" json:"reindexing,omitempty"`
 	// How far the store's clock is ahead of the queue's, which does not follow steps of
 	// that clock. The API's times are on the queue's. Unset when the two agree.
-	ClockStep     *durationpb.Duration `protobuf:"bytes,21,opt,name=clock_step,json=clockStep,proto3" json:"clock_step,omitempty"`
+	ClockStep *durationpb.Duration `protobuf:"bytes,21,opt,name=clock_step,json=clockStep,proto3" json:"clock_step,omitempty"`
+	// How many of its keys loop. ListBusyKeys names them.
+	LoopingKeys   uint64 `protobuf:"varint,22,opt,name=looping_keys,json=loopingKeys,proto3" json:"looping_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -715,6 +717,13 @@ func (x *Queue) GetClockStep() *durationpb.Duration {
 		return x.ClockStep
 	}
 	return nil
+}
+
+func (x *Queue) GetLoopingKeys() uint64 {
+	if x != nil {
+		return x.LoopingKeys
+	}
+	return 0
 }
 
 // GroupCounts counts a queue's groups that are held back.
@@ -2087,7 +2096,7 @@ var File_reconq_v1_state_proto protoreflect.FileDescriptor
 
 const file_reconq_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x15reconq/v1/state.proto\x12\treconq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15reconq/v1/queue.proto\"\x92\a\n" +
+	"\x15reconq/v1/state.proto\x12\treconq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15reconq/v1/queue.proto\"\xb5\a\n" +
 	"\x05Queue\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x06status\x18\x02 \x01(\v2\x16.reconq.v1.QueueStatusR\x06status\x12(\n" +
@@ -2115,7 +2124,8 @@ const file_reconq_v1_state_proto_rawDesc = "" +
 	"reindexing\x18\x14 \x01(\bR\n" +
 	"reindexing\x128\n" +
 	"\n" +
-	"clock_step\x18\x15 \x01(\v2\x19.google.protobuf.DurationR\tclockStep\"\x83\x01\n" +
+	"clock_step\x18\x15 \x01(\v2\x19.google.protobuf.DurationR\tclockStep\x12!\n" +
+	"\flooping_keys\x18\x16 \x01(\x04R\vloopingKeys\"\x83\x01\n" +
 	"\vGroupCounts\x12\x12\n" +
 	"\x04held\x18\x01 \x01(\x04R\x04held\x12\x16\n" +
 	"\x06broken\x18\x02 \x01(\x04R\x06broken\x12\x18\n" +

@@ -1451,9 +1451,15 @@ type EventCause struct {
 	// That object's key.
 	Object string `protobuf:"bytes,2,opt,name=object,proto3" json:"object,omitempty"`
 	// "Create", "Update", "Delete" or "List". Without it, Cause.event is "Enqueue".
-	Event         string `protobuf:"bytes,3,opt,name=event,proto3" json:"event,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Event string `protobuf:"bytes,3,opt,name=event,proto3" json:"event,omitempty"`
+	// That object's resourceVersion: up to 64 bytes of UTF-8 without control characters.
+	ResourceVersion string `protobuf:"bytes,4,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
+	// As in Cause: up to 128 bytes of UTF-8 without control characters.
+	Writer string `protobuf:"bytes,5,opt,name=writer,proto3" json:"writer,omitempty"`
+	// As in Cause, with the same limit.
+	OverwrittenWriter string `protobuf:"bytes,6,opt,name=overwritten_writer,json=overwrittenWriter,proto3" json:"overwritten_writer,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *EventCause) Reset() {
@@ -1503,6 +1509,27 @@ func (x *EventCause) GetObject() string {
 func (x *EventCause) GetEvent() string {
 	if x != nil {
 		return x.Event
+	}
+	return ""
+}
+
+func (x *EventCause) GetResourceVersion() string {
+	if x != nil {
+		return x.ResourceVersion
+	}
+	return ""
+}
+
+func (x *EventCause) GetWriter() string {
+	if x != nil {
+		return x.Writer
+	}
+	return ""
+}
+
+func (x *EventCause) GetOverwrittenWriter() string {
+	if x != nil {
+		return x.OverwrittenWriter
 	}
 	return ""
 }
@@ -1666,12 +1693,15 @@ const file_reconq_v1_worker_proto_rawDesc = "" +
 	"\x05group\x18\n" +
 	" \x01(\tH\x01R\x05group\x88\x01\x01B\b\n" +
 	"\x06timingB\b\n" +
-	"\x06_group\"N\n" +
+	"\x06_group\"\xc0\x01\n" +
 	"\n" +
 	"EventCause\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x16\n" +
 	"\x06object\x18\x02 \x01(\tR\x06object\x12\x14\n" +
-	"\x05event\x18\x03 \x01(\tR\x05event\"h\n" +
+	"\x05event\x18\x03 \x01(\tR\x05event\x12)\n" +
+	"\x10resource_version\x18\x04 \x01(\tR\x0fresourceVersion\x12\x16\n" +
+	"\x06writer\x18\x05 \x01(\tR\x06writer\x12-\n" +
+	"\x12overwritten_writer\x18\x06 \x01(\tR\x11overwrittenWriter\"h\n" +
 	"\bDebounce\x12/\n" +
 	"\x05quiet\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x05quiet\x12+\n" +
 	"\x03max\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03max*[\n" +
