@@ -13,6 +13,12 @@ modules:
       use:
         - BASIC
         - COMMENTS
+  # Nor is the stored history.
+  - path: broker/internal/history
+    lint:
+      use:
+        - BASIC
+        - COMMENTS
 lint:
   use:
     - STANDARD

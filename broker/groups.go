@@ -76,20 +76,27 @@ func (q stored) describeGroups(ctx context.Context, page queue.GroupPage, err er
 	if err != nil {
 		return nil, noGroups(q.served, err)
 	}
-	// This broker may not serve the queue, or may be about to adopt a new spec.
-	inForce, err := q.Spec(ctx)
+	spec, err := q.storedSpec(ctx)
 	if err != nil {
 		return nil, err
-	}
-	spec, err := manifest.ParseSpec(q.name, inForce.Manifest)
-	if err != nil {
-		return nil, refusal.New(ErrPrecondition, "upgrade this broker, which cannot read the spec of queue %q: %v", q.name, err)
 	}
 	policy := spec.Policy()
 	for _, g := range page.Groups {
 		groups = append(groups, convert.Group(g, &policy, page.Now))
 	}
 	return groups, nil
+}
+
+// storedSpec reads the spec in force. This broker may not serve the queue, or may be about to adopt a new spec.
+func (q stored) storedSpec(ctx context.Context) (spec manifest.Spec, _ error) {
+	inForce, err := q.Spec(ctx)
+	if err != nil {
+		return spec, err
+	}
+	if spec, err = manifest.ParseSpec(q.name, inForce.Manifest); err != nil {
+		return spec, refusal.New(ErrPrecondition, "upgrade this broker, which cannot read the spec of queue %q: %v", q.name, err)
+	}
+	return spec, nil
 }
 
 // noGroups adds to queue.ErrNoGroups that the groups wait for format 2, if they do.

@@ -113,6 +113,7 @@ func (q stored) describe(ctx context.Context) (*pb.Queue, error) {
 	}
 	workers := serving.ReadReports(q.name, reports)
 	out := convert.Queue(q.name, &stats)
+	out.LoopingKeys = uint64(stats.History.Looping)
 	out.Application = serving.ReadApplication(reports)
 	out.WaitingApplications, out.MissingKinds = misfits(workers, out.GetApplication())
 	out.Workers, out.Status = uint32(len(workers)), stoppedStatus

@@ -33,6 +33,9 @@ var (
 	queueWorkers  = gauge("reconq_queue_workers", "Worker streams on all brokers. Queue-wide.", "queue")
 	queuePaused   = gauge("reconq_queue_paused", "1 if an operator has paused the queue. Queue-wide.", "queue")
 
+	loopingKeys = gauge("reconq_queue_looping_keys", "Keys that their own writes wake, or that two writers keep changing back. Queue-wide.", "queue")
+	skippedRuns = counter("reconq_queue_history_skipped_runs_total", "Runs that were left out of the history, under load or for lack of room. Queue-wide.", "queue")
+
 	queueGroups = gauge("reconq_queue_groups", "Groups that are held back, by state. Queue-wide.", "queue", "state")
 	backlogKeys = gauge("reconq_queue_group_backlog_keys", "Ready keys that wait behind more keys of their group than it may start. Queue-wide.", "queue")
 	queueLosses = counter("reconq_queue_losses_total", "Times that the store was found to have lost a part of the queue. Queue-wide.", "queue")
@@ -76,6 +79,8 @@ func queueWide(ctx context.Context, q *serving.Queue) []prometheus.Metric {
 		leaseExpiries(float64(t.Expiries), name),
 		queueWorkers(float64(len(serving.ReadReports(name, reports))), name),
 		queuePaused(oneIf(s.Paused), name),
+		loopingKeys(float64(s.History.Looping), name),
+		skippedRuns(float64(s.History.Skipped), name),
 		queueLosses(float64(s.Upkeep.Loss.Count), name),
 		// The count itself can be among what was lost, so an alert cannot go by its increase.
 		recentLoss(oneIf(s.Upkeep.Loss.At != 0 && s.Now.Sub(s.Upkeep.Loss.At) < time.Hour), name),

@@ -65,6 +65,7 @@ func identify(meta *metav1.ObjectMeta) *Object {
 		Version:    meta.ResourceVersion,
 		Generation: meta.Generation,
 		Deleting:   meta.DeletionTimestamp != nil,
+		managers:   managersOf(meta.ManagedFields),
 	}
 	if ref := metav1.GetControllerOfNoCopy(meta); ref != nil {
 		o.Controller = &Owner{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: string(ref.UID)}

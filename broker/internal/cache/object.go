@@ -18,6 +18,7 @@ type Object struct {
 	Deleting bool
 	// Controller is the controlling owner, or nil.
 	Controller *Owner
+	managers   []manager
 
 	// head is a JSON object with apiVersion, kind and metadata; labels and
 	// annotations point into it. rest is a JSON object with all other fields, or nil.
@@ -69,6 +70,20 @@ func (o *Object) Body() map[string]any {
 	return body
 }
 
+// AllFields is Body, but also decodes the rest of an object that is held as protobuf. It is nil for
+// one of over limit bytes.
+func (o *Object) AllFields(limit int) map[string]any {
+	if o.size() > limit {
+		return nil
+	}
+	if o.raw != nil && o.raw.protobuf {
+		if fields := o.raw.decodeBuiltIn(); fields != nil {
+			return fields
+		}
+	}
+	return o.Body()
+}
+
 // Labels decodes a copy of the labels alone. It is nil when there are none.
 func (o *Object) Labels() map[string]string {
 	if o.raw != nil && o.raw.labels != "" {
@@ -116,7 +131,7 @@ func (o *Object) metadataOnly() *Object {
 
 // size estimates the memory that the object holds.
 func (o *Object) size() int {
-	const overhead = 320 // the struct and its strings
+	const overhead = 400 // the struct, its strings and its managers
 	if o == nil {
 		return 0
 	}

@@ -9,8 +9,10 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // Kubernetes gives these protobuf fields the same numbers in every kind.
@@ -69,6 +71,22 @@ func (r *rawObject) body() map[string]any {
 		delete(meta, "managedFields")
 	}
 	return body
+}
+
+// decodeBuiltIn decodes protobuf. It returns nil for a kind that this build of client-go lacks.
+func (r *rawObject) decodeBuiltIn() map[string]any {
+	gvk := r.gvk.Value()
+	typed, _ := scheme.Scheme.New(gvk) // For such a kind that is nil.
+	message, ok := typed.(interface{ Unmarshal(data []byte) error })
+	if !ok || message.Unmarshal(r.data) != nil {
+		return nil
+	}
+	typed.GetObjectKind().SetGroupVersionKind(gvk)
+	if meta, ok := typed.(metav1.Object); ok {
+		meta.SetManagedFields(nil)
+	}
+	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(typed) // Every built-in kind converts.
+	return fields
 }
 
 // opening matches the start of a JSON object. That of a built-in kind names the

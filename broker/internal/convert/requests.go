@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -105,7 +106,10 @@ var senderEvents = map[string]queue.CauseEvent{
 
 // senderCause leaves out what is past its limit, since an explanation is not worth an event.
 func senderCause(in *pb.EventCause) queue.Cause {
-	out := queue.Cause{Event: senderEvents[in.GetEvent()]}
+	out := queue.Cause{
+		Event: senderEvents[in.GetEvent()], Version: queue.TextOrNone(in.GetResourceVersion(), queue.MaxVersionBytes),
+		Writer: queue.TextOrNone(in.GetWriter(), queue.MaxWriterBytes), Overwritten: queue.TextOrNone(in.GetOverwrittenWriter(), queue.MaxWriterBytes),
+	}
 	if queue.CheckKind(in.GetKind()) == nil {
 		out.Watch = in.GetKind()
 	}
@@ -153,11 +157,17 @@ func readVersions(in []*pb.ReadVersion) ([]queue.ReadVersion, error) {
 	return out, nil
 }
 
+// maxWritesKept bounds the versions that a run's history has.
+const maxWritesKept = 8
+
 // Outcome returns an outcome and its writes. What a handler can get wrong is put
 // right and not refused, since the worker would only send it again.
 func Outcome(in *pb.Outcome) (queue.Outcome, []queue.ReadVersion, error) {
 	writes, err := readVersions(in.GetWrites())
 	out := queue.Outcome{Key: LeasedKey(in.GetKey()), Token: in.GetToken(), Unversioned: in.GetUnversionedWrite() || err != nil}
+	for _, write := range writes[:min(len(writes), maxWritesKept)] {
+		out.Wrote = strings.TrimSpace(out.Wrote + " " + write.Version)
+	}
 	if in.Priority != nil {
 		out.Priority = new(min(max(int(in.GetPriority()), queue.MinPriority), queue.MaxPriority))
 	}

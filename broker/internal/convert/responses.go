@@ -2,6 +2,7 @@ package convert
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -33,14 +34,21 @@ func Deliveries(in []queue.Delivery, stampAge func(i int) time.Duration) []pb.De
 		if i > 0 && d.Cause == in[i-1].Cause {
 			m.Cause = out[i-1].GetCause()
 		} else {
-			m.Cause = cause(d.Cause)
+			m.Cause = Cause(d.Cause)
 		}
 	}
 	return out
 }
 
-func cause(c queue.Cause) *pb.Cause {
-	return &pb.Cause{Watch: c.Watch, Event: c.Event.String(), Object: c.Object, ResourceVersion: c.Version}
+// Cause describes an event.
+func Cause(c queue.Cause) *pb.Cause {
+	out := &pb.Cause{
+		Watch: c.Watch, Event: c.Event.String(), Object: c.Object, ResourceVersion: c.Version, Writer: c.Writer, OverwrittenWriter: c.Overwritten,
+	}
+	if c.Paths != "" {
+		out.ChangedPaths = strings.Split(c.Paths, "\n")
+	}
+	return out
 }
 
 // ReadVersions describes how fresh a worker's caches must be.
@@ -108,7 +116,7 @@ func KeyInfo(key string, r *queue.Record) *pb.KeyInfo {
 		info.ForgetTime = Timestamp(r.ParkedUntil)
 	}
 	info.Failures, info.LastError, info.FailingTime, info.Group = uint32(r.Failures), r.LastError, Timestamp(r.FailingSince), r.Group
-	info.Cause, info.EventCount, info.TimerTime = cause(r.Cause), uint32(r.Events), Timestamp(r.Timer.At)
+	info.Cause, info.EventCount, info.TimerTime = Cause(r.Cause), uint32(r.Events), Timestamp(r.Timer.At)
 	return info
 }
 

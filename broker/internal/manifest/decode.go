@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -61,7 +62,7 @@ func (d *decoder) decode(n *yaml.Node, at fieldPath, v reflect.Value) {
 		d.decodeList(n, at, v)
 	case v.Kind() == reflect.Map:
 		d.decodeMap(n, at, v)
-	case v.Kind() == reflect.Struct && v.Type() != reflect.TypeFor[metav1.Duration]():
+	case v.Kind() == reflect.Struct && v.Type() != reflect.TypeFor[metav1.Duration]() && v.Type() != reflect.TypeFor[resource.Quantity]():
 		d.decodeStruct(n, at, v)
 	default:
 		if err := decodeScalar(n, v); err != nil {

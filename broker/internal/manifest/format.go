@@ -20,5 +20,6 @@ func (s Spec) Format2Fields() (fields []string) {
 	// The value Group of fairness needs groups.
 	add("groups", s.Groups != nil)
 	add("retry.giveUpAfter", s.Retry != nil && s.Retry.GiveUpAfter != nil)
+	add("history", s.History != nil)
 	return fields
 }

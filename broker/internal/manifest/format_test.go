@@ -15,6 +15,7 @@ import (
 var newFields = map[string]Spec{
 	"shareObjects":               {ShareObjects: true},
 	"watches.map.worker":         {Watches: []Watch{{}, {Map: Mapping{Worker: &Worker{}}}}},
+	"history":                    {History: &History{}},
 	"groups":                     {Groups: &Groups{}},
 	"retry.giveUpAfter":          {Retry: &Retry{GiveUpAfter: &metav1.Duration{}}},
 	"for.triggers.interrupt":     {For: &For{Triggers: []Trigger{{}, {Interrupt: true}}}},

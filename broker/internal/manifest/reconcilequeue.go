@@ -75,6 +75,8 @@ type Spec struct {
 	// MaxInFlight bounds leases at once, over all brokers. Default: 0, no limit.
 	// +kubebuilder:validation:Minimum=0
 	MaxInFlight int32 `json:"maxInFlight,omitempty"`
+	// History bounds what the queue remembers of its runs. Default: 4Mi, and 10 runs of each key.
+	History *History `json:"history,omitempty"`
 	// Groups divides the keys, and has the limits of each group. Default: none.
 	Groups *Groups `json:"groups,omitempty"`
 	// Fairness says who takes turns at equal priority. Default: None.

@@ -11,12 +11,15 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 var (
 	// A decimal number. Helm prints large whole ones with an exponent.
-	decimal     = regexp.MustCompile(`^[-+]?\d[\d_]*(\.\d*)?([eE][-+]?\d+)?$`)
+	decimal = regexp.MustCompile(`^[-+]?\d[\d_]*(\.\d*)?([eE][-+]?\d+)?$`)
+	// A size has no long exponent, over which a quantity would take minutes.
+	size        = regexp.MustCompile(`^\d{1,12}(\.\d{1,9})?([KMGT]i|[kMGT]|[eE]\+?\d{1,2})?$`)
 	leadingZero = regexp.MustCompile(`^[-+]?0[\d_]`)
 )
 
@@ -24,6 +27,8 @@ func decodeScalar(n *yaml.Node, v reflect.Value) error {
 	switch target := v.Addr().Interface().(type) {
 	case *metav1.Duration:
 		return decodeDuration(n, &target.Duration)
+	case *resource.Quantity:
+		return decodeSize(n, target)
 	case *int32:
 		return decodeInt(n, target)
 	case *bool:
@@ -56,6 +61,14 @@ func decodeDuration(n *yaml.Node, target *time.Duration) error {
 		return fmt.Errorf("%s is not a duration; write one such as 500ms, 30s, 1h30m or 168h (there are no days), at most %s",
 			quote(n.Value), formatDuration(maxDuration))
 	}
+}
+
+func decodeSize(n *yaml.Node, target *resource.Quantity) (err error) {
+	if !isScalar(n) || !size.MatchString(n.Value) {
+		return fmt.Errorf("must be a size such as 4Mi or 512Ki, not %s", describe(n))
+	}
+	*target, err = resource.ParseQuantity(n.Value)
+	return err
 }
 
 func decodeInt(n *yaml.Node, target *int32) error {

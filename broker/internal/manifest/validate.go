@@ -79,6 +79,7 @@ func (c *checker) queue(at fieldPath, q *ReconcileQueue) {
 	}
 	c.limits(at, &q.Spec)
 	c.groups(at, &q.Spec)
+	c.history(at.child("history"), q.Spec.History)
 	if q.Spec.Retry != nil {
 		c.retry(at.child("retry"), q.Spec.Retry)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/reconq/reconq/broker/internal/cache"
+	"github.com/reconq/reconq/broker/internal/cause"
 	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/resync"
 )
@@ -15,7 +16,11 @@ func (c *Change) latest() *cache.Object { return cmp.Or(c.New, c.Old) }
 func (c *Change) event(watch string, k Key) queue.Event {
 	e := c.effect
 	e.Key, e.Priority = k.Key, cmp.Or(e.Priority, k.Priority)
-	e.Cause = queue.Cause{Watch: watch, Event: c.cause(), Object: c.latest().Key(), Version: c.Version}
+	if c.described.Object == "" && c.Origin != Resynced {
+		c.described = queue.Cause{Watch: watch, Event: c.cause(), Object: c.latest().Key(), Version: c.Version}
+		cause.Describe(&c.described, c.Old, c.New)
+	}
+	e.Cause = c.described
 	switch c.Origin {
 	case Resynced:
 		e = resync.Event(k.Key)

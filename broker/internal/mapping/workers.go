@@ -61,6 +61,8 @@ type Change struct {
 	Origin Origin
 	// effect is that of the trigger that matched, if any did.
 	effect queue.Event
+	// described is the cause of its events, once it has had one.
+	described queue.Cause
 }
 
 // Origin says how a change became known.

@@ -42,6 +42,10 @@ type Cause struct {
 	Event CauseEvent
 	// Object is the key of the object that changed, and Version its resourceVersion.
 	Object, Version string
+	// Writer made the change, and took fields over from Overwritten. Each is empty if it is not known.
+	Writer, Overwritten string
+	// Paths has the first few fields that changed, one on each line.
+	Paths string
 	// Trace is set if the event was sampled. Only package telemetry reads it.
 	Trace string
 }

@@ -1,6 +1,9 @@
 package queue
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Result is how a run ended. The numbers are passed to the Redis scripts.
 type Result uint8
@@ -28,6 +31,8 @@ type Outcome struct {
 	Unversioned bool
 	// HoldGroup is how long a failed run asks its whole group to wait. Zero is not at all.
 	HoldGroup time.Duration
+	// Wrote has some resourceVersions that the run's writes returned, with spaces between. Only the history uses it.
+	Wrote string
 
 	// Excused and SitOut are set by Group.Settle. An excused Nack counts no failure,
 	// and SitOut is added to its backoff.
@@ -57,6 +62,8 @@ type Delivery struct {
 	Group    string
 	Events   int
 	ReadLive bool
+	// AfterExpiry says that the key's last failure was an expired lease.
+	AfterExpiry bool
 	// Waited is how long the key was ready. The store sets it, since Start forgets.
 	Waited time.Duration
 }
@@ -77,6 +84,7 @@ func (r *Record) Delivery(key string, term Term) Delivery {
 	return Delivery{
 		Key: key, Token: r.Lease.Token, Term: term, Attempt: r.Failures + 1,
 		Priority: r.Lease.Priority, Cause: r.Cause, Group: r.Lease.Group, Events: r.Lease.Events, ReadLive: r.ReadLive,
+		AfterExpiry: strings.HasPrefix(r.LastError, ExpiredError),
 	}
 }
 

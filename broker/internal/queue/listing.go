@@ -52,6 +52,7 @@ type Stats struct {
 	Paused     bool
 	Resyncing  bool
 	Upkeep     Upkeep
+	History    HistoryCounts
 	// ClockStep is how far the server's clock is ahead of the queue's.
 	ClockStep time.Duration
 	Now       Time

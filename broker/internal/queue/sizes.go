@@ -23,6 +23,8 @@ const (
 	// MaxKindBytes fits a kind, a dot and a group, and MaxKinds bounds those that a worker names.
 	MaxKindBytes = 317
 	MaxKinds     = 256
+	// MaxWriterBytes and MaxVersionBytes bound a cause's writers and its resourceVersion.
+	MaxWriterBytes, MaxVersionBytes = 128, 64
 	// MaxErrorBytes is where error text is cut. It is never refused.
 	MaxErrorBytes = 2048
 	// MaxRequestItems bounds the keys, outcomes or renewals of one request, and
@@ -59,6 +61,14 @@ func CheckRevision(name string) error { return checkText("revision", name, MaxHo
 // CheckKind says why a string cannot name a kind.
 func CheckKind(kind string) error { return checkText("kind", kind, MaxKindBytes) }
 
+// TextOrNone returns s if it is valid UTF-8 of at most limit bytes without control characters, and otherwise "".
+func TextOrNone(s string, limit int) string {
+	if s == "" || checkText("text", s, limit) != nil {
+		return ""
+	}
+	return s
+}
+
 func checkText(what, s string, limit int) error {
 	switch {
 	case s == "":
@@ -93,14 +103,16 @@ func CheckDuration(d time.Duration) error {
 }
 
 // CleanError makes text valid UTF-8 of at most MaxErrorBytes.
-func CleanError(text string) string {
+func CleanError(text string) string { return Cut(text, MaxErrorBytes) }
+
+// Cut makes text valid UTF-8 of at most limit bytes.
+func Cut(text string, limit int) string {
 	text = strings.ToValidUTF8(text, "\uFFFD")
-	if len(text) <= MaxErrorBytes {
+	if len(text) <= limit {
 		return text
 	}
-	end := MaxErrorBytes
-	for !utf8.RuneStart(text[end]) {
-		end--
+	for !utf8.RuneStart(text[limit]) {
+		limit--
 	}
-	return strings.Clone(text[:end])
+	return strings.Clone(text[:limit])
 }

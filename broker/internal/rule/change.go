@@ -19,6 +19,14 @@ func stateOf(o *cache.Object) *state {
 	return &state{Object: o}
 }
 
+// object is nil for a nil state.
+func (s *state) object() *cache.Object {
+	if s == nil {
+		return nil
+	}
+	return s.Object
+}
+
 // body is nil for a nil state.
 func (s *state) body() map[string]any {
 	if s == nil {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reconq/reconq/broker/internal/cache"
+	"github.com/reconq/reconq/broker/internal/cause"
 	"github.com/reconq/reconq/broker/internal/cluster"
 	"github.com/reconq/reconq/broker/internal/queue"
 )
@@ -81,6 +82,7 @@ func (m Mapper) mapChange(in *Input, raw cache.Change, listed bool, later *backl
 			event = queue.ByList
 		}
 		out.cause = queue.Cause{Watch: in.Watch, Event: event, Object: c.latest().Key(), Version: raw.Version}
+		out.undescribed = &c
 		switch {
 		case in.For:
 			m.mapFor(in, c, listed, &out)
@@ -155,8 +157,10 @@ func (m Mapper) mapVia(in *Input, c change, out *collector) {
 // collector gathers a change's events, merging those of one key and timing.
 type collector struct {
 	Mapped
-	cause     queue.Cause
-	positions map[timedKey]int
+	cause queue.Cause
+	// undescribed is the change whose writers and paths the cause still lacks. Most changes give no event.
+	undescribed *change
+	positions   map[timedKey]int
 	// later is nil for a change that makes all of its own searches.
 	later *backlog
 }
@@ -168,6 +172,10 @@ type timedKey struct {
 
 // add gives a key an event that is like e.
 func (c *collector) add(key string, e queue.Event) {
+	if changed := c.undescribed; changed != nil {
+		cause.Describe(&c.cause, changed.before.object(), changed.after.object())
+		c.undescribed = nil
+	}
 	e.Key, e.Cause = key, c.cause
 	id := timedKey{key, e.Quiet, e.Max, e.Delay}
 	if i, found := c.positions[id]; found {

@@ -65,6 +65,7 @@ func (q *Queue) adopt(inForce queue.InForce, spec manifest.Spec, unreadable erro
 	}
 	q.Dispatcher.SetLeaseTTL(spec.Policy().LeaseTTL)
 	if unreadable == nil {
+		q.History.SetLimits(HistoryLimits(spec))
 		q.Dispatcher.SetWatched(watchedKinds(spec))
 	} else {
 		q.Dispatcher.SetWatched(nil)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/reconq/reconq/broker/internal/activation"
 	"github.com/reconq/reconq/broker/internal/dispatch"
+	"github.com/reconq/reconq/broker/internal/history"
 	"github.com/reconq/reconq/broker/internal/manifest"
 	"github.com/reconq/reconq/broker/internal/mappers"
 	"github.com/reconq/reconq/broker/internal/queue"
@@ -58,6 +59,7 @@ type Queue struct {
 	Dispatcher   *dispatch.Dispatcher
 	Intake       *dispatch.Intake
 	Mappers      *mappers.Hub
+	History      *history.Recorder
 
 	admission    admission
 	agreement    agreement
@@ -85,7 +87,8 @@ func Start(o Options, m Manifest) *Queue {
 	}
 	q.groups = groupNamer{Queue: q.Store, log: o.Logger}
 	q.upkeep = upkeep{store: q.Store, log: o.Logger, due: make(chan struct{}, 1), onLoss: q.feeder.refresh}
-	keys := admittedKeys{&q.groups, q.Refused}
+	q.History = history.NewRecorder(q.Store, o.Logger)
+	keys := admittedKeys{recordedKeys{&q.groups, q.History}, q.Refused}
 	q.Intake = dispatch.NewIntake(keys, o.Telemetry)
 	q.Dispatcher = dispatch.New(dispatch.Options{
 		Name: o.Name, Store: o.Store, Queue: keys, MaxStreamAge: o.MaxStreamAge, Logger: o.Logger, Telemetry: o.Telemetry,
@@ -150,7 +153,7 @@ func (q *Queue) run(ctx context.Context) {
 		err := q.round(ctx)
 		if !dispatching && (q.revision() != 0 || q.admission.standing == refused) {
 			dispatching = true
-			q.running.Go(func() { q.Dispatcher.Run(ctx) })
+			q.running.Go(func() { q.dispatch(ctx) })
 			q.running.Go(func() { q.Intake.Run(ctx) })
 		}
 		if ctx.Err() != nil {

@@ -37,6 +37,7 @@ type Hints interface {
 type Queue interface {
 	Keys
 	Groups
+	History
 	Upkeep
 	Checkpoints
 	Rosters
@@ -64,6 +65,18 @@ type Groups interface {
 	Hold(ctx context.Context, group string, d time.Duration, reason string) (queue.GroupPage, error)
 	// ListGroups returns up to limit groups that are not open, by state and name, and then the named ones.
 	ListGroups(ctx context.Context, limit int, names []string) (queue.GroupPage, error)
+}
+
+// History keeps an entry for each key that has run lately. It is best effort: a store that lacks
+// room removes the entries, and then fails each write with ErrOutOfMemory for a while.
+type History interface {
+	// ReadHistory returns the entries of up to BatchSize keys, in their order.
+	ReadHistory(ctx context.Context, keys []string) (queue.HistoryPage, error)
+	// BusiestHistory returns the entries of up to limit keys that loop, and of up to limit with the most heat.
+	BusiestHistory(ctx context.Context, limit int) (queue.HistoryPage, error)
+	// WriteHistory returns the keys whose entries had another revision than expected, and were left alone. To stay
+	// within MaxSize it removes the entries that were written longest ago, or all if that would be over 2×BatchSize.
+	WriteHistory(ctx context.Context, w queue.HistoryWrite) (stale []string, err error)
 }
 
 // Upkeep is the work that keeps a queue sound. Any number of brokers can share it.

@@ -41,7 +41,7 @@ func (i item) bytes() int {
 	if a == nil {
 		return itemBytes
 	}
-	return itemBytes + len(a.Key) + len(a.Worker) + len(a.Record.LastError) + len(a.Record.Cause.Object)
+	return itemBytes + len(a.Key) + len(a.Worker) + len(a.Record.LastError) + len(a.Record.Cause.Object) + len(a.Record.Cause.Paths)
 }
 
 func (r *Reader) add(activities []queue.Activity, lost uint64) {
@@ -66,7 +66,7 @@ func (r *Reader) add(activities []queue.Activity, lost uint64) {
 // detach copies an activity, so that keeping it does not keep all those that came with it.
 func detach(a queue.Activity) *queue.Activity {
 	r := &a.Record
-	for _, text := range []*string{&a.Key, &a.Worker, &r.LastError, &r.Lease.Holder, &r.Cause.Watch, &r.Cause.Object, &r.Cause.Version, &r.Cause.Trace} {
+	for _, text := range []*string{&a.Key, &a.Worker, &r.LastError, &r.Lease.Holder, &r.Cause.Watch, &r.Cause.Object, &r.Cause.Version, &r.Cause.Trace, &r.Cause.Writer, &r.Cause.Overwritten, &r.Cause.Paths} {
 		*text = strings.Clone(*text)
 	}
 	return &a

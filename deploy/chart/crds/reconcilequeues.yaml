@@ -383,6 +383,26 @@ spec:
                 x-kubernetes-validations:
                 - message: of says where path is read; add path, or remove of
                   rule: '!has(self.of) || has(self.path) && size(self.path) > 0'
+              history:
+                description: 'History bounds what the queue remembers of its runs.
+                  Default: 4Mi, and 10 runs of each key.'
+                properties:
+                  maxSize:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: 'MaxSize is the most of the store''s memory that
+                      it takes, from 64Ki to 1Gi. 0 turns it off. Default: 4Mi.'
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                  runsPerKey:
+                    description: 'RunsPerKey is how many runs of a key are kept. It
+                      takes 7 to tell a loop. Default: 10.'
+                    format: int32
+                    maximum: 100
+                    minimum: 1
+                    type: integer
+                type: object
               leaseTTL:
                 description: 'LeaseTTL is how long a lease lasts unless it is renewed.
                   Default: 15s.'

@@ -87,7 +87,7 @@ func (h *handle) Stats(context.Context) (queue.Stats, error) {
 	return with(h, func(q *state) (queue.Stats, error) {
 		stats := queue.Stats{
 			Waiting: q.waiting.Len(), Ready: q.ready.Len() + q.backlog.Len(), Backlog: q.backlog.Len(), Parked: q.parked.Len(),
-			Usage: q.usage, Upkeep: queue.Upkeep{FormatWait: q.service.WaitLeft()},
+			History: q.historyCounts(), Usage: q.usage, Upkeep: queue.Upkeep{FormatWait: q.service.WaitLeft()},
 			Records: len(q.records), Totals: q.totals, Paused: q.paused, Resyncing: q.resyncs.Cursor.ID != 0, Now: q.now,
 		}
 		q.groupStates.Scan(func(c queue.Cursor) bool {

@@ -69,6 +69,10 @@ type state struct {
 	versions map[string]string
 	reports  map[string]report
 	service  queue.Service
+
+	history     *history
+	skippedRuns int64
+	skippedAt   queue.Time
 }
 
 type report struct {
@@ -172,7 +176,7 @@ func (h *handle) install(spec queue.Spec) (q *state, deferred int64) {
 	if !existed {
 		q = &state{
 			index: newIndex(), groupIndex: newGroupIndex(), interrupts: interrupts{interrupted: map[string]queue.Interruptions{}},
-			progress: newProgress(), versions: map[string]string{}, reports: map[string]report{},
+			progress: newProgress(), versions: map[string]string{}, reports: map[string]report{}, history: newHistory(),
 		}
 		h.store.queues[h.name] = q
 	}

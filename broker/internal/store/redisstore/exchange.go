@@ -177,7 +177,9 @@ func packExchange(x *queue.Exchange) writer {
 	return w
 }
 
-func isBareAck(o *queue.Outcome) bool { return *o == queue.Outcome{Key: o.Key, Token: o.Token} }
+func isBareAck(o *queue.Outcome) bool {
+	return *o == queue.Outcome{Key: o.Key, Token: o.Token, Wrote: o.Wrote}
+}
 
 func (w *writer) outcome(o *queue.Outcome) {
 	w.fixed(int64(o.Result), 1)

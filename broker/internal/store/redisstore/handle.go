@@ -65,8 +65,12 @@ func (q *handle) returnLane(l *lane) {
 func (q *handle) send(ctx context.Context, l *lane, script *script, args writer) (*reader, error) {
 	start := time.Now()
 	defer q.store.telemetry.Called(script.name, start)
+	keys, madeRoom := l.keys, false
+	if script.hasHistory {
+		keys = slices.Concat(q.keys, historyKeys(q.base), l.keys[len(q.keys):])
+	}
 	for sent, refusals := start, 0; ; sent = time.Now() {
-		r, err := q.call(ctx, script, l.keys, q.header(l.serial, sent, true), args)
+		r, err := q.call(ctx, script, keys, q.header(l.serial, sent, true), args)
 		switch {
 		case err == nil:
 			q.clock.note(reading{r.now, sent, time.Now()}, false)
@@ -76,6 +80,8 @@ func (q *handle) send(ctx context.Context, l *lane, script *script, args writer)
 			if err := q.mendClock(ctx, err, sent, refusals); err != nil {
 				return r, err
 			}
+		case !madeRoom && errors.Is(explain(err), queue.ErrOutOfMemory) && q.store.dropHistories(ctx):
+			madeRoom = true
 		case !slotIsMoving(err) || time.Since(start) > q.store.patience || !sleep(ctx, movingSlotRetry):
 			err = explain(err)
 			q.store.fullness.note(err)

@@ -88,6 +88,6 @@ func (q *handle) Stats(ctx context.Context) (queue.Stats, error) {
 		Events: r.number(), Merged: r.number(), Leases: r.number(),
 		Acks: r.number(), Nacks: r.number(), Releases: r.number(), Expiries: r.number(),
 	}
-	s.Upkeep = r.upkeep()
+	s.Upkeep, s.History = r.upkeep(), r.historyCounts()
 	return s, cmp.Or(err, r.err)
 }

@@ -95,7 +95,7 @@ func (r *reader) window() queue.Window {
 const sameObject = "\x00"
 
 // packCause packs the event; then, if any is set, the watch, object and version;
-// then any trace. A plain Enqueue takes no bytes. Readers ignore whatever follows.
+// then any trace; then any writers and paths. A plain Enqueue takes no bytes. Readers ignore whatever follows.
 func packCause(key string, c queue.Cause) string {
 	if c == (queue.Cause{}) {
 		return ""
@@ -110,8 +110,14 @@ func packCause(key string, c queue.Cause) string {
 		w.sized(c.Object, 2)
 		w.sized(c.Version, 2)
 	}
-	if c.Trace != "" {
+	described := c.Writer != "" || c.Overwritten != "" || c.Paths != ""
+	if c.Trace != "" || described {
 		w.sized(c.Trace, 1)
+	}
+	if described {
+		w.sized(c.Writer, 1)
+		w.sized(c.Overwritten, 1)
+		w.sized(c.Paths, 2)
 	}
 	return string(w)
 }
@@ -125,6 +131,9 @@ func (r *reader) cause(key string) (c queue.Cause) {
 	}
 	if r.rest != "" {
 		c.Trace = r.sized(1)
+	}
+	if r.rest != "" {
+		c.Writer, c.Overwritten, c.Paths = r.sized(1), r.sized(1), r.sized(2)
 	}
 	if c.Object == sameObject {
 		c.Object = key

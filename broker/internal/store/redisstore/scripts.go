@@ -39,6 +39,8 @@ var moduleUse = regexp.MustCompile(`use\('(\w+)'\)`)
 type script struct {
 	*redis.Script
 	name string
+	// hasHistory says that the script needs the Redis keys of the history.
+	hasHistory bool
 }
 
 // scripts has a script for each file in lua/ops.
@@ -49,8 +51,9 @@ type scripts struct {
 	regroup, hold, maintain, visitFields, setClock        *script
 	// advance is apply for a batch without events, which a full server must take.
 	// exchangeErrors is exchange for a batch with long errors, which it must not.
-	advance, exchangeErrors                                  *script
-	spec, listReports, missing, get, list, listGroups, stats *script
+	// trimHistory is writeHistory without entries.
+	advance, exchangeErrors, readHistory, writeHistory, trimHistory *script
+	spec, listReports, missing, get, list, listGroups, stats        *script
 }
 
 // loadScripts joins each operation to the modules that it uses. standIns has the source of
@@ -76,7 +79,7 @@ func loadScripts(standIns map[string]string) *scripts {
 		}
 		main := readLua("ops/" + op)
 		include(main)
-		return &script{redis.NewScript(shebang + loader + src.String() + main), op}
+		return &script{redis.NewScript(shebang + loader + src.String() + main), op, included["history"] || op == "remove"}
 	}
 	return &scripts{
 		configure: build(writes, "configure"), report: build(writes, "report"), remove: build(writes, "remove"),
@@ -90,6 +93,8 @@ func loadScripts(standIns map[string]string) *scripts {
 
 		regroup: build(writes, "regroup"), hold: build(writes, "hold"), setClock: build(writes, "set_clock"),
 		maintain: build(writes, "maintain"), visitFields: build(writes, "visit_fields"),
+
+		readHistory: build(reads, "read_history"), writeHistory: build(grows, "write_history"), trimHistory: build(writes, "write_history"),
 
 		spec: build(reads, "spec"), listReports: build(reads, "list_reports"), missing: build(reads, "missing"),
 		get: build(reads, "get"), list: build(reads, "list"), listGroups: build(reads, "list_groups"), stats: build(reads, "stats"),

@@ -58,6 +58,7 @@ type Store struct {
 	// followsSteps lets the queues' time follow the server's clock wherever that goes. Only tests set it.
 	followsSteps bool
 	fullness     fullness
+	historyRoom  historyRoom
 	// id tells this process's lanes and hints from those of others.
 	id    string
 	lanes atomic.Int64
@@ -94,6 +95,9 @@ func Open(o Options) (*Store, error) {
 
 func (s *Store) namesKey() string { return s.prefix + ":queues" }
 
+// base starts the names of a queue's Redis keys.
+func (s *Store) base(name string) string { return s.prefix + ":{" + name + "}:" }
+
 // keySuffixes name the Redis keys of a queue, in the order of lua/keys.lua.
 var keySuffixes = []string{
 	"meta", "records", "ready", "waiting", "leased", "parked", "timers", "turns", "versions", "checkpoints", "reports", "spec",
@@ -102,7 +106,7 @@ var keySuffixes = []string{
 
 // Queue implements store.Store.
 func (s *Store) Queue(name string) store.Queue {
-	q := &handle{store: s, name: name, hint: s.id + " " + name, base: s.prefix + ":{" + name + "}:"}
+	q := &handle{store: s, name: name, hint: s.id + " " + name, base: s.base(name)}
 	for _, suffix := range keySuffixes {
 		q.keys = append(q.keys, q.base+suffix)
 	}

@@ -86,6 +86,7 @@ func (h *history) randomEvent() queue.Event {
 	if e.Priority != 0 {
 		e.Cause.Trace = "\x00trace " + e.Key
 	}
+	e.Cause.Writer, e.Cause.Paths = maybe(h, "kubectl"), maybe(h, "spec.a\nspec.b")
 	switch d := h.duration(); h.rand.IntN(7) {
 	case 0:
 		e.Quiet, e.Max = d, d

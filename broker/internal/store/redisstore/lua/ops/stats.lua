@@ -2,7 +2,7 @@
 --
 -- Result  the sizes of SETS, and of the records; the number of groups in each state but the open one;
 --         since when the oldest first key of a band is ready; whether a retry is ready; the FIELDS of
---         meta; whether a reindex is under way; the wait for format 2; what losses.lua puts
+--         meta; whether a reindex is under way; the wait for format 2; what losses.lua puts; the counts of history.lua
 
 local call, keys, common, codec, bands = use('call'), use('keys'), use('common'), use('codec'), use('bands')
 
@@ -31,4 +31,5 @@ return call({}, function(q, _, output)
   output.flag(q.meta.reindex ~= 0)
   output.number(use('service').wait_left(q))
   use('losses').put(q, output)
+  use('history').put_counts(q, output)
 end)

@@ -1,0 +1,115 @@
+package history
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reconq/reconq/broker/internal/queue"
+)
+
+const (
+	// maxPendingRuns bounds the runs that wait to be stored. Past it, runs are skipped.
+	maxPendingRuns = 8192
+	// maxOpenRuns bounds each generation of the runs that are stored without their ends.
+	maxOpenRuns = 1 << 16
+)
+
+// run is what one broker has seen of a run: its start, its end, or both.
+type run struct {
+	token     uint64
+	startedAt queue.Time
+	start     *start
+	end       *end
+}
+
+type start struct {
+	queue.Delivery
+	worker string
+}
+
+type end struct {
+	queue.Outcome
+	ran time.Duration
+}
+
+// pendingKey has a key's latest runs that are not stored yet. starts also counts the earlier ones.
+type pendingKey struct {
+	name   string
+	runs   []run
+	starts int
+	latest queue.Time
+}
+
+// pending has the keys that wait to be stored, the longest waiting first. However often a key runs, it
+// takes one place, so a busy key does not crowd the others out.
+type pending struct {
+	byName  map[string]*pendingKey
+	line    []*pendingKey
+	runs    int
+	skipped int64
+	// open and openBefore have the tokens of runs that were taken without their ends. One whose end goes
+	// to another broker stays until both have filled up.
+	open, openBefore map[uint64]bool
+}
+
+func newPending() pending { return pending{byName: map[string]*pendingKey{}, open: map[uint64]bool{}} }
+
+func (p *pending) key(name string) *pendingKey {
+	k := p.byName[name]
+	if k == nil {
+		k = &pendingKey{name: name}
+		p.byName[name], p.line = k, append(p.line, k)
+	}
+	return k
+}
+
+func (p *pending) add(k *pendingKey, r run, now queue.Time, runsPerKey int) {
+	over := max(0, len(k.runs)+1-runsPerKey)
+	k.runs, k.latest, p.runs = append(slices.Delete(k.runs, 0, over), r), now, p.runs+1-over
+}
+
+func (p *pending) started(d *queue.Delivery, worker string, now queue.Time, runsPerKey int) {
+	if p.runs >= maxPendingRuns {
+		if k := p.byName[d.Key]; k == nil || len(k.runs) < runsPerKey {
+			p.skipped++
+			return
+		}
+	}
+	k := p.key(d.Key)
+	k.starts++
+	p.add(k, run{token: d.Token, startedAt: now, start: &start{*d, worker}}, now, runsPerKey)
+}
+
+func (p *pending) ended(o *queue.Outcome, ran time.Duration, now queue.Time, runsPerKey int) {
+	if k := p.byName[o.Key]; k != nil {
+		if i := slices.IndexFunc(k.runs, func(r run) bool { return r.token == o.Token }); i >= 0 {
+			k.runs[i].end = &end{*o, ran}
+			return
+		}
+	}
+	// Any other run began on another broker or, if there is little room, has probably been skipped.
+	if p.runs < maxPendingRuns/2 || p.runs < 2*maxPendingRuns && (p.open[o.Token] || p.openBefore[o.Token]) {
+		delete(p.open, o.Token)
+		p.add(p.key(o.Key), run{token: o.Token, startedAt: now.Add(-ran), end: &end{*o, ran}}, now, runsPerKey)
+	}
+}
+
+// take removes up to n keys.
+func (p *pending) take(n int) []*pendingKey {
+	taken := slices.Clone(p.line[:min(n, len(p.line))])
+	clear(p.line[:len(taken)])
+	p.line = p.line[len(taken):]
+	for _, k := range taken {
+		delete(p.byName, k.name)
+		p.runs -= len(k.runs)
+		for i := range k.runs {
+			if k.runs[i].end == nil {
+				p.open[k.runs[i].token] = true
+			}
+		}
+	}
+	if len(p.open) >= maxOpenRuns {
+		p.open, p.openBefore = map[uint64]bool{}, p.open
+	}
+	return taken
+}
