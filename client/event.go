@@ -49,6 +49,13 @@ type EventCause struct {
 	Object string
 	// Event is "Create", "Update", "Delete" or "List". Without it, [Cause.Event] is "Enqueue".
 	Event string
+	// ResourceVersion is the version that the change gave the object, in up to 64 bytes. If a run
+	// of the key has passed it to [ReportWrite], the key's history shows the event as its own write.
+	ResourceVersion string
+	// Writer is the field manager that made the change, in up to 128 bytes.
+	Writer string
+	// OverwrittenWriter is the manager whose fields it took over, with the same limit.
+	OverwrittenWriter string
 }
 
 // proto leaves out text that would keep the request from being sent.
@@ -63,7 +70,12 @@ func (c EventCause) proto() *reconqv1.EventCause {
 		return text
 	}
 	return &reconqv1.EventCause{
-		Kind: valid(c.Kind, maxKindBytes), Object: valid(c.Object, maxKeyBytes), Event: valid(c.Event, len("Create")),
+		Kind:              valid(c.Kind, maxKindBytes),
+		Object:            valid(c.Object, maxKeyBytes),
+		Event:             valid(c.Event, len("Create")),
+		ResourceVersion:   valid(c.ResourceVersion, maxVersionBytes),
+		Writer:            valid(c.Writer, maxWriterBytes),
+		OverwrittenWriter: valid(c.OverwrittenWriter, maxWriterBytes),
 	}
 }
 

@@ -10,14 +10,16 @@ import (
 
 // The limits of the reconq.v1 API.
 const (
-	maxKeyBytes    = 1024
-	maxNameBytes   = 253
-	maxErrorBytes  = 2048
-	maxEvents      = 10_000
-	maxVersions    = 64
-	maxConcurrency = 10_000
-	maxPriority    = 100
-	maxDuration    = 87_600 * time.Hour
+	maxKeyBytes     = 1024
+	maxNameBytes    = 253
+	maxErrorBytes   = 2048
+	maxVersionBytes = 64
+	maxWriterBytes  = 128
+	maxEvents       = 10_000
+	maxVersions     = 64
+	maxConcurrency  = 10_000
+	maxPriority     = 100
+	maxDuration     = 87_600 * time.Hour
 )
 
 // checkText holds a key or a name to the API's rules. gRPC could not even encode

@@ -97,6 +97,14 @@ func TestACauseNeverCostsItsEvent(t *testing.T) {
 		equal(s, "error", s.client.Enqueue(s.Context(), "q", event), nil)
 		equal(s, "cause", proto.Equal(got, &reconqv1.EventCause{Kind: "Pod", Event: "Delete"}), true)
 
+		event.Cause = client.EventCause{ResourceVersion: "7", Writer: "a", OverwrittenWriter: "b"}
+		equal(s, "error with writers", s.client.Enqueue(s.Context(), "q", event), nil)
+		equal(s, "cause with writers", proto.Equal(got, &reconqv1.EventCause{ResourceVersion: "7", Writer: "a", OverwrittenWriter: "b"}), true)
+
+		event.Cause = client.EventCause{ResourceVersion: "\xff", Writer: strings.Repeat("w", 129), OverwrittenWriter: "a\nb"}
+		equal(s, "error with bad writers", s.client.Enqueue(s.Context(), "q", event), nil)
+		equal(s, "size of a cause with bad writers", proto.Size(got), 0)
+
 		event = client.Event{Key: strings.Repeat("k", 400), Cause: client.EventCause{Kind: strings.Repeat("K", 317), Object: strings.Repeat("o", 1024)}}
 		equal(s, "error with 17 MB", s.client.Enqueue(s.Context(), "q", slices.Repeat([]client.Event{event}, 10_000)...), nil)
 		equal(s, "cause with 17 MB", got, nil)

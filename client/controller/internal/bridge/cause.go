@@ -4,7 +4,9 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	kube "sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,24 +19,46 @@ type causes struct {
 	kind string
 	// handling is held during a handler. A cache of several namespaces calls it from several goroutines.
 	handling sync.Mutex
-	event    atomic.Pointer[client.EventCause]
+	// event works out the cause at the first add, since predicates drop many events.
+	event atomic.Pointer[func() client.EventCause]
 }
 
 // current gives only the kind for an add that is made after the handler has returned.
 func (c *causes) current() client.EventCause {
 	if event := c.event.Load(); event != nil {
-		return *event
+		return (*event)()
 	}
 	return client.EventCause{Kind: c.kind}
 }
 
-func (c *causes) during(event string, object any, handle func()) {
-	key, _ := toolscache.DeletionHandlingMetaNamespaceKeyFunc(object) // An object without one stays unnamed.
+func (c *causes) during(event string, old, object any, handle func()) {
+	cause := sync.OnceValue(func() client.EventCause { return causeOf(c.kind, event, old, object) })
 	c.handling.Lock()
 	defer c.handling.Unlock()
-	c.event.Store(&client.EventCause{Kind: c.kind, Object: key, Event: event})
+	c.event.Store(&cause)
 	defer c.event.Store(nil)
 	handle()
+}
+
+// causeOf describes an informer's event. old is nil, except for an update.
+//
+// It gives no version or writer for a list, a resync, or a delete that the watch missed. Their version
+// is that of an earlier change, and if a run made that one, the broker would take them for the key's own writes.
+func causeOf(kind, event string, old, object any) client.EventCause {
+	key, _ := toolscache.DeletionHandlingMetaNamespaceKeyFunc(object) // An object without one stays unnamed.
+	cause := client.EventCause{Kind: kind, Object: key, Event: event}
+	before, updated := old.(metav1.Object)
+	after, known := object.(metav1.Object)
+	if !known || event == "List" || updated && before.GetResourceVersion() == after.GetResourceVersion() {
+		return cause
+	}
+	cause.ResourceVersion = after.GetResourceVersion()
+	if updated {
+		cause.Writer, cause.OverwrittenWriter = writersOf(before, after, time.Now())
+	} else if event == "Create" {
+		cause.Writer = creatorOf(after)
+	}
+	return cause
 }
 
 // causeCache and causeInformer put causes between a source's informer and its handler.
@@ -60,9 +84,9 @@ func (i causeInformer) AddEventHandlerWithOptions(h toolscache.ResourceEventHand
 			if listed {
 				event = "List"
 			}
-			i.causes.during(event, object, func() { h.OnAdd(object, listed) })
+			i.causes.during(event, nil, object, func() { h.OnAdd(object, listed) })
 		},
-		UpdateFunc: func(old, object any) { i.causes.during("Update", object, func() { h.OnUpdate(old, object) }) },
-		DeleteFunc: func(object any) { i.causes.during("Delete", object, func() { h.OnDelete(object) }) },
+		UpdateFunc: func(old, object any) { i.causes.during("Update", old, object, func() { h.OnUpdate(old, object) }) },
+		DeleteFunc: func(object any) { i.causes.during("Delete", nil, object, func() { h.OnDelete(object) }) },
 	}, o)
 }

@@ -86,7 +86,9 @@ func (f *forwarder) add(request reconcile.Request, o priorityqueue.AddOpts, caus
 }
 
 func (f *forwarder) addKey(key string, priority int, after time.Duration, cause client.EventCause) {
-	f.hold(map[slot]add{{key, after > 0}: {priority: priority, due: time.Now().Add(min(after, maxDelay)), cause: cause}})
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.hold(slot{key, after > 0}, add{priority: priority, due: time.Now().Add(min(after, maxDelay)), cause: cause})
 }
 
 // keyOf logs a request that has no key.
@@ -106,18 +108,27 @@ func priorityIn(o priorityqueue.AddOpts) int {
 	return max(-maxPriority, min(*o.Priority, maxPriority))
 }
 
-func (f *forwarder) hold(adds map[slot]add) {
+// putBack holds adds that could not be sent. One that has come meanwhile has the later cause.
+func (f *forwarder) putBack(adds map[slot]add) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for s, a := range adds {
-		if old, ok := f.held[s]; ok {
-			a.priority = max(a.priority, old.priority)
-			if old.due.Before(a.due) {
-				a.due = old.due
-			}
+		if later, ok := f.held[s]; ok {
+			a.cause = later.cause
 		}
-		f.held[s] = a
+		f.hold(s, a)
 	}
+}
+
+// hold merges an add with the one in its slot. The caller holds the lock.
+func (f *forwarder) hold(s slot, a add) {
+	if old, ok := f.held[s]; ok {
+		a.priority = max(a.priority, old.priority)
+		if old.due.Before(a.due) {
+			a.due = old.due
+		}
+	}
+	f.held[s] = a
 	select {
 	case f.wake <- struct{}{}:
 	default:
@@ -173,7 +184,7 @@ func (f *forwarder) drain(ctx context.Context) error {
 			f.unforwarded.Set(0)
 			continue
 		}
-		f.hold(adds)
+		f.putBack(adds)
 		if status.Code(err) == codes.ResourceExhausted {
 			limit = max(1, len(adds)/2) // A queue at its maxKeys may have room for fewer.
 		}
