@@ -159,6 +159,19 @@ groups:
           description: "Parked keys in {{ $labels.queue }}: {{ $value }}."
           runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqkeysparked
 
+      # `for` lets a short fight pass, as between two releases of a controller during a rollout.
+      - alert: ReconqKeysLooping
+        expr: |
+          max by (namespace, job, queue) (last_over_time(reconq_queue_looping_keys[2m])) > 0
+          unless on (namespace, job, queue) reconq_queue_paused == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: A queue has keys that run in a loop.
+          description: "Looping keys in {{ $labels.queue }}: {{ $value }}."
+          runbook_url: https://github.com/reconq/reconq/blob/main/docs/operations.md#reconqkeyslooping
+
       # A queue that scales from zero has ten minutes to start its first mapper. A broker can
       # hold a change that no other knows of, so one that lags is enough.
       - alert: ReconqMappingLagging
