@@ -63,11 +63,14 @@ func decodeDuration(n *yaml.Node, target *time.Duration) error {
 	}
 }
 
-func decodeSize(n *yaml.Node, target *resource.Quantity) (err error) {
+func decodeSize(n *yaml.Node, target *resource.Quantity) error {
 	if !isScalar(n) || !size.MatchString(n.Value) {
 		return fmt.Errorf("must be a size such as 4Mi or 512Ki, not %s", describe(n))
 	}
-	*target, err = resource.ParseQuantity(n.Value)
+	exact, err := resource.ParseQuantity(n.Value)
+	// A fraction of a byte would be printed with the suffix m, which is not a size.
+	exact.RoundUp(0)
+	*target = exact
 	return err
 }
 

@@ -60,6 +60,7 @@ spec:
   runTimeout: 5m
   parkedTTL: 24h
   maxKeys: 9000
+  history: {maxSize: 16Mi, runsPerKey: 20}
   retry:
     initialDelay: 250ms
     maxDelay: 10m

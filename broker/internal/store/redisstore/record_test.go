@@ -70,6 +70,8 @@ func TestRecordRoundTrip(t *testing.T) {
 
 		event(queue.Event{Delay: queue.MaxDuration, Priority: queue.MinPriority, Backoff: queue.Wait, Cause: queue.Cause{Event: queue.ByList}})
 		event(queue.Event{Delay: queue.MaxDuration, Cause: queue.Cause{Trace: "alone"}})
+		event(queue.Event{Cause: queue.Cause{Writer: "kubectl"}})
+		event(queue.Event{Cause: queue.Cause{Object: key, Trace: "t", Writer: "a", Overwritten: "b", Paths: "spec.x\nstatus"}})
 		event(queue.Event{Priority: queue.MinPriority, Cause: queue.Cause{Watch: key, Object: key, Version: key, Trace: "\x00\xff"}})
 		lease()
 		settle(queue.Outcome{Result: queue.Terminal, Unversioned: true})

@@ -75,7 +75,7 @@ func (r *runner) stats() (phrase, error) {
 		with("paused", s.Paused).with("resyncing", s.Resyncing).with("at", sinceEpoch(s.Now)).
 		with("events", s.Totals.Events).with("merged", s.Totals.Merged).with("leases", s.Totals.Leases).
 		with("acks", s.Totals.Acks).with("nacks", s.Totals.Nacks).with("releases", s.Totals.Releases).
-		with("expiries", s.Totals.Expiries), err
+		with("expiries", s.Totals.Expiries).with("looping", s.History.Looping).with("skipped", s.History.Skipped), err
 }
 
 // maintain calls Maintain until the store has nothing left to do.

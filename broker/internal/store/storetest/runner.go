@@ -27,6 +27,8 @@ var commands = map[string]func(*runner) (phrase, error){
 	"pause": setPaused(true), "resume": setPaused(false),
 	"get": (*runner).get, "list": (*runner).list, "stats": (*runner).stats,
 
+	"remember": (*runner).remember, "history": (*runner).history, "busiest": (*runner).busiest,
+
 	"policy": (*runner).policy, "configure": (*runner).configure, "spec": (*runner).inForce, "handle": (*runner).handle,
 	"report": (*runner).report, "leave": (*runner).leave, "reports": (*runner).reports,
 	"old-broker": (*runner).oldBroker, "serve": (*runner).serve, "roster": (*runner).roster,
