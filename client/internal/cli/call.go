@@ -68,8 +68,14 @@ func (a *app) advise(err error) error {
 	if st.Code() == codes.Unavailable || st.Code() == codes.DeadlineExceeded {
 		return outage{advice}
 	}
+	if st.Code() == codes.Unimplemented {
+		return unknownCall{advice}
+	}
 	return advice
 }
+
+// unknownCall marks the error of a server that lacks a call, as a broker of an older release may.
+type unknownCall struct{ error }
 
 func (a *app) advice(code codes.Code, message string) error {
 	if a.brokers != nil {

@@ -28,35 +28,41 @@ func completeFlags(cmd *cobra.Command, flags *pflag.FlagSet) {
 	})
 }
 
-// completeArguments offers the names of queues and groups where a command takes one. With
-// no broker it offers nothing, and leaves the error to the command itself.
+// completeArguments offers the names of queues and groups where a command takes one, and the
+// busiest keys to history. With no broker it offers nothing, and leaves the error to the command itself.
 func (a *app) completeArguments(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	wantsGroup := len(args) == 1 && strings.Contains(cmd.Use, "QUEUE GROUP")
+	wantsBusyKey := len(args) == 1 && cmd.Name() == "history"
 	switch {
 	case len(args) > 0 && strings.Contains(cmd.Use, "COMMAND"):
 		return nil, cobra.ShellCompDirectiveDefault
-	case len(args) > 0 && !wantsGroup || !strings.Contains(cmd.Use, "QUEUE"):
+	case len(args) > 0 && !wantsGroup && !wantsBusyKey || !strings.Contains(cmd.Use, "QUEUE"):
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	var names []string
 	a.completing = true
 	_ = a.connected(func(*cobra.Command, []string) error {
-		if wantsGroup {
+		switch {
+		case wantsGroup:
 			resp, err := call(cmd.Context(), a, a.operator.ListGroups, &reconqv1.ListGroupsRequest{Queue: args[0]})
-			names = plainNames(resp.GetGroups(), typed)
+			names = plainNames(resp.GetGroups(), (*reconqv1.Group).GetName, typed)
+			return err
+		case wantsBusyKey:
+			resp, err := call(cmd.Context(), a, a.operator.ListBusyKeys, &reconqv1.ListBusyKeysRequest{Queue: args[0], Limit: maxBusyKeys})
+			names = plainNames(resp.GetKeys(), (*reconqv1.KeyActivity).GetKey, typed)
 			return err
 		}
 		resp, err := call(cmd.Context(), a, a.operator.ListQueues, &reconqv1.ListQueuesRequest{})
-		names = plainNames(resp.GetQueues(), typed)
+		names = plainNames(resp.GetQueues(), (*reconqv1.Queue).GetName, typed)
 		return err
 	})(cmd, args)
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 // plainNames leaves out what is no plain word: a shell shows it raw, and may expand it.
-func plainNames[T interface{ GetName() string }](items []T, prefix string) (names []string) {
+func plainNames[T any](items []T, nameOf func(T) string, prefix string) (names []string) {
 	for _, item := range items {
-		if name := item.GetName(); strings.HasPrefix(name, prefix) && plainWord.MatchString(name) {
+		if name := nameOf(item); strings.HasPrefix(name, prefix) && plainWord.MatchString(name) {
 			names = append(names, name)
 		}
 	}

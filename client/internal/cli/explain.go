@@ -59,6 +59,8 @@ func (e explanation) write(w io.Writer) error {
 	field(&b, "State", qualified(word(k.GetState()), waitReason(k)))
 	if k.GetState() != reconqv1.KeyState_KEY_STATE_ABSENT {
 		field(&b, "Cause", describeCause(k.GetCause()))
+		field(&b, "Writer", printable(writer(k.GetCause())))
+		field(&b, "Changed", printable(changedPaths(k.GetCause())))
 		if n := k.GetEventCount(); n > 0 {
 			field(&b, "Events", fmt.Sprintf("%d for the next run", n))
 		}
@@ -167,7 +169,7 @@ func (e explanation) obstacle() (what, remedy string) {
 		// A command that was pasted from here would take a controller's keys, and ack them.
 		return "the queue has no workers", "start a replica of the program that serves it"
 	}
-	group, release := "its group "+groupWord(e.group.GetName()), e.program+" release "+e.target(e.group.GetName())
+	group, release := "its group "+groupWord(e.group.GetName()), e.program+" release "+target(e.queue, e.group.GetName())
 	switch e.group.GetState() {
 	case reconqv1.GroupState_GROUP_STATE_HELD:
 		return group + " is held", "to end the hold: " + release
@@ -187,17 +189,8 @@ func (e explanation) obstacle() (what, remedy string) {
 	return "", ""
 }
 
-// target is the arguments of a command that names the queue and a key or group.
-func (e explanation) target(name string) string {
-	target := shellWord(e.queue) + " " + shellWord(name)
-	if strings.HasPrefix(name, "-") {
-		return "-- " + target
-	}
-	return target
-}
-
 func (e explanation) hint() string {
-	target := e.target(e.key.GetKey())
+	args := target(e.queue, e.key.GetKey())
 	var hints []string
 	switch e.key.GetState() {
 	case reconqv1.KeyState_KEY_STATE_LEASED:
@@ -206,12 +199,13 @@ func (e explanation) hint() string {
 		if !strings.Contains(e.key.GetKey(), "/") {
 			hints = append(hints, "the key of a namespaced object is NAMESPACE/NAME")
 		}
-		hints = append(hints, "to see whether the watches drop events: "+e.program+" describe "+shellWord(e.queue),
-			"to run it now: "+e.program+" enqueue "+target)
+		hints = append(hints, "to see its latest runs: "+e.program+" history "+args,
+			"to see whether the watches drop events: "+e.program+" describe "+shellWord(e.queue),
+			"to run it now: "+e.program+" enqueue "+args)
 	case reconqv1.KeyState_KEY_STATE_WAITING, reconqv1.KeyState_KEY_STATE_PARKED:
 		// No command gets past minInterval.
 		if e.key.GetWaitReason() != reconqv1.WaitReason_WAIT_REASON_INTERVAL {
-			hints = append(hints, "to run it now: "+e.program+" retry "+target)
+			hints = append(hints, "to run it now: "+e.program+" retry "+args)
 		}
 	}
 	if _, remedy := e.obstacle(); remedy != "" {

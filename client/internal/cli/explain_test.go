@@ -70,11 +70,13 @@ func TestExplainOffersNoWayPastMinInterval(t *testing.T) {
 func TestExplainAFailingKey(t *testing.T) {
 	wantText(t, explained(t, `state: KEY_STATE_WAITING wait_reason: WAIT_REASON_BACKOFF failures: 3
 		last_error: "no \x1b[1mroute" due_time {seconds: 1040}
-		cause {watch: "pods" event: "Update" object: "ns/a-1" resource_version: "42"}`, working),
+		cause {watch: "pods" event: "Update" object: "ns/a-1" resource_version: "42" writer: "kubelet" changed_paths: ["status.phase", "spec.x\n"]}`, working),
 		`ns/a is backing off after 3 failures, and is due in 40s.
 
 State:        waiting (backoff)
 Cause:        Update of ns/a-1 at version 42, seen by the watch "pods"
+Writer:       kubelet
+Changed:      status.phase, spec.x\n
 Priority:     0
 Attempts:     3 failed; attempt 4 is next
 Last error:   no \x1b[1mroute
@@ -93,7 +95,7 @@ func TestDescribeAPendingQueue(t *testing.T) {
 		watches {name: "w" optional: true api_version: "v1" kind: "Node" state: WATCH_STATE_ACTIVE objects: 5 events: 6 dropped: 7 errors: 8}
 		spec {fields {key: "maxKeys" value {number_value: 5000000}}}`)
 	var b strings.Builder
-	if err := writeDescription(&b, q, ""); err != nil {
+	if err := writeDescription(&b, q, "", ""); err != nil {
 		t.Fatal(err)
 	}
 	wantText(t, b.String(), `Name:         web
@@ -119,7 +121,7 @@ func TestDescribeSaysWhatHappenedInTheStore(t *testing.T) {
 	q := fromText(t, &reconqv1.Queue{}, `reindexing: true clock_step {seconds: -20} groups {held: 1 error: "no\x1b"}
 		loss {time {seconds: 60} message: "Redis lost a part."}`)
 	var b strings.Builder
-	if err := writeDescription(&b, q, ""); err != nil {
+	if err := writeDescription(&b, q, "", ""); err != nil {
 		t.Fatal(err)
 	}
 	for _, want := range []string{
@@ -146,7 +148,7 @@ p      q       -             2      3            b        a         60s
 
 func TestDescribeNamesEachMissingKind(t *testing.T) {
 	var b strings.Builder
-	if err := writeDescription(&b, &reconqv1.Queue{MissingKinds: []string{"Job.batch", "Secret"}}, "Redis at db:6379"); err != nil {
+	if err := writeDescription(&b, &reconqv1.Queue{MissingKinds: []string{"Job.batch", "Secret"}}, "Redis at db:6379", ""); err != nil {
 		t.Fatal(err)
 	}
 	for _, want := range []string{"start no run: Job.batch, Secret\n", "Store:        Redis at db:6379\n"} {

@@ -89,7 +89,7 @@ func queueRow(q *reconqv1.Queue, oldest string) []any {
 }
 
 func queueReason(q *reconqv1.Queue) string {
-	parts := slices.Concat([]string{concern(q)}, storeNotes(q), []string{limitNames(q.GetLimitedBy()), heldBackGroups(q.GetGroups())})
+	parts := slices.Concat([]string{concern(q)}, storeNotes(q), []string{loopingKeys(q), limitNames(q.GetLimitedBy()), heldBackGroups(q.GetGroups())})
 	parts = slices.DeleteFunc(parts, func(part string) bool { return part == "" })
 	return cmp.Or(q.GetStatus().GetReason(), strings.Join(parts, ", "))
 }
@@ -136,12 +136,7 @@ func limitNames(limits []reconqv1.Limit) string {
 	return strings.Join(names, " and ")
 }
 
-func oldestReady(q *reconqv1.Queue) string {
-	if q.GetOldestReadyAge() == nil {
-		return ""
-	}
-	return age(q.GetOldestReadyAge().AsDuration())
-}
+func oldestReady(q *reconqv1.Queue) string { return optionalAge(q.GetOldestReadyAge()) }
 
 func (a *app) describeCommand() *cobra.Command {
 	return &cobra.Command{
@@ -156,12 +151,14 @@ func (a *app) describeCommand() *cobra.Command {
 			if err := a.warnOfManifests(resp.GetManifestError()); err != nil {
 				return err
 			}
-			return a.print(resp, func() error { return writeDescription(a.stdout, resp.GetQueue(), resp.GetStore()) })
+			return a.print(resp, func() error {
+				return writeDescription(a.stdout, resp.GetQueue(), resp.GetStore(), a.describeLoops(cmd.Context(), resp.GetQueue()))
+			})
 		},
 	}
 }
 
-func writeDescription(w io.Writer, q *reconqv1.Queue, store string) error {
+func writeDescription(w io.Writer, q *reconqv1.Queue, store, loops string) error {
 	var b strings.Builder
 	status, keys, totals := q.GetStatus(), q.GetKeys(), q.GetTotals()
 	field(&b, "Name", q.GetName())
@@ -177,6 +174,7 @@ func writeDescription(w io.Writer, q *reconqv1.Queue, store string) error {
 			groups.GetHeld(), groups.GetBroken(), groups.GetLimited(), count(groups.GetBacklog(), "ready key")))
 		field(&b, "Groups error", groups.GetError())
 	}
+	field(&b, "Looping", loops)
 	field(&b, "Events", fmt.Sprintf("%d accepted, %d merged", totals.GetEvents(), totals.GetMerged()))
 	field(&b, "Leases", fmt.Sprintf("%d granted, %d acked, %d nacked, %d released, %d expired",
 		totals.GetLeases(), totals.GetAcks(), totals.GetNacks(), totals.GetReleases(), totals.GetExpiries()))

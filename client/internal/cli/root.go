@@ -103,7 +103,7 @@ func (a *app) rootCommand() *cobra.Command {
 
 	for _, cmd := range []*cobra.Command{
 		a.queuesCommand(), a.describeCommand(), a.keysCommand(), a.failuresCommand(), a.explainCommand(),
-		a.workersCommand(), a.groupsCommand(), a.tailCommand(),
+		a.historyCommand(), a.topCommand(), a.workersCommand(), a.groupsCommand(), a.tailCommand(),
 		a.enqueueCommand(), a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.dropCommand(),
 		a.cancelCommand(), a.holdCommand(), a.releaseCommand(), a.resyncCommand(), a.purgeCommand(), a.workCommand(),
 	} {

@@ -66,6 +66,15 @@ func shellWord(s string) string {
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }
 
+// target is the arguments of a command that names a queue and a key or group.
+func target(queue, name string) string {
+	args := shellWord(queue) + " " + shellWord(name)
+	if strings.HasPrefix(name, "-") {
+		return "-- " + args
+	}
+	return args
+}
+
 // age writes a duration as kubectl does, but keeps milliseconds, where most backoffs start.
 func age(d time.Duration) string {
 	if d >= time.Millisecond && d < time.Second {
