@@ -28,7 +28,7 @@ func TestDescribeShowsDeclaredWatchesAndHeldScopesAsText(t *testing.T) {
 			LastError: "panic\x1b[2J\nState: fine", Triggers: "pod",
 		}, {Scope: secrets, State: watchPending, Reason: "Forbidden", Message: "add this rule"}},
 		HeldScopes: []*pb.HeldScope{{Scope: secrets, State: watchPending, Reason: "Forbidden", Message: "add that rule", Unanswered: 4}},
-	}, "")
+	}, "", "")
 	if err != nil {
 		t.Fatal(err)
 	}

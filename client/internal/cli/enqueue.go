@@ -15,13 +15,17 @@ func (a *app) enqueueCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "enqueue QUEUE KEY...",
 		Short: "Ask for a run of each key",
-		Long:  "Ask for a run of each key.\n\n" + stdinHelp,
+		Long:  "Ask for a run of each key.\n\n" + stdinHelp + "\nIn a queue with 'for', it also takes the table of 'kubectl get KIND -A'.",
 		Args:  arguments(2, unlimited),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := checkEventFlags(event); err != nil {
 				return err
 			}
-			keys, err := a.sendKeys(args[1:], func(batch []string) error {
+			keys, err := a.keysToEnqueue(cmd.Context(), args[0], args[1:])
+			if err != nil {
+				return err
+			}
+			keys, err = a.sendBatches(keys, func(batch []string) error {
 				events := make([]client.Event, len(batch))
 				for i, key := range batch {
 					events[i] = event

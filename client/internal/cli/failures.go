@@ -44,7 +44,8 @@ func (a *app) failuresCommand() *cobra.Command {
 				return err
 			}
 			found.trim(cmp.Or(limit, maxGroups))
-			return a.print(&found, func() error {
+			document := func(groups []*failureGroup) any { return &grouping{groups: groups, others: found.others} }
+			return printList(a, found.groups, document, func() error {
 				if len(found.groups) == 0 {
 					return say(a.stderr, "No %s.", chosen(req, "keys"))
 				}

@@ -23,6 +23,12 @@ const (
 	maxDuration    = 87_600 * time.Hour
 )
 
+// inputLimits bound a list of keys, which is held in memory so that a bad line stops all of it.
+type inputLimits struct{ lines, bytes int }
+
+// stdinLimits allow twice the keys that a queue takes by default.
+var stdinLimits = inputLimits{lines: 10_000_000, bytes: 512 << 20}
+
 var errLongKey = errors.New("the key is longer than 1,024 bytes")
 
 func checkKey(key string) error {
@@ -54,7 +60,7 @@ func checkCharacters(noun, text string) error {
 }
 
 // gatherKeys checks the keys of a command line, and puts those of stdin in place of "-".
-func gatherKeys(args []string, stdin io.Reader) ([]string, error) {
+func gatherKeys(args []string, stdin io.Reader, read func(io.Reader) ([]string, error)) ([]string, error) {
 	var keys []string
 	for i, arg := range args {
 		if arg != "-" {
@@ -67,28 +73,43 @@ func gatherKeys(args []string, stdin io.Reader) ([]string, error) {
 		if slices.Contains(args[i+1:], "-") {
 			return nil, errors.New(`standard input can be read only once; give one "-"`)
 		}
-		read, err := readKeys(stdin)
+		lines, err := read(stdin)
 		if err != nil {
 			return nil, fmt.Errorf("standard input, %w; nothing was sent", err)
 		}
-		keys = append(keys, read...)
+		keys = append(keys, lines...)
 	}
 	return keys, nil
 }
 
 // readKeys reads one key a line, as any editor or shell may have written them.
 func readKeys(r io.Reader) ([]string, error) {
+	return readKeysBy(r, stdinLimits, func(line string) (string, error) { return line, nil })
+}
+
+// readKeysBy is readKeys for lines whose keys keyOf finds. A line without one is left out.
+func readKeysBy(r io.Reader, most inputLimits, keyOf func(line string) (string, error)) ([]string, error) {
 	text, wasUTF16 := decodeText(r)
 	lines := bufio.NewScanner(text)
 	lines.Split(scanLines)
 	var keys []string
-	n := 1
+	n, size := 1, 0
 	for ; lines.Scan(); n++ {
-		key := strings.TrimFunc(lines.Text(), isPadding)
+		if size += len(lines.Bytes()); n > most.lines || size > most.bytes {
+			return nil, fmt.Errorf("line %d: the limit is %d lines and %d MiB; check that the input ends, or send it in parts", n, most.lines, most.bytes>>20)
+		}
+		line := strings.TrimFunc(lines.Text(), isPadding)
+		if line == "" {
+			continue
+		}
+		key, err := keyOf(line)
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %w", n, err)
+		}
 		if key == "" {
 			continue
 		}
-		err := checkKey(key)
+		err = checkKey(key)
 		if strings.HasPrefix(key, `"`) && strings.HasSuffix(strings.TrimRight(key, ",;"), `"`) {
 			err = fmt.Errorf("%s is in quotes; take them off (jq needs -r), or give a key that has them as an argument", key)
 		}
@@ -146,16 +167,7 @@ func scanLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	return bufio.ScanLines(data, atEOF)
 }
 
-// sendKeys passes the keys that args name to send, in batches that fit a call,
-// and returns those that were sent.
-func (a *app) sendKeys(args []string, send func(batch []string) error) ([]string, error) {
-	keys, err := gatherKeys(args, a.stdin)
-	if err != nil {
-		return nil, err
-	}
-	return a.sendBatches(keys, send)
-}
-
+// sendBatches passes keys to send, in batches that fit a call, and returns those that were sent.
 func (a *app) sendBatches(keys []string, send func(batch []string) error) ([]string, error) {
 	defer a.progress.clear()
 	sent := 0

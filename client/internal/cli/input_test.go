@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ func TestGatherKeysReadsAnyEditorsFile(t *testing.T) {
 		"bare UTF-16BE":   inUTF16(binary.BigEndian, windows),
 	} {
 		t.Run(name, func(t *testing.T) {
-			keys, err := gatherKeys([]string{"first", "-", " last"}, iotest.OneByteReader(strings.NewReader(in)))
+			keys, err := gatherKeys([]string{"first", "-", " last"}, iotest.OneByteReader(strings.NewReader(in)), readKeys)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -53,7 +54,7 @@ func TestGatherKeysNamesTheBadLine(t *testing.T) {
 		"a\n" + strings.Repeat("k", 1<<20): "line 2: the key is longer than 1,024 bytes",
 		"\xff\xfea\x00\n\x00b":             "line 2: the text is not valid UTF-16",
 	} {
-		_, err := gatherKeys([]string{"-"}, strings.NewReader(in))
+		_, err := gatherKeys([]string{"-"}, strings.NewReader(in), readKeys)
 		wantText(t, fmt.Sprint(err), "standard input, "+want+"; nothing was sent")
 	}
 }
@@ -62,16 +63,32 @@ func TestGatherKeysReportsAFailedRead(t *testing.T) {
 	broken := errors.New("broken")
 	for _, start := range []string{"", "a\nb\n"} {
 		in := io.MultiReader(strings.NewReader(start), iotest.ErrReader(broken))
-		if _, err := gatherKeys([]string{"-"}, in); !errors.Is(err, broken) {
+		if _, err := gatherKeys([]string{"-"}, in, readKeys); !errors.Is(err, broken) {
 			t.Errorf("after %q: got %v", start, err)
 		}
 	}
 }
 
-func TestSendKeysSaysHowFarItGot(t *testing.T) {
-	a := &app{stdin: strings.NewReader(strings.Repeat("k\n", 25_000))}
+// endless repeats a line for ever.
+type endless string
+
+func (e endless) Read(p []byte) (int, error) { return copy(p, e), nil }
+
+func TestEndlessInputIsRefusedAtTheLimit(t *testing.T) {
+	most, asIs := inputLimits{lines: 2000, bytes: 1 << 20}, func(line string) (string, error) { return line, nil }
+	for line, last := range map[string]int{"k": 2001, "": 2001, " ": 2001, strings.Repeat("k", 1024): 1025} {
+		// A scanner's buffer may have room for only a part of a line.
+		_, err := readKeysBy(bufio.NewReader(endless(line+"\n")), most, asIs)
+		wantText(t, fmt.Sprint(err), fmt.Sprintf("line %d: the limit is 2000 lines and 1 MiB; check that the input ends, or send it in parts", last))
+	}
+	keys, err := readKeysBy(strings.NewReader(strings.Repeat("k\n", 2000)), most, asIs)
+	wantText(t, fmt.Sprint(len(keys), err), "2000 <nil>")
+}
+
+func TestSendBatchesSaysHowFarItGot(t *testing.T) {
+	a := &app{}
 	var sizes []int
-	sent, err := a.sendKeys([]string{"-"}, func(batch []string) error {
+	sent, err := a.sendBatches(make([]string, 25_000), func(batch []string) error {
 		if sizes = append(sizes, len(batch)); len(sizes) == 3 {
 			return errors.New("full")
 		}

@@ -71,16 +71,20 @@ func (a *app) eachPage(ctx context.Context, req *reconqv1.ListKeysRequest, limit
 	}
 }
 
-// listKeys prints a table in bounded memory, and JSON or YAML as one joined response.
+// listKeys prints a table, or JSON or YAML as one joined response, in bounded memory.
 func (a *app) listKeys(ctx context.Context, req *reconqv1.ListKeysRequest, limit int) error {
 	t := newTable("KEY", "STATE", "REASON", "PRIORITY", "FAILURES", "WHEN", "LAST ERROR")
-	all := &reconqv1.ListKeysResponse{}
+	var last *reconqv1.ListKeysResponse
+	list := listWriter[*reconqv1.KeyInfo]{out: a.stdout, format: a.output, document: func(keys []*reconqv1.KeyInfo) any {
+		return &reconqv1.ListKeysResponse{Keys: keys, NextPageToken: last.GetNextPageToken(), ReadTime: last.GetReadTime()}
+	}}
+	if a.output != formatTable && isTerminal(a.stdout) {
+		a.progress = progress{} // It would overwrite the document's last line, which is unfinished between pages.
+	}
 	hasRows := false
 	err := a.eachPage(ctx, req, limit, func(page *reconqv1.ListKeysResponse) error {
-		all.NextPageToken, all.ReadTime = page.GetNextPageToken(), page.GetReadTime()
-		if a.output != formatTable {
-			all.Keys = append(all.Keys, page.GetKeys()...)
-			return nil
+		if last = page; a.output != formatTable {
+			return list.add(page.GetKeys())
 		}
 		hasRows = hasRows || len(page.GetKeys()) > 0
 		if addKeys(t, page); len(t.rows) < alignedRows {
@@ -94,20 +98,19 @@ func (a *app) listKeys(ctx context.Context, req *reconqv1.ListKeysRequest, limit
 			return err
 		}
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case a.output != formatTable:
+		return list.finish()
+	case last.GetNextPageToken() != "":
+		return say(a.stderr, "Stopped at --limit %d; for more, add --page-token %s", limit, last.GetNextPageToken())
+	case hasRows:
+		return nil
+	case req.GetPageToken() != "":
+		return say(a.stderr, "No more %s.", chosen(req, "keys"))
 	}
-	return a.print(all, func() error {
-		switch {
-		case all.GetNextPageToken() != "":
-			return say(a.stderr, "Stopped at --limit %d; for more, add --page-token %s", limit, all.GetNextPageToken())
-		case hasRows:
-			return nil
-		case req.GetPageToken() != "":
-			return say(a.stderr, "No more %s.", chosen(req, "keys"))
-		}
-		return say(a.stderr, "No %s.", chosen(req, "keys"))
-	})
+	return say(a.stderr, "No %s.", chosen(req, "keys"))
 }
 
 func addKeys(t *table, page *reconqv1.ListKeysResponse) {

@@ -2,17 +2,11 @@ package cli
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 )
-
-// number matches UUIDs, long hexadecimal ids, Go durations, and digits with the
-// dots of a fraction or an address.
-var number = regexp.MustCompile(`(?i)[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|\b0x[\da-f]+|\b[\da-f]{12,}\b|` +
-	`(?:\d+(?:\.\d+)?(?:[nuµm]?s|m|h))+\b|\d+(?:\.\d+)*`)
 
 // pattern is an error's text, cut where errors of one kind may differ.
 type pattern struct {
@@ -24,16 +18,16 @@ type pattern struct {
 // patterns cuts an error at its numbers, and also at those and the key's names.
 func patterns(text, key string) (byNumber, byName pattern) {
 	text = strings.Join(strings.Fields(strings.ReplaceAll(text, "\x00", `\x00`)), " ")
-	spans := number.FindAllStringIndex(text, -1)
+	spans := numberSpans(text)
 	byNumber = cutAt(text, spans)
 	namespace, name, _ := strings.Cut(key, "/")
 	spans = slices.Concat(spans, wordSpans(text, key), wordSpans(text, namespace), wordSpans(text, name))
-	slices.SortFunc(spans, func(a, b []int) int { return cmp.Or(a[0]-b[0], b[1]-a[1]) })
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Or(a.start-b.start, b.end-a.end) })
 	return byNumber, cutAt(text, spans)
 }
 
 // wordSpans finds where name stands in text, other than inside a longer word.
-func wordSpans(text, name string) (spans [][]int) {
+func wordSpans(text, name string) (spans []span) {
 	inWord := func(r rune, _ int) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
 	for at := 0; name != ""; {
 		i := strings.Index(text[at:], name)
@@ -43,28 +37,31 @@ func wordSpans(text, name string) (spans [][]int) {
 		start := at + i
 		at = start + len(name)
 		if !inWord(utf8.DecodeLastRuneInString(text[:start])) && !inWord(utf8.DecodeRuneInString(text[at:])) {
-			spans = append(spans, []int{start, at})
+			spans = append(spans, span{start, at})
 		}
 	}
 	return spans
 }
 
 // cutAt takes spans in the order of their starts, and joins those that overlap.
-func cutAt(text string, spans [][]int) pattern {
+func cutAt(text string, spans []span) pattern {
 	var fixed strings.Builder
-	var values []string
+	fixed.Grow(len(text))
+	values := make([]string, 0, len(spans))
 	end := 0
-	for _, span := range spans {
+	for _, s := range spans {
 		switch {
-		case span[0] >= end:
-			fixed.WriteString(text[end:span[0]] + "\x00")
-			values = append(values, text[span[0]:span[1]])
-		case span[1] > end:
-			values[len(values)-1] += text[end:span[1]]
+		case s.start >= end:
+			fixed.WriteString(text[end:s.start])
+			fixed.WriteByte(0)
+			values = append(values, text[s.start:s.end])
+		case s.end > end:
+			values[len(values)-1] += text[end:s.end]
 		}
-		end = max(end, span[1])
+		end = max(end, s.end)
 	}
-	return pattern{fixed.String() + text[end:], values}
+	fixed.WriteString(text[end:])
+	return pattern{fixed.String(), values}
 }
 
 // cover turns the values in which other differs into stars, if it is of the same kind.

@@ -14,7 +14,7 @@ import (
 )
 
 const retryHelp = `Make waiting and parked keys due now. They keep their failure counts, and the
-queue's minInterval and limits still apply.
+queue's minInterval and limits still apply, as does a hold on their group.
 
 Name the keys, or give at least one filter as a flag. A filter's variable narrows
 what the flags choose, and chooses nothing by itself.
@@ -37,10 +37,7 @@ func (a *app) retryCommand() *cobra.Command {
 				}
 				return a.retryChosen(cmd.Context(), req)
 			}
-			all := &reconqv1.RetryKeysResponse{}
-			return a.steerKeys(cmd.Context(), args[1:], all, a.retryResult, func(ctx context.Context, keys []string) (proto.Message, error) {
-				return call(ctx, a, a.operator.RetryKeys, &reconqv1.RetryKeysRequest{Queue: args[0], Keys: keys})
-			})
+			return a.retryNamed(cmd.Context(), args)
 		},
 	}
 	only.addFlags(cmd.Flags())
@@ -71,10 +68,38 @@ func keysOrFilters(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (a *app) retryResult(was reconqv1.KeyState) string {
+func (a *app) retryNamed(ctx context.Context, args []string) error {
+	done, err := a.steerKeys(args, func(keys []string) (previousStates, error) {
+		return call(ctx, a, a.operator.RetryKeys, &reconqv1.RetryKeysRequest{Queue: args[0], Keys: keys})
+	})
+	if err != nil {
+		return err
+	}
+	var present []string
+	for i, key := range done.keys {
+		if done.states[i] != reconqv1.KeyState_KEY_STATE_ABSENT {
+			present = append(present, key)
+		}
+	}
+	found := &obstacles{}
+	if len(present) > 0 && done.laterErr == nil {
+		found = a.findObstacles(ctx, args[0])
+		a.lookUpGroups(ctx, found, present)
+	}
+	err = a.reportSteered(ctx, done, func(key string, was reconqv1.KeyState) string {
+		if was == reconqv1.KeyState_KEY_STATE_ABSENT {
+			return "nothing to retry; '" + a.name() + " enqueue' adds a key"
+		}
+		return retryResult(was) + found.of(key)
+	})
+	if err != nil {
+		return err
+	}
+	return a.warnOfObstacles(found)
+}
+
+func retryResult(was reconqv1.KeyState) string {
 	switch was {
-	case reconqv1.KeyState_KEY_STATE_ABSENT:
-		return "nothing to retry; '" + a.name() + " enqueue' adds a key"
 	case reconqv1.KeyState_KEY_STATE_LEASED:
 		return "runs again after this run"
 	case reconqv1.KeyState_KEY_STATE_READY:
@@ -86,52 +111,57 @@ func (a *app) retryResult(was reconqv1.KeyState) string {
 // retryChosen lists every key before it retries any: one that failed again
 // meanwhile would come up later in the same listing, without end.
 func (a *app) retryChosen(ctx context.Context, req *reconqv1.ListKeysRequest) error {
-	keys, err := a.keysToRetry(ctx, req)
+	keys, groupOf, err := a.keysToRetry(ctx, req)
 	if err != nil {
 		return fmt.Errorf("nothing was retried: %w", err)
 	}
-	all := &reconqv1.RetryKeysResponse{}
+	var states []reconqv1.KeyState
 	_, err = a.sendBatches(keys, func(batch []string) error {
 		resp, err := call(ctx, a, a.operator.RetryKeys, &reconqv1.RetryKeysRequest{Queue: req.GetQueue(), Keys: batch})
-		all.PreviousStates = append(all.PreviousStates, resp.GetPreviousStates()...)
+		states = append(states, resp.GetPreviousStates()...)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return a.print(all, func() error {
+	err = a.printStates(states, func() error {
 		if len(keys) == 0 {
 			return say(a.stderr, "Nothing to retry among the %s.", chosen(req, "keys"))
 		}
-		return say(a.stdout, "Retried %d of the %s: %s.", len(keys), chosen(req, "keys"), tally(all.GetPreviousStates()))
+		return say(a.stdout, "Retried %d of the %s: %s.", len(keys), chosen(req, "keys"), tally(states))
 	})
+	if err != nil || len(keys) == 0 {
+		return err
+	}
+	found := a.findObstacles(ctx, req.GetQueue())
+	found.groupOf = groupOf
+	return a.warnOfObstacles(found)
 }
 
 // keysToRetry never takes ready or leased keys, which have their run, so every filter only narrows.
-func (a *app) keysToRetry(ctx context.Context, req *reconqv1.ListKeysRequest) ([]string, error) {
+func (a *app) keysToRetry(ctx context.Context, req *reconqv1.ListKeysRequest) (keys []string, groupOf map[string]string, _ error) {
 	states := []reconqv1.KeyState{reconqv1.KeyState_KEY_STATE_WAITING, reconqv1.KeyState_KEY_STATE_PARKED}
 	if state := req.GetState(); slices.Contains(states, state) {
 		states = []reconqv1.KeyState{state}
 	} else if state != reconqv1.KeyState_KEY_STATE_UNSPECIFIED {
-		return nil, fmt.Errorf("%s keys have their run already; use --state waiting or parked", word(state))
+		return nil, nil, fmt.Errorf("%s keys have their run already; use --state waiting or parked", word(state))
 	}
-	var keys []string
-	seen := map[string]bool{}
+	groupOf = map[string]string{}
 	req = proto.CloneOf(req)
 	for _, req.State = range states {
 		err := a.eachPage(ctx, req, 0, func(page *reconqv1.ListKeysResponse) error {
 			for _, k := range page.GetKeys() {
-				if key := k.GetKey(); !seen[key] {
-					seen[key], keys = true, append(keys, key)
+				if _, seen := groupOf[k.GetKey()]; !seen {
+					groupOf[k.GetKey()], keys = k.GetGroup(), append(keys, k.GetKey())
 				}
 			}
 			return nil
 		})
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return keys, nil
+	return keys, groupOf, nil
 }
 
 // tally is "2 waiting, 1 parked".
