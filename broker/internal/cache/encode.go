@@ -57,15 +57,16 @@ func objectFromJSON(data []byte, gvk schema.GroupVersionKind) (*Object, error) {
 }
 
 // identify makes an Object that has its exported fields and nothing else.
-func identify(meta *metav1.ObjectMeta) *Object {
+func identify(meta *metav1.ObjectMeta, gvk schema.GroupVersionKind) *Object {
 	o := &Object{
-		Namespace:  meta.Namespace,
-		Name:       meta.Name,
-		UID:        string(meta.UID),
-		Version:    meta.ResourceVersion,
-		Generation: meta.Generation,
-		Deleting:   meta.DeletionTimestamp != nil,
-		managers:   managersOf(meta.ManagedFields),
+		Namespace:   meta.Namespace,
+		Name:        meta.Name,
+		UID:         string(meta.UID),
+		Version:     meta.ResourceVersion,
+		Generation:  meta.Generation,
+		Deleting:    meta.DeletionTimestamp != nil,
+		managers:    managersOf(meta.ManagedFields),
+		hidesWrites: hidesWrites(gvk, meta.ManagedFields),
 	}
 	if ref := metav1.GetControllerOfNoCopy(meta); ref != nil {
 		o.Controller = &Owner{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: string(ref.UID)}
@@ -75,7 +76,7 @@ func identify(meta *metav1.ObjectMeta) *Object {
 
 // objectFromMetadata makes an Object that has nothing but metadata.
 func objectFromMetadata(meta metav1.ObjectMeta, gvk schema.GroupVersionKind) (*Object, error) {
-	o := identify(&meta)
+	o := identify(&meta, gvk)
 	labels, annotations := meta.Labels, meta.Annotations
 	meta.Labels, meta.Annotations, meta.ManagedFields = nil, nil, nil
 	head, err := json.Marshal(struct {

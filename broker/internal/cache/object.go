@@ -16,6 +16,8 @@ type Object struct {
 	Generation int64
 	// Deleting is set once the object has a deletionTimestamp.
 	Deleting bool
+	// hidesWrites says that a write by anyone may leave its managedFields as they were.
+	hidesWrites bool
 	// Controller is the controlling owner, or nil.
 	Controller *Owner
 	managers   []manager

@@ -38,7 +38,7 @@ func objectFromRaw(data []byte, protobuf bool, gvk schema.GroupVersionKind) (*Ob
 		return nil, fmt.Errorf("decode object's metadata: %w", err)
 	}
 	raw.labels = packLabels(meta.Labels)
-	o := identify(&meta)
+	o := identify(&meta, gvk)
 	o.raw = raw
 	return o, nil
 }

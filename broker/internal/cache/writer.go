@@ -6,6 +6,7 @@ import (
 	"unique"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // manager sums up one manager's entries in an object's managedFields, which are too large to keep.
@@ -30,6 +31,12 @@ func managersOf(entries []metav1.ManagedFieldsEntry) (managers []manager) {
 		}
 	}
 	return managers
+}
+
+// hidesWrites is true of a Pod, whose binding to a node is recorded under no manager, and of an
+// object that has an entry without a time, as a write to the scale subresource makes.
+func hidesWrites(gvk schema.GroupVersionKind, entries []metav1.ManagedFieldsEntry) bool {
+	return gvk.Group == "" && gvk.Kind == "Pod" || slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return e.Time == nil })
 }
 
 // justNow allows for the lag of a watch, and for the difference between two clocks.
@@ -60,7 +67,7 @@ func (o *Object) Writers(old *Object, now time.Time) (writer, overwritten string
 		return active[0].String(), shrunk[0].String()
 	case len(active) > 0:
 		return newest(active).String(), ""
-	case len(shrunk) == 0 && o.Deleting == old.Deleting && now.Sub(time.Unix(int64(latest.wrote), 0)).Abs() < justNow:
+	case len(shrunk) == 0 && !o.hidesWrites && o.Deleting == old.Deleting && now.Sub(time.Unix(int64(latest.wrote), 0)).Abs() < justNow:
 		return latest.String(), ""
 	}
 	return "", ""
