@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
@@ -86,7 +87,7 @@ func writersOf(old, object metav1.Object, now time.Time) (writer, overwritten st
 			wrote = append(wrote, manager)
 		}
 	}
-	if len(wrote) == 0 && len(lost) == 0 && !leavesNoEntry(old, object) {
+	if len(wrote) == 0 && len(lost) == 0 && !mayLeaveNoTrace(old, object) {
 		return repeatedWriter(after, now), ""
 	}
 	// Removing a field leaves no trace of who did it, and after a relist one update can stand for several.
@@ -117,13 +118,21 @@ func repeatedWriter(managers map[string]ownership, now time.Time) string {
 	return sole(newest)
 }
 
-// leavesNoEntry reports whether an update is one that the API server records under no
-// manager: the start of a deletion, or the binding of a Pod to its node.
-func leavesNoEntry(old, object metav1.Object) bool {
+// mayLeaveNoTrace reports whether an update may be one that managedFields do not show. The start of a deletion
+// and the binding of a Pod are recorded under no manager, and a write to the scale subresource without a time.
+func mayLeaveNoTrace(old, object metav1.Object) bool {
+	return !old.GetDeletionTimestamp().Equal(object.GetDeletionTimestamp()) || mayBeBinding(old, object) ||
+		slices.ContainsFunc(object.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Time == nil })
+}
+
+// mayBeBinding is true of every update of a Pod that is watched unstructured, or as metadata alone.
+func mayBeBinding(old, object metav1.Object) bool {
 	oldPod, wasPod := old.(*corev1.Pod)
-	pod, isPod := object.(*corev1.Pod)
-	return wasPod && isPod && oldPod.Spec.NodeName != pod.Spec.NodeName ||
-		!old.GetDeletionTimestamp().Equal(object.GetDeletionTimestamp())
+	if pod, isPod := object.(*corev1.Pod); wasPod && isPod {
+		return oldPod.Spec.NodeName != pod.Spec.NodeName
+	}
+	untyped, ok := object.(runtime.Object)
+	return ok && untyped.GetObjectKind().GroupVersionKind() == corev1.SchemeGroupVersion.WithKind("Pod")
 }
 
 func sole(managers []string) string {
