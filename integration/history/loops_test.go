@@ -64,7 +64,7 @@ func TestAControllerThatWritesTheTimeLoops(t *testing.T) {
 		s.waitLoopingKeys(0)
 
 		// The writer is unknown at first, while the user's entry in managedFields has the same second as the operator's.
-		s.createAs("user", "restless", map[string]any{"spec": map[string]any{"size": "small"}})
+		s.createAs("user", "restless", widgetSpec())
 		h := s.waitHistory("restless", "only its own writes, with their writer", func(h *pb.GetKeyHistoryResponse) bool {
 			return len(h.GetRuns()) == runsPerKey &&
 				!slices.ContainsFunc(h.GetRuns(), func(run *pb.Run) bool { return !run.GetOwnWrite() || run.GetCause().GetWriter() == "" })
@@ -96,7 +96,7 @@ func TestAPlainWorkerThatWritesTheTimeLoops(t *testing.T) {
 				}
 				return client.Result{}, err
 			})
-			s.createAs(operator, "restless", nil)
+			s.createAs(operator, "restless", widgetSpec())
 			rig.Mentions(t, "the message", s.waitLoop("restless", pattern).GetMessage(), `"operator"`)
 			s.waitLoopingKeys(1)
 		})
@@ -110,11 +110,11 @@ func TestTwoWritersThatUndoEachOtherLoop(t *testing.T) {
 		s.control(emptyWidget(), func(ctx context.Context, api kube.Client, widget kube.Object) (reconcile.Result, error) {
 			return reconcile.Result{}, api.Patch(ctx, widget, kube.RawPatch(types.MergePatchType, []byte(`{"spec": {"replicas": 1}}`)))
 		})
-		s.createAs("user", "contested", nil)
+		s.createAs("user", "contested", widgetSpec())
 		for range runsPerKey / 2 {
 			rig.Eventually(t, func(ctx context.Context) error {
 				widget, err := s.objects.API.Get(ctx, "contested", metav1.GetOptions{})
-				if err == nil && fmt.Sprint(widget.Object["spec"]) != "map[replicas:1]" {
+				if err == nil && !strings.Contains(fmt.Sprint(widget.Object["spec"]), "replicas:1") {
 					err = fmt.Errorf("the operator has left the spec at %v", widget.Object["spec"])
 				}
 				return err
@@ -142,12 +142,13 @@ func TestATimerAndABusyKeyAreNoLoop(t *testing.T) {
 			return result, api.Status().Patch(ctx, widget, kube.RawPatch(types.MergePatchType, patch))
 		})
 		s.createAs("user", "polled", nil)
-		s.createAs("user", "edited", nil)
+		version := s.createAs("user", "edited", nil)
 		for i := range runsPerKey / 2 {
+			s.causeAt("edited", version)
 			s.waitHistory("edited", "the answer to an edit", func(h *pb.GetKeyHistoryResponse) bool {
-				return len(h.GetRuns()) >= 2*(i+1) && h.GetRuns()[0].GetOwnWrite()
+				return h.GetRuns()[0].GetOwnWrite() && h.GetRuns()[0].GetResult() == pb.RunResult_RUN_RESULT_ACK
 			})
-			s.patchAs("user", "edited", fmt.Sprintf(`{"spec": {"edit": %d}}`, i))
+			version = s.patchAs("user", "edited", fmt.Sprintf(`{"spec": {"edit": %d}}`, i))
 		}
 		for _, name := range []string{"polled", "edited"} {
 			s.waitHistory(name, "many runs", func(h *pb.GetKeyHistoryResponse) bool { return h.GetActivity().GetRecentRuns() > runsPerKey })
@@ -170,7 +171,7 @@ func TestAKeyThatAnotherWriterKeepsBusyIsNoLoop(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, rig.New(t), metadataRules, rig.Widget)
 	s.queue.Work(rig.Ack)
-	s.createAs("agent", "measured", nil)
+	s.createAs("agent", "measured", widgetSpec())
 	for range runsPerKey {
 		s.causeAt("measured", s.patchAs("agent", "measured", string(timestampPatch()), "status"))
 	}

@@ -107,6 +107,9 @@ func emptyWidget() kube.Object {
 	return &unstructured.Unstructured{Object: map[string]any{"apiVersion": rig.Widget.APIVersion, "kind": rig.Widget.Kind}}
 }
 
+// widgetSpec gives a new widget a field. The API server keeps no managedFields for an object that is created empty.
+func widgetSpec() map[string]any { return map[string]any{"spec": map[string]any{"size": "small"}} }
+
 // control starts a controller of a kind in the scene's mode, and returns once later changes reach it as events.
 func (s *scene) control(kind kube.Object, run reconciler) {
 	s.t.Helper()

@@ -95,7 +95,7 @@ func TestHistoryOutlivesABroker(t *testing.T) {
 		}
 		return client.Result{}, nil
 	})
-	version := s.createAs("user", "a", map[string]any{"spec": map[string]any{"size": "small"}})
+	version := s.createAs("user", "a", widgetSpec())
 	before := s.waitHistory("a", "a failure and its retry", func(h *pb.GetKeyHistoryResponse) bool {
 		return len(h.GetRuns()) == 2 && h.GetRuns()[0].GetResult() == pb.RunResult_RUN_RESULT_ACK
 	}).GetRuns()

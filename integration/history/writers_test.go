@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kube "sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconq/reconq/integration/internal/rig"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
@@ -52,13 +53,18 @@ func podSpec() map[string]any {
 // The API server records no manager for a binding, which comes just after its Pod's create.
 func TestABindingIsNotPutDownToThePodsCreator(t *testing.T) {
 	t.Parallel()
-	inEachMode(t, func(t *testing.T, m mode) {
+	test := func(t *testing.T, m mode, watched kube.Object) {
 		s := newScene(t, rig.New(t), m, rig.Kind{APIVersion: "v1", Kind: "Pod", Resource: "pods"})
-		s.control(&corev1.Pod{}, doNothing)
+		s.control(watched, doNothing)
 		s.causeAt("a", s.createAs("user", "a", map[string]any{"spec": podSpec()}))
 		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Target: corev1.ObjectReference{Name: "node"}}
 		rig.Must(t, s.rig.Kube.CoreV1().Pods(s.rig.Namespace).Bind(rig.Context(t), binding, metav1.CreateOptions{}))
 		s.expectWriters("a binding", s.waitCause("a", "the binding", func(c *pb.Cause) bool { return c.GetEvent() == "Update" }), "", "")
+	}
+	inEachMode(t, func(t *testing.T, m mode) { test(t, m, &corev1.Pod{}) })
+	t.Run("forward on metadata", func(t *testing.T) {
+		t.Parallel()
+		test(t, mode{adapter: "forward"}, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}})
 	})
 }
 
