@@ -38,6 +38,8 @@ var inEveryMode = []string{
 	"failed on default/shop",
 	"default/shop is backing off after",
 	"reconciled default/shop",
+	`Two writers undo each other: "autoscaler" and "operator" keep changing spec.replicas of default/shop`,
+	"default/shop is in a loop",
 	"Everything is stopped and removed. The operator",
 }
 

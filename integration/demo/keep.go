@@ -16,7 +16,7 @@ const (
 
 var broken = app{name: "broken", image: forbiddenImage, configMap: settings}
 
-// keepRunning edits Apps until ctx ends or something fails, and returns which.
+// keepRunning edits Apps, and keeps the autoscaler at work, until ctx ends or something fails, and returns which.
 func keepRunning(ctx context.Context, s *stage) error {
 	if err := invite(ctx, s); err != nil {
 		return err
@@ -25,6 +25,11 @@ func keepRunning(ctx context.Context, s *stage) error {
 		a := app{name: fmt.Sprintf("site-%d", edit%busyApps+1), image: fmt.Sprintf("web:%d", edit+1), configMap: settings}
 		if err := s.write(ctx, a); err != nil {
 			return err
+		}
+		if edit%busyApps == 0 {
+			if err := s.scale(ctx, shop); err != nil {
+				return err
+			}
 		}
 		select {
 		case <-ctx.Done():
@@ -55,11 +60,12 @@ func invite(ctx context.Context, s *stage) error {
 		return err
 	}
 	heading("Look around")
-	say("%d Apps are being edited in turn, and %s keeps failing.", busyApps, broken.key())
+	say("%d Apps are being edited in turn, %s keeps failing, and %s is still in its loop.", busyApps, broken.key(), shop.key())
 	say("The dashboard is at %s", dashboard)
 	say("In another terminal, try:")
 	quote(fmt.Sprintf("%s --server %s tail %s", reconq, s.broker.server, queueName))
 	quote(fmt.Sprintf("%s --server %s explain %s %s", reconq, s.broker.server, queueName, broken.key()))
+	quote(fmt.Sprintf("%s --server %s top %s", reconq, s.broker.server, queueName))
 	say("Ctrl-C stops and removes everything.")
 	return nil
 }

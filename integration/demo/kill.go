@@ -12,7 +12,7 @@ import (
 const longestGap = 5 * time.Second
 
 func showKill(ctx context.Context, s *stage) error {
-	heading("7. A broker is killed, and the work goes on")
+	heading("8. A broker is killed, and the work goes on")
 	victim := s.brokers[0]
 	say("Killing %s, which the first replicas connected to, with SIGKILL. Annotating %s at once.", victim.name, blog.key())
 	t, killed := s.openTranscript(), time.Now()

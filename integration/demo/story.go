@@ -31,7 +31,7 @@ var (
 )
 
 func tell(ctx context.Context, s *stage) error {
-	scenes := []func(context.Context, *stage) error{showDeclarations, showOneRun, showNewReplica, showBackoff, showExplain, showFix}
+	scenes := []func(context.Context, *stage) error{showDeclarations, showOneRun, showNewReplica, showBackoff, showExplain, showFix, showLoop}
 	if len(s.brokers) > 1 {
 		scenes = append(scenes, showKill)
 	}
