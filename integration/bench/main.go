@@ -34,7 +34,7 @@ type trial func(context.Context) (figures, error)
 // figures are measurements by name.
 type figures map[string]float64
 
-var measures = []measure{throughput, keyMemory, latency, freshKey, groups, failover, scaleOut, millionKeys, brokerMemory, idleStreams, stateless, baseline}
+var measures = []measure{throughput, keyMemory, latency, freshKey, groups, history, failover, scaleOut, millionKeys, brokerMemory, idleStreams, stateless, baseline}
 
 // roles are the other programs that this one can be, so that peers and workers run in
 // processes of their own.
