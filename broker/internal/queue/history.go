@@ -9,7 +9,7 @@ type HistoryEntry struct {
 }
 
 // Size is about how much of Redis's memory the entry takes at most, with its places in the indexes.
-func (e *HistoryEntry) Size() int64 { return int64(4*len(e.Key) + len(e.Data) + len(e.Data)/4 + 400) }
+func (e *HistoryEntry) Size() int64 { return int64(5*len(e.Key) + len(e.Data) + len(e.Data)/4 + 400) }
 
 // HistoryUpdate replaces a key's entry, if that still has the revision that it Replaces.
 type HistoryUpdate struct {

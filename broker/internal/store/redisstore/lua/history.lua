@@ -14,7 +14,7 @@ local history = {}
 local function size_of(key, entry)
   if not entry then return 0 end
   local data = #entry - REVISION_BYTES
-  return 4 * #key + data + math.floor(data / 4) + 400
+  return 5 * #key + data + math.floor(data / 4) + 400
 end
 
 local function clear(q)
