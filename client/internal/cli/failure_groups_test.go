@@ -2,6 +2,9 @@ package cli
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,4 +53,32 @@ func TestALateCommonErrorOutlastsManyRareOnes(t *testing.T) {
 	s.trim(1)
 	g := s.groups[0]
 	wantText(t, fmt.Sprintln(g.text(), g.keys, len(g.worst), g.worst[0].GetKey(), s.others), fmt.Sprintln("common 100 5 100", rare))
+}
+
+func TestNumbersAreThoseOfTheRegularExpression(t *testing.T) {
+	number := regexp.MustCompile(`(?i)[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|\b0x[\da-f]+|\b[\da-f]{12,}\b|` +
+		`(?:\d+(?:\.\d+)?(?:[nuµm]?s|m|h))+\b|\d+(?:\.\d+)*`)
+	pieces := strings.Split("0|1|42|0x|0X|.|.5|-| |_|a|F|g|é|\xff|s|S|m|M|h|n|u|µ|μ|ms|abcdef|012345|123e4567-E89b-12d3-a456-|426614174000", "|")
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 20_000 {
+		var text string
+		for range 1 + random.IntN(10) {
+			text += pieces[random.IntN(len(pieces))]
+		}
+		var want []span
+		for _, match := range number.FindAllStringIndex(text, -1) {
+			want = append(want, span{match[0], match[1]})
+		}
+		if got := numberSpans(text); !slices.Equal(got, want) {
+			t.Fatalf("in %q: got %v, want %v", text, got, want)
+		}
+	}
+}
+
+func TestALongErrorIsGroupedInFewAllocations(t *testing.T) {
+	k := &reconqv1.KeyInfo{Key: "ns/a", LastError: strings.Repeat("subnet[3]: timeout after 1m30s ", 64)}
+	var s grouping
+	if n := testing.AllocsPerRun(10, func() { s.add(k) }); n > 30 {
+		t.Errorf("an error with 128 numbers takes %v allocations", n)
+	}
 }

@@ -38,7 +38,7 @@ type keyKind struct {
 	group, name string
 	// namespaces is empty if the queue watches them all.
 	namespaces []string
-	// freeKeys is true if a watch computes its keys, or has workers do so. Any text may then be a key.
+	// freeKeys is true if an expression or a worker may compute keys. Any text may then be a key.
 	freeKeys bool
 }
 
@@ -57,7 +57,7 @@ func keyKindIn(spec *structpb.Struct) *keyKind {
 	if source == nil {
 		return nil
 	}
-	k := &keyKind{name: source["kind"].GetStringValue()}
+	k := &keyKind{name: source["kind"].GetStringValue(), freeKeys: spec.GetFields()["shareObjects"].GetBoolValue()}
 	if group, _, ok := strings.Cut(source["apiVersion"].GetStringValue(), "/"); ok {
 		k.group = group
 	}
@@ -66,7 +66,7 @@ func keyKindIn(spec *structpb.Struct) *keyKind {
 	}
 	for _, watch := range spec.GetFields()["watches"].GetListValue().GetValues() {
 		mapping := watch.GetStructValue().GetFields()["map"].GetStructValue().GetFields()
-		k.freeKeys = k.freeKeys || mapping["keys"] != nil || mapping["worker"] != nil
+		k.freeKeys = k.freeKeys || mapping["keys"] != nil
 	}
 	return k
 }
@@ -100,16 +100,14 @@ func (k *keyKind) fault(line string) (isListing bool, why error) {
 		name = line
 	}
 	switch {
-	case line == "{" || line == "---" || strings.HasPrefix(line, "apiVersion: ") || strings.HasPrefix(line, `{"`):
+	case line == "{" || line == "---" || strings.HasPrefix(line, "apiVersion: "):
 		return true, errors.New("starts a YAML or JSON document")
-	case line == "NAME" || strings.HasPrefix(line, "NAME"+columnGap):
-		return true, errors.New("heads a table whose first column is not NAMESPACE")
-	case strings.Contains(line, columnGap):
-		return true, errors.New("is a row of a table, and no header names its first columns NAMESPACE and NAME")
+	case line == "NAME" || strings.Contains(line, columnGap):
+		return true, errors.New("is a line of a table, which only enqueue reads, and only under a header that starts with NAMESPACE and NAME")
 	case strings.Contains(line, " "):
 		return !k.freeKeys && !k.hasFreeNames(), errors.New("has spaces, as several names on one line do")
 	case hasSlash && strings.Contains(prefix, "."):
-		return !k.freeKeys, errors.New("starts with a kind, as in 'kubectl get -o name', in place of a namespace")
+		return !k.freeKeys || prefix == k.resource(), errors.New("starts with a kind, as in 'kubectl get -o name', in place of a namespace")
 	case hasSlash && k.isClusterScoped():
 		return false, fmt.Errorf("has a slash, but the key of a cluster-scoped %s is its name alone", k.name)
 	case !hasSlash && !k.isClusterScoped():
