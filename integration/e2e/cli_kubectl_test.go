@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/reconq/reconq/integration/internal/rig"
@@ -78,7 +79,11 @@ func TestTheCommandNamesALoopAndItsWriters(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	objects := r.Objects(rig.ConfigMap)
-	key := objects.Create("a")
+	// The API server tracks no writers in an object that was created without any field.
+	object := &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"name": "a"}, "data": map[string]any{"owner": "none"}}}
+	_, err := objects.API.Create(rig.Context(t), object, metav1.CreateOptions{FieldManager: "right"})
+	rig.Must(t, err)
+	key := objects.Key("a")
 	q, b := startQueue(r, "for: "+objects.Source("{events: [Update], changed: [data]}"))
 	q.WaitState(key, ready)
 	write := func(ctx context.Context, writer string) error {
@@ -87,7 +92,7 @@ func TestTheCommandNamesALoopAndItsWriters(t *testing.T) {
 		return err
 	}
 	rig.Must(t, write(rig.Context(t), "left"))
-	waitOutput(t, b, `^Writer: +left\nChanged: +data\.owner$`, "explain", "q", key)
+	waitOutput(t, b, `^Writer: +left, overwriting right\nChanged: +data\.owner$`, "explain", "q", key)
 
 	q.Work(rig.Ack)
 	q.WaitEnd(key, 1)

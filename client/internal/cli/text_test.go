@@ -101,5 +101,5 @@ func TestAbridgedKeepsBothEnds(t *testing.T) {
 
 func TestCompletionOffersOnlyPlainNames(t *testing.T) {
 	queues := []*reconqv1.Queue{{Name: hostile}, {Name: "a$(x)"}, {Name: "a\n"}, {Name: "a-1.b"}, {Name: "b"}}
-	wantText(t, strings.Join(plainNames(queues, "a"), "|"), "a-1.b")
+	wantText(t, strings.Join(plainNames(queues, (*reconqv1.Queue).GetName, "a"), "|"), "a-1.b")
 }
