@@ -26,8 +26,8 @@ const (
 // inputLimits bound a list of keys, which is held in memory so that a bad line stops all of it.
 type inputLimits struct{ lines, bytes int }
 
-// stdinLimits allow twice the keys that a queue takes by default.
-var stdinLimits = inputLimits{lines: 10_000_000, bytes: 512 << 20}
+// stdinLimits allow as many keys as a whole queue takes by default.
+var stdinLimits = inputLimits{lines: 5_000_000, bytes: 256 << 20}
 
 var errLongKey = errors.New("the key is longer than 1,024 bytes")
 
