@@ -37,10 +37,16 @@ var methods = []string{
 	pb.OperatorService_ListWorkers_FullMethodName,
 	pb.OperatorService_ListKeys_FullMethodName,
 	pb.OperatorService_GetKey_FullMethodName,
+	pb.OperatorService_GetKeyHistory_FullMethodName,
+	pb.OperatorService_ListBusyKeys_FullMethodName,
+	pb.OperatorService_ListGroups_FullMethodName,
 	pb.OperatorService_PauseQueue_FullMethodName,
 	pb.OperatorService_ResumeQueue_FullMethodName,
 	pb.OperatorService_RetryKeys_FullMethodName,
 	pb.OperatorService_DropKeys_FullMethodName,
+	pb.OperatorService_CancelRuns_FullMethodName,
+	pb.OperatorService_HoldGroup_FullMethodName,
+	pb.OperatorService_ReleaseGroup_FullMethodName,
 }
 
 var httpStatuses = map[codes.Code]int{

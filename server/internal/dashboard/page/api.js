@@ -13,19 +13,32 @@
  * @typedef {{scope: Scope, state: string, reason: string, message: string, objects: string, reads: string, unanswered: string}} HeldScope
  * @typedef {{name: string, status: Status, keys?: Counts, oldestReadyAge?: string, totals?: Totals, workers: number,
  *   watches: Watch[], spec?: object, resyncing: boolean, limitedBy: string[], application: string, waitingApplications: string[],
- *   missingKinds: string[], declaredWatches: DeclaredWatch[], heldScopes: HeldScope[], needsWorker: string, specWaiting: string}} Queue
+ *   missingKinds: string[], declaredWatches: DeclaredWatch[], heldScopes: HeldScope[], needsWorker: string, specWaiting: string,
+ *   groups?: Record<'held'|'broken'|'limited'|'error', string>, loss?: {message: string}, reindexing: boolean, loopingKeys: string}} Queue
  * @typedef {{name: string, broker: string, address: string, concurrency: number, credits: number,
  *   deliveries: string, connectTime: string}} Worker
- * @typedef {{watch: string, event: string, object: string, resourceVersion: string}} Cause
- * @typedef {{holder: string, token: string, startTime: string, expireTime: string}} Lease
+ * @typedef {{watch: string, event: string, object: string, resourceVersion: string, writer: string, overwrittenWriter: string,
+ *   changedPaths: string[]}} Cause
+ * @typedef {{holder: string, token: string, startTime: string, expireTime: string, interruption: string}} Lease
  * @typedef {{key: string, state: string, waitReason: string, priority: number, failures: number, lastError: string,
  *   cause?: Cause, eventCount: number, dueTime?: string, timerTime?: string, forgetTime?: string, lease?: Lease}} Key
- * @typedef {{key: Key, queueStatus: Status, queueWorkers: number, readTime: string, limitedBy: string[]}} Explained
+ * @typedef {{name: string, state: string, keys: string, ready: string, leased: string, limitedBy: string[], holdTime?: string,
+ *   probeTime?: string, reason: string}} Group
+ * @typedef {{key: Key, queueStatus: Status, queueWorkers: number, readTime: string, limitedBy: string[], mappingDelay: string,
+ *   group?: Group}} Explained
+ * @typedef {{token: string, startTime: string, reason: string, wait?: string, worker: string, attempt: number, eventCount: number,
+ *   cause?: Cause, ownWrite: boolean, result: string, duration?: string, error: string, againAfter?: string}} Run
+ * @typedef {{key: string, recentRuns: string, lastRunTime: string, pattern: string, looping: boolean, message: string}} Activity
+ * @typedef {{maxSize: string, skippedRuns: string, skipTime?: string, error: string}} HistoryStatus
+ * @typedef {{runs: Run[], activity?: Activity, history: HistoryStatus, readTime: string}} KeyHistory
+ * @typedef {{keys: Activity[], history: HistoryStatus, readTime: string}} BusyKeys
+ * @typedef {{groups: Group[], truncated: boolean, readTime: string}} Groups
  * @typedef {{queues: Queue[], manifestError: string}} Listing
  * @typedef {{
  *   GetVersion: {version: string}, ListQueues: Listing, GetQueue: {queue: Queue}, ListWorkers: {workers: Worker[]},
  *   ListKeys: {keys: Key[], nextPageToken: string, readTime: string}, GetKey: Explained, PauseQueue: {}, ResumeQueue: {},
- *   RetryKeys: {previousStates: string[]}, DropKeys: {previousStates: string[]}}} Responses
+ *   RetryKeys: {previousStates: string[]}, DropKeys: {previousStates: string[]}, CancelRuns: {previousStates: string[]},
+ *   GetKeyHistory: KeyHistory, ListBusyKeys: BusyKeys, ListGroups: Groups, HoldGroup: {}, ReleaseGroup: {previousState: string}}} Responses
  */
 
 const timeout = 20_000;
@@ -39,6 +52,9 @@ export class Failure extends Error {
     this.wantsToken = wantsToken;
   }
 }
+
+/** Makes a failure a value, for a part of a view that the rest can do without. @param {unknown} error */
+export const asFailure = (error) => (error instanceof Failure ? error : new Failure(String(error), 0));
 
 let token = '';
 try {

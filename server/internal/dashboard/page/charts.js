@@ -1,10 +1,10 @@
 // A queue's depth, rate and wait, as lines over time.
 
 import {h} from './dom.js';
-import {longestSpan, samplesOf} from './history.js';
+import {longestSpan, samplesOf} from './samples.js';
 import {age, short} from './text.js';
 
-/** @import {Measure, Sample} from './history.js' */
+/** @import {Measure, Sample} from './samples.js' */
 /** @typedef {{title: string, lines: Measure[], format: (n: number) => string, least: number}} Chart */
 
 const width = 600, height = 100, shortestSpan = 30_000;

@@ -2,6 +2,8 @@
 // focus, scroll, selection and typed text. A string only ever becomes a text node or
 // an attribute's value.
 
+import {printable} from './text.js';
+
 /**
  * @typedef {Record<string, string|number|boolean|undefined|((event: any) => unknown)>} Props
  *   Attributes, and handlers such as onclick. `key` tells an element from its siblings.
@@ -17,9 +19,6 @@ const drawn = new WeakMap();
 
 /** @param {string} tag @param {Props} [props] @param {...Child} children @returns {Tag} */
 export const h = (tag, props = {}, ...children) => ({tag, props, children});
-
-/** Spells out what would be invisible, or would reorder the text around it. @param {string} text */
-const printable = (text) => text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (c) => `\\u{${c.codePointAt(0)?.toString(16)}}`);
 
 /** @param {Element} parent @param {...Child} children */
 export function patch(parent, ...children) {

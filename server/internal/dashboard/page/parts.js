@@ -1,10 +1,11 @@
 // Pieces that several views have.
 
 import {h} from './dom.js';
-import {age, count, limitNames, milliseconds, qualified, scopeDetails, sentence, whole, word} from './text.js';
+import {href} from './route.js';
+import {abridged, count, qualified, sentence, whole, word} from './text.js';
 
 /** @import {Child} from './dom.js' */
-/** @import {DeclaredWatch, Key, Queue} from './api.js' */
+/** @import {Failure, Key, Queue} from './api.js' */
 
 /** @param {string} state An enum value. @param {string} [detail] */
 export const badge = (state, detail = '') => h('span', {class: `badge ${word(state)}`}, qualified(word(state), detail));
@@ -12,14 +13,17 @@ export const badge = (state, detail = '') => h('span', {class: `badge ${word(sta
 /** @param {Key} key */
 export const keyBadge = (key) => badge(key.state, word(key.state) === 'waiting' ? word(key.waitReason) : '');
 
-/** @param {string} label @param {() => unknown} onclick @param {string} [style] */
-export const button = (label, onclick, style) => h('button', {type: 'button', onclick, class: style}, label);
+/**
+ * A button with another label is another element, so that neither the focus nor a click passes from Pause to Resume.
+ * @param {string} label @param {() => unknown} onclick @param {string} [style]
+ */
+export const button = (label, onclick, style) => h('button', {key: label, type: 'button', onclick, class: style}, label);
 
 /** @param {string} text */
 export const empty = (text) => h('p', {class: 'empty'}, text);
 
-/** @param {string[]} headings One that starts with "#" is over numbers. @param {Child[]} rows */
-export const table = (headings, rows) => h('table', {},
+/** @param {string[]} headings One that starts with "#" is over numbers. @param {Child[]} rows @param {string} [style] */
+export const table = (headings, rows, style) => h('table', {class: style},
   h('thead', {}, h('tr', {}, headings.map((text) => h('th', {scope: 'col', class: text.startsWith('#') && 'number'}, text.replace('#', ''))))),
   h('tbody', {}, rows));
 
@@ -34,34 +38,31 @@ export const workload = (queue) => h('span', {class: 'quiet'},
   `${count(queue.workers, 'worker')} · ${whole(queue.keys?.leased)} leased`, queue.resyncing && ' · resyncing',
   queue.application && ` · application ${queue.application}`);
 
-/** The mapping lag from which it is a concern, in milliseconds. */
-const notableLag = 60_000;
+/** @param {string} queue @param {string} key */
+export const keyLink = (queue, key) => h('a', {class: 'row key', href: href({queue, key})}, abridged(key, 120));
 
-/** @param {DeclaredWatch} w */
-function declaredConcerns(w) {
-  // No worker declares it any more, so nothing is missed.
-  if (w.reason === 'Abandoned') return [];
-  const name = `the declared watch of ${qualified(w.scope.kind, scopeDetails(w.scope))}`, lag = milliseconds(w.lag);
-  return [
-    word(w.state) !== 'active' && qualified(`${name} is ${word(w.state)}`, w.reason),
-    w.setAside > 0 && `${name} has set aside ${count(w.setAside, 'change')} that a handler failed on`,
-    lag >= notableLag && `${name} is ${age(lag)} behind`,
-  ];
-}
+/** @param {Failure} failure */
+export const unreadable = (failure) => h('p', {class: 'concern'}, sentence(`this could not be read: ${failure.message}`));
 
-/** Says what keeps a queue from its work. @param {Queue} queue */
-export function concerns(queue) {
-  const {status, keys, workers, limitedBy, watches, missingKinds} = queue;
-  const active = word(status.state) === 'active';
-  return [
-    !active && (status.message || `the queue is ${word(status.state)}`),
-    active && workers === 0 && Number(keys?.ready) > 0 && 'keys are ready, and there is no worker',
-    limitedBy.length > 0 && `the queue is at its ${limitNames(limitedBy)}`,
-    ...watches.map((w) => word(status.state) !== 'pending' && word(w.state) !== 'active' && qualified(`the watch “${w.name}” is ${word(w.state)}`, w.reason)),
-    ...queue.declaredWatches.flatMap(declaredConcerns),
-    queue.needsWorker && `the queue needs a worker: ${queue.needsWorker}`,
-    queue.specWaiting && `a new spec is not in force yet: ${queue.specWaiting}`,
-    ...queue.waitingApplications.map((name) => `the workers of application “${name}” get no keys, because “${queue.application}” had this queue first`),
-    missingKinds.length > 0 && `workers watch these kinds and the manifest does not, so their changes start no run: ${missingKinds.join(', ')}`,
-  ].map((text) => text && h('p', {class: 'concern'}, sentence(text)));
+/** @param {string} search @param {string} label @param {(text: string) => void} onsearch */
+export const searchBox = (search, label, onsearch) => h('input', {
+  id: 'search', type: 'search', value: search, placeholder: label, 'aria-label': label,
+  autocomplete: 'off', spellcheck: 'false', maxlength: 1024, oninput: (event) => onsearch(event.target.value),
+});
+
+/** How many items the operator has asked to see of each list. @type {Map<string, number>} */
+const lengths = new Map();
+
+/**
+ * Returns the first items of a list, and a button that shows more if there are any.
+ * @template T @param {T[]} items @param {{name: string, first: number, label: string, redraw: () => void}} list
+ * @returns {[T[], Child]}
+ */
+export function shortened(items, {name, first, label, redraw}) {
+  const length = lengths.get(name) ?? first;
+  const lengthen = () => {
+    lengths.set(name, length + 50);
+    redraw();
+  };
+  return [items.slice(0, length), items.length > length && [h('span', {class: 'quiet'}, `${whole(items.length - length)} more `), button(label, lengthen)]];
 }

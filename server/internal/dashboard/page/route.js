@@ -4,7 +4,7 @@
 
 /** @returns {Route} */
 export function current() {
-  const [, queue = '', key = '', query] = /^#\/queues\/([^/?]+)(?:\/keys\/([^?]+))?\/?(?:\?(.*))?$/.exec(location.hash) ?? [];
+  const [, queue = '', key = '', query] = /^#\/(?:queues\/([^/?]+)(?:\/keys\/([^?]+))?\/?)?(?:\?(.*))?$/.exec(location.hash) ?? [];
   const params = new URLSearchParams(query);
   return {queue: decode(queue), key: decode(key), show: params.get('show') ?? '', search: params.get('search') ?? ''};
 }
@@ -20,9 +20,11 @@ function decode(part) {
 
 /** @param {Partial<Route>} route */
 export function href({queue, key, show, search}) {
-  if (!queue) return '#/';
-  const path = `#/queues/${encodeURIComponent(queue)}`;
+  const path = queue ? `#/queues/${encodeURIComponent(queue)}` : '#/';
   if (key) return `${path}/keys/${encodeURIComponent(key).replaceAll('%2F', '/')}`;
   const query = new URLSearchParams({...(show && {show}), ...(search && {search})}).toString();
   return query ? `${path}?${query}` : path;
 }
+
+/** Names a view, whatever its tab and search. @param {Partial<Route>} route */
+export const viewOf = ({queue, key}) => href({queue, key});
