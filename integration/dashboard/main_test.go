@@ -3,8 +3,15 @@ package dashboard_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -30,6 +37,11 @@ type tab struct {
 
 func open(t *testing.T, b *rig.Broker, route string) *tab {
 	t.Helper()
+	return openAt(t, "http://"+b.HTTPAddr+"/", route)
+}
+
+func openAt(t *testing.T, base, route string) *tab {
+	t.Helper()
 	program, err := testenv.FindTool("chromium")
 	if err != nil {
 		t.Fatal("there is no Chromium: run integration/scripts/chromium.sh")
@@ -53,7 +65,7 @@ func open(t *testing.T, b *rig.Broker, route string) *tab {
 			}
 		}
 	})
-	p := &tab{t, ctx, "http://" + b.HTTPAddr + "/"}
+	p := &tab{t, ctx, base}
 	p.do(chromedp.Navigate(p.base + route))
 	return p
 }
@@ -92,13 +104,44 @@ func (p *tab) see(selector, pattern string) {
 	p.until(fmt.Sprintf(`[...document.querySelectorAll(%q)].map((e) => e.innerText.replace(/\s+/g, ' ').trim()).join('|')`, selector), pattern)
 }
 
-// click waits for the selected element that starts with a text, and clicks it with the mouse.
+// point is a place in the window.
+type point struct{ X, Y float64 }
+
+// aim waits for the selected element that starts with a text, and returns where it is. The page's
+// `clicked` becomes true once the element gets a click.
+func (p *tab) aim(selector, text string) (at point) {
+	p.t.Helper()
+	p.eventually(func(ctx context.Context) (err error) {
+		// In the middle of the window, neither the header nor a notice covers it.
+		at, err = chromedp.Run(ctx, chromedp.Evaluate[point](fmt.Sprintf(`{
+			const element = [...document.querySelectorAll(%q)].find((e) => e.textContent.startsWith(%q) && e.checkVisibility());
+			element.scrollIntoView({block: 'center'});
+			window.clicked = false;
+			element.addEventListener('click', () => { window.clicked = true; }, {once: true});
+			const box = element.getClientRects()[0];
+			({X: box.x + box.width / 2, Y: box.y + box.height / 2});
+		}`, selector, text)))
+		if err != nil {
+			return fmt.Errorf("no %s starts with %q: %w", selector, text, err)
+		}
+		return nil
+	})
+	return at
+}
+
+// click clicks the selected element that starts with a text. The page ignores a click on a
+// button that has only just moved, so it is repeated until the element has it.
 func (p *tab) click(selector, text string) {
 	p.t.Helper()
-	element := fmt.Sprintf(`[...document.querySelectorAll(%q)].find((e) => e.textContent.startsWith(%q))`, selector, text)
-	// In the middle of the window, neither the header nor a notice covers it.
-	p.until("("+element+".scrollIntoView({block: 'center'}), "+element+".checkVisibility())", "true")
-	p.do(chromedp.Click(chromedp.JSPath(element)))
+	p.eventually(func(ctx context.Context) error {
+		at := p.aim(selector, text)
+		p.do(chromedp.MouseClickXY(at.X, at.Y))
+		clicked, err := chromedp.Run(ctx, chromedp.Evaluate[bool]("window.clicked"))
+		if err == nil && !clicked {
+			err = fmt.Errorf("the %s that starts with %q takes no click", selector, text)
+		}
+		return err
+	})
 }
 
 // reload loads the page again. The browser learns of a new address later than the page
@@ -145,4 +188,51 @@ func park(q *rig.Queue, key string, err error) {
 	q.Enqueue(key)
 	q.WaitFailures(key, 1)
 	w.Stop()
+}
+
+// parkAll leaves keys parked, each with its error.
+func parkAll(q *rig.Queue, errorOf map[string]string) {
+	want := rig.CountsOf(q.Info())
+	want.Parked += uint64(len(errorOf))
+	w := q.Work(func(_ context.Context, d client.Delivery) (client.Result, error) {
+		return client.Result{}, client.Terminal(errors.New(errorOf[d.Key]))
+	}, client.Concurrency(64))
+	q.Enqueue(slices.Sorted(maps.Keys(errorOf))...)
+	q.WaitCounts(want)
+	w.Stop()
+}
+
+// numbered returns n keys that start with a stem.
+func numbered(stem string, n int) []string {
+	keys := make([]string, n)
+	for i := range keys {
+		keys[i] = fmt.Sprint(stem, i)
+	}
+	return keys
+}
+
+// serve starts a broker that keeps its queues in memory.
+func serve(t *testing.T, manifests string) *rig.Broker {
+	t.Helper()
+	b := rig.NewBroker(t, manifests)
+	b.Start()
+	return b
+}
+
+// behindProxy returns the address of a proxy to a broker's dashboard. The proxy leaves each
+// request to handle, which can pass it on.
+func behindProxy(t *testing.T, b *rig.Broker, handle func(w http.ResponseWriter, r *http.Request, broker http.Handler)) string {
+	broker := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: b.HTTPAddr})
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handle(w, r, broker) }))
+	t.Cleanup(proxy.Close)
+	return proxy.URL + "/"
+}
+
+// wantActions checks how often the broker has logged an operator's action, once it has logged one.
+func wantActions(t *testing.T, b *rig.Broker, action string, want int) {
+	t.Helper()
+	pattern := regexp.MustCompile("action=" + action)
+	_, err := b.WaitForLog(rig.Context(t), pattern)
+	rig.Must(t, err)
+	rig.Equal(t, "the calls of "+action, len(b.Log.Find(pattern)), want)
 }

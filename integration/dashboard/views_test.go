@@ -28,27 +28,28 @@ func TestAnOperatorFindsAKeyAndActsOnIt(t *testing.T) {
 	}
 
 	p := open(t, b, "")
-	p.see(".queue", `^jobs active .*no worker.* 60 ready 1 waiting 1 parked .*\|late pending .*Gadget`)
+	p.see(".queue", `^jobs troubled .*no worker.* 60 ready 1 waiting 1 parked .*\|late pending .*Gadget`)
 	p.click("a.row", "late")
 	p.see("#watches tbody", `for absent.example.com/v1 Gadget pending \(NotServed\)`)
 	p.press("u")
 	p.see("h1", "^Queues$")
 	p.press("j" + kb.Enter)
-	p.see("#keys tbody tr", `^blog/feed waiting \(backoff\) 1 due in \d+m .*\|shop/cart parked 1 .*the quota is used up[^|]*$`)
+	p.see("#keys tbody tr", `\|blog/feed waiting \(backoff\) 1 due in \d+m `)
+	p.see("#keys tbody tr", `the quota is used up 1 key, of which 1 parked[^|]*\|shop/cart parked 1 forgotten in`)
 
 	p.click(".tabs a", "ready")
-	p.see(".summary", "^50 ready keys so far")
+	p.see("#keys .summary", "^50 ready keys so far")
 	p.click("button", "Look further")
-	p.see(".summary", "^60 ready keys$")
+	p.see("#keys .summary", "^60 ready keys$")
 	p.click(".tabs a", "failing")
 
 	// What is typed, the focus and the caret outlast a poll that changes the page.
 	p.press("/QUOA" + kb.ArrowLeft)
-	p.see("#keys .empty", "No failing key matches")
+	p.see("#keys .empty", "No key matches")
 	q.Enqueue("bulk/60")
 	p.see(".tabs", "(?i)ready 61")
 	p.press("T")
-	p.until("location.hash", `^#/queues/jobs\?show=failing&search=QUOTA$`)
+	p.until("location.hash", `^#/queues/jobs\?search=QUOTA$`)
 	p.see("#keys a.row", "^shop/cart$")
 	p.reload()
 	p.see("#keys a.row", "^shop/cart$")
@@ -56,7 +57,7 @@ func TestAnOperatorFindsAKeyAndActsOnIt(t *testing.T) {
 	p.click("button", "Pause")
 	q.WaitInfo("paused", func(info *pb.Queue) bool { return info.GetStatus().GetState() == pb.QueueState_QUEUE_STATE_PAUSED })
 	p.see(".heading .badge", "^paused$")
-	p.click("a.row", "shop/cart")
+	p.click("#keys a.row", "shop/cart")
 	p.see("#answer", "is parked after 1 failure, and will not run until")
 	p.see("dl", "Last error the quota is used up")
 	p.click("button", "Retry")
@@ -70,11 +71,7 @@ func TestAnOperatorFindsAKeyAndActsOnIt(t *testing.T) {
 	p.click("dialog button", "Drop key")
 	p.see("#answer", "is not in jobs")
 	q.WaitState("shop/cart", pb.KeyState_KEY_STATE_ABSENT)
-	_, err := b.WaitForLog(rig.Context(t), regexp.MustCompile(`action=DropKeys queue=jobs code=OK`))
-	rig.Must(t, err)
-	if drops := b.Log.Find(regexp.MustCompile("action=DropKeys")); len(drops) != 1 {
-		t.Errorf("one drop was cancelled and one confirmed, and the broker logged %q", drops)
-	}
+	wantActions(t, b, "DropKeys", 1)
 
 	hold, release := rig.Hold()
 	defer release()
@@ -88,14 +85,13 @@ func TestAnOperatorFindsAKeyAndActsOnIt(t *testing.T) {
 func TestHostileKeysAndErrorsStayText(t *testing.T) {
 	t.Parallel()
 	const key = `<img src=x onerror=alert(1)>/../%zz?a="b"#'&amp;`
-	b := rig.NewBroker(t, rig.Manifest("jobs"))
-	b.Start()
+	b := serve(t, rig.Manifest("jobs"))
 	q := rig.NewQueue(t, "jobs", b)
 	park(q, key, errors.New("<script>alert(2)</script>\x1b[2J\u202eevil"))
 	shownKey, shownError := "^"+regexp.QuoteMeta(key)+"$", regexp.QuoteMeta(`<script>alert(2)</script>\u{1b}[2J\u{202e}evil`)
 
 	p := open(t, b, "#/queues/jobs")
-	p.see("a.row", shownKey)
+	p.see("#keys a.row", shownKey)
 	p.see(".error", shownError)
 	p.click("a.row", "<img")
 	p.see("h1", shownKey)
@@ -105,7 +101,17 @@ func TestHostileKeysAndErrorsStayText(t *testing.T) {
 	p.click("dialog button", "Drop key")
 	p.see("#notice", regexp.QuoteMeta("Dropped "+key))
 	q.WaitEmpty()
+	p.see("#history .error", shownError)
 	p.until(`document.querySelectorAll('body img, body script').length`, "^0$")
+
+	const (
+		persian = "\u0645\u06cc\u200c\u062e\u0648\u0627\u0647\u0645"
+		emoji   = "\U0001f469\U0001f3fd\u200d\U0001f4bb \u2764\ufe0f\u200d\U0001f525 \U0001f3f4\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f"
+	)
+	park(q, persian+"/"+emoji, errors.New("\x1b[1;31mred\x1b[0m "+persian+"\u200f "+emoji+" \u2067ad\u200dmin"))
+	p.press("u")
+	p.see("#keys a.row", "^"+persian+"/"+emoji+"$")
+	p.see(".failure .error", "^red "+persian+"\u200f "+emoji+regexp.QuoteMeta(` \u{2067}ad\u{200d}min`)+"$")
 }
 
 func TestABannerSaysWhenRedisIsAway(t *testing.T) {
@@ -120,13 +126,12 @@ func TestABannerSaysWhenRedisIsAway(t *testing.T) {
 
 func TestChartsFollowTheBrokerAndSayWhenItIsAway(t *testing.T) {
 	t.Parallel()
-	b := rig.NewBroker(t, rig.Manifest("jobs"))
-	b.Start()
+	b := serve(t, rig.Manifest("jobs"))
 	q := rig.NewQueue(t, "jobs", b)
 	p := open(t, b, "")
 	p.see("#freshness", "live")
 	q.Enqueue("a", "b", "c")
-	const samples = `import('./_page/history.js').then((history) => history.samplesOf('jobs'))`
+	const samples = `import('./_page/samples.js').then(({samplesOf}) => samplesOf('jobs'))`
 	p.until(samples+`.then((all) => all.some((s) => s.events > 0))`, "true")
 	p.see(".legend.wait", "^[1-9]")
 	p.until(`document.querySelector('path.ready').getAttribute('d')`, `^M\S+ 100\.0.*L600\.0 40\.0$`)
@@ -140,7 +145,7 @@ func TestChartsFollowTheBrokerAndSayWhenItIsAway(t *testing.T) {
 	p.see(".legend.ready", "^0 ready")
 
 	// A store can also lose its totals between two polls that both succeed.
-	p.until(`import('./_page/history.js').then(({record, samplesOf}) => {
+	p.until(`import('./_page/samples.js').then(({record, samplesOf}) => {
 		[100, 110, 4, 10].forEach((events, i) => record([{name: 'reset', totals: {events, acks: 0, nacks: 0, expiries: 0}}], i * 2000));
 		return samplesOf('reset').map((s) => s.events ?? 'gap');
 	})`, "^gap,5,gap,3$")

@@ -17,7 +17,7 @@ import {record, recordGap} from './samples.js';
 import {signIn} from './signin.js';
 import {abridged} from './text.js';
 
-/** @import {Act, Notice} from './actions.js' */
+/** @import {Act, Action, Notice} from './actions.js' */
 /** @import {Failure, Listing} from './api.js' */
 /** @import {Child} from './dom.js' */
 /** @import {Route} from './route.js' */
@@ -104,7 +104,7 @@ function switchTo(token) {
   render();
 }
 
-/** @type {Act} */
+/** @param {string} what @param {Action} action */
 async function act(what, action) {
   const view = viewOf(state.route), name = `${view} ${what}`;
   if (underWay.has(name)) return;
