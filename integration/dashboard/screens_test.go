@@ -91,7 +91,7 @@ func TestALoopIsTracedOnEveryScreen(t *testing.T) {
 	r := rig.New(t)
 	widgets := r.Objects(rig.Widget)
 	b := r.StartBroker(rig.Manifest("backups") +
-		rig.Manifest("websites", "for: "+widgets.Source("Create", "Update"), "minInterval: 300ms", "groups: {}", "retry: {initialDelay: 1h, maxDelay: 1h}"))
+		rig.Manifest("websites", "for: "+widgets.Source("{events: [Create, Update]}"), "minInterval: 300ms", "groups: {}", "retry: {initialDelay: 1h, maxDelay: 1h}"))
 	q := r.Queue("websites", b)
 	stamp := stampsItsObject(widgets)
 	q.Work(func(ctx context.Context, d client.Delivery) (client.Result, error) {

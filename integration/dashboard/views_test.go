@@ -33,7 +33,8 @@ func TestAnOperatorFindsAKeyAndActsOnIt(t *testing.T) {
 	p.see("#watches tbody", `for absent.example.com/v1 Gadget pending \(NotServed\)`)
 	p.press("u")
 	p.see("h1", "^Queues$")
-	p.press("j" + kb.Enter)
+	p.until("document.activeElement.textContent", "^late$")
+	p.press("k" + kb.Enter)
 	p.see("#keys tbody tr", `\|blog/feed waiting \(backoff\) 1 due in \d+m `)
 	p.see("#keys tbody tr", `the quota is used up 1 key, of which 1 parked[^|]*\|shop/cart parked 1 forgotten in`)
 
