@@ -15,6 +15,7 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/reconq/reconq/client"
@@ -95,12 +96,12 @@ func TestALoopIsTracedOnEveryScreen(t *testing.T) {
 	q := r.Queue("websites", b)
 	stamp := stampsItsObject(widgets)
 	q.Work(func(ctx context.Context, d client.Delivery) (client.Result, error) {
-		switch {
-		case d.Name() == "front":
+		switch d.Name() {
+		case "front":
 			return stamp(ctx, d)
-		case d.Name() == "clock":
+		case "clock":
 			return client.Result{RequeueAfter: time.Second}, nil
-		case d.Name() == "archive":
+		case "archive":
 			return client.Result{}, client.Terminal(errors.New(`spec.domain "archive..example.com" is not a DNS name`))
 		}
 		return client.Result{}, fmt.Errorf("create Deployment %s: exceeded quota: requested cpu=2, limited cpu=16", d.Name())
@@ -108,10 +109,18 @@ func TestALoopIsTracedOnEveryScreen(t *testing.T) {
 	_, err := q.Operator.HoldGroup(rig.Context(t), &pb.HoldGroupRequest{Queue: q.Name, Group: "billing", Reason: "The database is being moved."})
 	rig.Must(t, err)
 	q.Enqueue("blog/archive", "docs/clock", "billing/portal", "shop/cart", "shop/checkout", "shop/search")
-	key := widgets.Create("front")
+	// The API server records no writers for an object that was created empty.
+	_, err = widgets.API.Create(rig.Context(t), &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": rig.Widget.APIVersion, "kind": "Widget", "metadata": map[string]any{"name": "front"}, "spec": map[string]any{"account": "shop"},
+	}}, metav1.CreateOptions{})
+	rig.Must(t, err)
+	key := widgets.Key("front")
 
 	p := open(t, b, "")
 	p.see(".queue .concern", `^4 keys are failing \(1 parked\)\.\|1 key is in a loop\.\|1 group is held\.$`)
+	if *screenshots != "" {
+		p.until(`import('./_page/samples.js').then(({samplesOf}) => samplesOf('websites').length > 12)`, "true") // The charts fill.
+	}
 	p.onEachScreen("overview", "#search, .queue .concern")
 	p.click("a.row", "websites")
 	p.see("#busy tbody tr", `^`+key+` loop \d+ .* Its own writes wake it: .*"site-controller".*\|docs/clock timer \d+ .* It requeues itself`)
