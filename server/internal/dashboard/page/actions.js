@@ -108,7 +108,7 @@ const holds = new Map([['until it is released', undefined], ['for 10 minutes', '
 export async function hold(act, queue, known) {
   const fields = await ask({question: `Hold ${known === undefined ? 'a group' : `the group ${groupName(known)}`} of ${queue}?`, no: 'Cancel', yes: 'Hold group', style: 'primary'},
     h('p', {}, 'Its keys do not start. Runs in flight finish, and events are still accepted.'),
-    known === undefined && h('label', {}, 'Group', h('input', {name: 'group', required: true, pattern: '.*\\S.*', autocomplete: 'off', spellcheck: 'false'})),
+    known === undefined && h('label', {}, 'Group', h('input', {name: 'group', required: true, autofocus: true, pattern: '.*\\S.*', autocomplete: 'off', spellcheck: 'false'})),
     h('label', {}, 'How long', h('select', {name: 'length'}, [...holds.keys()].map((length) => h('option', {}, length)))),
     h('label', {}, 'Reason, for other operators', h('input', {name: 'reason', maxlength: 256, autocomplete: 'off'})));
   if (!fields) return;

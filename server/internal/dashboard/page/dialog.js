@@ -1,14 +1,13 @@
 // Asks before an action.
 
 import {h, patch} from './dom.js';
-import {button} from './parts.js';
 import {vacate} from './pointer.js';
 
 /** @import {Child} from './dom.js' */
 
 /**
- * Resolves to the fields of the form, or to nothing if the operator backs out. The first field or else the
- * button that backs out gets the focus, so that a second Enter does no harm.
+ * Resolves to the fields of the form, or to nothing if the operator backs out. Unless a field asks for the focus,
+ * the button that backs out gets it, so that a second Enter does no harm.
  * @param {{question: string, no: string, yes: string, style: string}} words @param {...Child} content
  * @returns {Promise<FormData|undefined>}
  */
@@ -30,7 +29,7 @@ export function ask({question, no, yes, style}, ...content) {
     patch(dialog); // What was typed into the last form goes.
     patch(dialog, h('form', {onsubmit},
       h('h2', {id: 'question'}, question), content,
-      h('div', {class: 'buttons'}, button(no, () => answer()), h('button', {class: style}, yes))));
+      h('div', {class: 'buttons'}, h('button', {type: 'button', autofocus: true, onclick: () => answer()}, no), h('button', {class: style}, yes))));
     dialog.oncancel = () => resolve(undefined);
     dialog.showModal();
   });

@@ -44,6 +44,6 @@ export function frame(state, view, {notice, signOut, dismiss}) {
 /** @param {boolean} stale @param {number} [standingSince] */
 function freshness(stale, standingSince) {
   const [tone, text] = stale ? ['stopped', 'stale']
-    : standingSince ? ['waiting', `keys ${age(Math.max(1000, Date.now() - standingSince))} old`] : ['active', 'live'];
+    : standingSince ? ['absent', `keys ${age(Math.max(1000, Date.now() - standingSince))} old`] : ['active', 'live'];
   return h('span', {id: 'freshness', class: `badge ${tone}`}, text);
 }

@@ -42,7 +42,7 @@ function groupList({act, redraw, route: {queue}}, {groups, truncated, readTime})
     table(['Group', 'State', '#Keys', '#Ready', '#Leased', 'Held back by', ''], shown.map((group) => h('tr', {key: group.name},
       h('td', {class: group.name ? 'key' : 'quiet'}, abridged(group.name, 120) || 'The group without a name'),
       h('td', {}, badge(group.state)),
-      /** @type {const} */ (['keys', 'ready', 'leased']).map((unit) => h('td', {class: 'number', 'data-unit': unit}, whole(group[unit]))),
+      /** @type {const} */ (['keys', 'ready', 'leased']).map((unit) => h('td', {class: 'number', 'data-unit': unit === 'keys' ? 'in all' : unit}, whole(group[unit]))),
       h('td', {class: 'why'}, heldBackBy(group, readTime), group.reason && h('div', {class: 'error'}, group.reason)),
       h('td', {}, h('div', {class: 'buttons'}, groupButton(act, queue, group))))), 'list'),
     h('div', {class: 'summary'}, more, truncated && h('span', {class: 'quiet'}, 'There may be more groups than the broker lists.')),

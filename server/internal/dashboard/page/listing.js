@@ -46,7 +46,8 @@ const distinct = (parts) => [...new Map(parts.flatMap((part) => part.keys).map((
  */
 export async function listKeys(queue, chosen, filter, wanted, effort) {
   const pages = (Math.ceil(wanted / largestPage) + 2) * effort.reach;
-  const parts = await Promise.all(chosen.filter((state) => queue.reindexing || Number(queue.keys?.[state]) > 0).map(async (state) => {
+  const empty = !queue.reindexing && states.every((state) => Number(queue.keys?.[state]) === 0);
+  const parts = await Promise.all((empty ? [] : chosen).map(async (state) => {
     const part = await listState(queue.name, state, filter, wanted * effort.reach, pages);
     const read = filter.failing || filter.search ? Math.min(Number(queue.keys?.[state] ?? 0), part.calls * keysReadForAPage) : part.keys.length;
     effort.cost += part.calls * costs.call + read * costs.read + part.keys.length * costs.returned;
