@@ -58,7 +58,8 @@ func TestAnIdleQueueSeldomCallsItsStore(t *testing.T) {
 		s := countingStore{memstore.New(time.Now), new(atomic.Int64)}
 		q := Start(Options{Name: "q", Broker: "one", Store: s, MaxStreamAge: time.Hour, Logger: slog.New(slog.DiscardHandler)}, Manifest{})
 		defer q.Stop(context.Canceled)
-		time.Sleep(2 * time.Minute)
+		// Calls come at whole seconds, so the count starts and ends between two.
+		time.Sleep(2*time.Minute + time.Second/2)
 		before := s.calls.Load()
 		time.Sleep(time.Minute)
 		// Twelve reports keep it listed, and four checks notice a loss.
