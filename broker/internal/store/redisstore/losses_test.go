@@ -146,7 +146,7 @@ type busyQueue struct {
 
 func newBusyQueue(t *testing.T, subject storetest.Subject, groups bool, seed uint64) *busyQueue {
 	l := &busyQueue{
-		t: t, q: subject.Store.Queue("q").(*handle), subject: subject, random: rand.New(rand.NewPCG(seed, 0)),
+		t: t, q: subject.Queue("q").(*handle), subject: subject, random: rand.New(rand.NewPCG(seed, 0)),
 		now: at(0).Wall(), owed: map[string]bool{}, running: map[string]uint64{},
 	}
 	l.pass(0)

@@ -106,7 +106,7 @@ func (q *queue) Reconcile(ctx context.Context, request reconcile.Request) (recon
 	q.note(r, result, err)
 	if GaveWay(r.lease, err) {
 		// The controller makes the same add as after an error, but neither logs nor counts one.
-		return reconcile.Result{Requeue: true}, nil //nolint:staticcheck // It is deprecated, and still honoured.
+		return reconcile.Result{Requeue: true}, nil
 	}
 	return result, err
 }
