@@ -23,6 +23,8 @@ const (
 	watchLag = 25 * time.Millisecond
 	// A loop has stopped once its key has not run for this long, and for three of its periods.
 	quietAfterLoop = time.Minute
+	// Writes that are further apart than this are no loop. They may be a person's.
+	longestLoopPeriod = 10 * time.Minute
 )
 
 // sample has a key's latest runs whose starts were recorded, the oldest first.
@@ -45,14 +47,14 @@ func (s sample) pattern() (pattern pb.RunPattern, message string, loopsUntil que
 	if len(s) < fewestRuns {
 		return pb.RunPattern_RUN_PATTERN_UNSPECIFIED, "", 0
 	}
-	if undone := s.overwrites(); len(undone) >= fewestOverwrites {
+	if undone := s.overwrites(); len(undone) >= fewestOverwrites && undone.period() <= longestLoopPeriod {
 		c := undone.last().GetCause()
 		a, b := min(c.GetWriter(), c.GetOverwrittenWriter()), max(c.GetWriter(), c.GetOverwrittenWriter())
-		return pb.RunPattern_RUN_PATTERN_TWO_WRITERS, fmt.Sprintf("Two writers undo each other: %q and %q keep changing %s.", a, b, changed(c)), s.loopsUntil()
+		return pb.RunPattern_RUN_PATTERN_TWO_WRITERS, fmt.Sprintf("Two writers undo each other: %q and %q keep changing %s.", a, b, changed(c)), undone.loopsUntil()
 	}
-	if own := s.where((*pb.Run).GetOwnWrite); len(own) >= fewestOwnWrites && 4*len(own) >= 3*len(s) {
+	if own := s.where((*pb.Run).GetOwnWrite); len(own) >= fewestOwnWrites && 4*len(own) >= 3*len(s) && own.period() <= longestLoopPeriod {
 		c := own.last().GetCause()
-		return pb.RunPattern_RUN_PATTERN_OWN_WRITES, fmt.Sprintf("Its own writes wake it: each run changes %s%s.", changed(c), own.writers(", as ")), s.loopsUntil()
+		return pb.RunPattern_RUN_PATTERN_OWN_WRITES, fmt.Sprintf("Its own writes wake it: each run changes %s%s.", changed(c), own.writers(", as ")), own.loopsUntil()
 	}
 	if s.eachRunEndsWithAChange() {
 		message := fmt.Sprintf("Its own writes probably wake it: during each run, %s is changed%s.", changed(s.last().GetCause()), s.writers(" by "))
@@ -67,7 +69,7 @@ func (s sample) calmPattern() (pb.RunPattern, string) {
 	requeues := s.where(func(r *pb.Run) bool { return r.GetReason() == pb.RunReason_RUN_REASON_REQUEUE })
 	resyncs := s.where(func(r *pb.Run) bool { return r.GetCause().GetEvent() == queue.ByResync.String() })
 	events := s.where(func(r *pb.Run) bool { return r.GetReason() == pb.RunReason_RUN_REASON_EVENT })
-	every := s.period().Round(time.Millisecond)
+	every := roughly(s.period())
 	switch {
 	case 2*len(retries) > len(s):
 		return pb.RunPattern_RUN_PATTERN_FAILING, "It fails, and is retried."
@@ -78,10 +80,10 @@ func (s sample) calmPattern() (pb.RunPattern, string) {
 	case len(events) == 0:
 		return pb.RunPattern_RUN_PATTERN_FAILING, "It fails at times, and requeues itself at others."
 	case events.last().GetCause().GetObject() == "":
-		return pb.RunPattern_RUN_PATTERN_BUSY, fmt.Sprintf("Events keep coming, the latest by %s.", events.last().GetCause().GetEvent())
+		return pb.RunPattern_RUN_PATTERN_BUSY, fmt.Sprintf("Events start its runs, the latest by %s.", events.last().GetCause().GetEvent())
 	}
 	writers := cmp.Or(events.writers("They are by "), "Their writer is unknown")
-	return pb.RunPattern_RUN_PATTERN_BUSY, fmt.Sprintf("Changes keep coming, the latest to %s. %s.", changed(events.last().GetCause()), writers)
+	return pb.RunPattern_RUN_PATTERN_BUSY, fmt.Sprintf("Changes start its runs, the latest to %s. %s.", changed(events.last().GetCause()), writers)
 }
 
 // overwrites returns the runs whose causes took fields from one writer to another, for the pair that did so last.
@@ -112,9 +114,9 @@ func (s sample) eachRunEndsWithAChange() bool {
 		before, run := s[i].GetRun(), e.GetRun()
 		c, ran := run.GetCause(), before.GetDuration().AsDuration()
 		came := run.GetStartTime().AsTime().Add(-run.GetWait().AsDuration()).Sub(before.GetStartTime().AsTime())
-		alike := c.GetEvent() == queue.ByUpdate.String() && c.GetObject() == latest.GetCause().GetObject() && run.GetEventCount() == latest.GetEventCount() &&
+		alike := c.GetEvent() == queue.ByUpdate.String() && c.GetObject() == latest.GetCause().GetObject() &&
 			(c.GetWriter() == "" || latest.GetCause().GetWriter() == "" || c.GetWriter() == latest.GetCause().GetWriter())
-		if !alike || len(s[i].GetWrites()) > 0 || run.GetEventCount() > 2 || came > ran+min(ran, watchLag) {
+		if !alike || len(s[i].GetWrites()) > 0 || run.GetEventCount() != 1 || came > ran+min(ran, watchLag) {
 			return false
 		}
 	}
@@ -125,6 +127,17 @@ func (s sample) period() time.Duration {
 	return s.last().GetStartTime().AsTime().Sub(s[0].GetRun().GetStartTime().AsTime()) / time.Duration(len(s)-1)
 }
 
+// roughly keeps about two digits of a period.
+func roughly(d time.Duration) time.Duration {
+	for _, unit := range []time.Duration{time.Minute, time.Second, 100 * time.Millisecond, 10 * time.Millisecond} {
+		if d >= 10*unit {
+			return d.Round(unit)
+		}
+	}
+	return d.Round(time.Millisecond)
+}
+
+// loopsUntil is for the runs that make up a loop, so that others which follow do not prolong it.
 func (s sample) loopsUntil() queue.Time {
 	return queue.TimeOf(s.last().GetStartTime().AsTime()).Add(max(quietAfterLoop, 3*s.period()))
 }
@@ -140,7 +153,11 @@ func (s sample) writers(prefix string) string {
 	if slices.Sort(names); len(names) == 0 {
 		return ""
 	}
-	return prefix + strings.Join(slices.Compact(names), " and ")
+	names = slices.Compact(names)
+	if last := len(names) - 1; last > 0 {
+		return prefix + strings.Join(names[:last], ", ") + " and " + names[last]
+	}
+	return prefix + names[0]
 }
 
 // changed names the fields and the object of a cause.
