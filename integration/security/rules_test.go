@@ -60,9 +60,10 @@ func TestEveryMethodNeedsItsOwnRight(t *testing.T) {
 		"work":    "WorkerService.Work ObjectService.GetObject ObjectService.ListObjects ObjectService.RememberIndexValues",
 		"enqueue": "WorkerService.Enqueue ObjectService.Map",
 		"view": "OperatorService.GetQueue OperatorService.ListKeys OperatorService.GetKey OperatorService.ListWorkers " +
+			"OperatorService.ListGroups " +
 			"OperatorService.TailQueue ExternalScaler.IsActive ExternalScaler.StreamIsActive ExternalScaler.GetMetricSpec ExternalScaler.GetMetrics",
 		"administer": "OperatorService.PauseQueue OperatorService.ResumeQueue OperatorService.RetryKeys OperatorService.DropKeys " +
-			"OperatorService.ResyncQueue OperatorService.PurgeQueue",
+			"OperatorService.ResyncQueue OperatorService.PurgeQueue OperatorService.CancelRuns OperatorService.HoldGroup OperatorService.ReleaseGroup",
 	} {
 		for name := range strings.FieldsSeq(names) {
 			want[name] = who
