@@ -24,7 +24,8 @@ const (
 	MaxKindBytes = 317
 	MaxKinds     = 256
 	// MaxWriterBytes and MaxVersionBytes bound a cause's writers and its resourceVersion.
-	MaxWriterBytes, MaxVersionBytes = 128, 64
+	MaxWriterBytes  = 128
+	MaxVersionBytes = 64
 	// MaxErrorBytes is where error text is cut. It is never refused.
 	MaxErrorBytes = 2048
 	// MaxRequestItems bounds the keys, outcomes or renewals of one request, and
