@@ -62,7 +62,7 @@ func (b *Broker) Enqueue(ctx context.Context, req *pb.EnqueueRequest) (*pb.Enque
 	if slices.ContainsFunc(events, func(e queue.Event) bool { return e.HasGroup }) && q.Spec().Groups == nil {
 		return nil, refusal.FromStore(q.Name, noGroups(q, queue.ErrNoGroups))
 	}
-	if err := q.Intake.Enqueue(ctx, events, versions); err != nil {
+	if err := q.Enqueue(ctx, events, versions); err != nil {
 		return nil, refusal.FromStore(q.Name, err)
 	}
 	return &pb.EnqueueResponse{}, nil

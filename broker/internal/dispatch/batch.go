@@ -18,6 +18,7 @@ const maxTakingSessions = 32
 // batch is one exchange with the store, and whom each part of it is for.
 type batch struct {
 	queue.Exchange
+	calls []*call
 	parts []*part
 	// takers follows Exchange.Takers.
 	takers    []*part
@@ -39,7 +40,9 @@ type part struct {
 	offered, versionsTaken int
 }
 
-func (b *batch) nothingSaid() bool { return len(b.Renewals)+len(b.Outcomes)+len(b.Versions) == 0 }
+func (b *batch) nothingSaid() bool {
+	return len(b.Events)+len(b.Renewals)+len(b.Outcomes)+len(b.Versions) == 0
+}
 
 // gather builds the next batch. No exchange is in flight meanwhile, so this is also
 // where a stream can be told that no delivery will follow.
@@ -48,6 +51,7 @@ func (d *Dispatcher) gather() *batch {
 	defer d.mu.Unlock()
 	b := &batch{started: time.Now(), heartbeat: d.heartbeat, opened: d.opened}
 	b.InterruptsSeen = d.interruptsSeen
+	d.intake.fill(b)
 	status := convert.Status(d.status, d.paused)
 	idleHeartbeat := d.heartbeat * time.Duration(1+min(len(d.sessions)/crowd, maxSkipped))
 	d.sessions = slices.DeleteFunc(d.sessions, func(s *session) bool {
@@ -114,6 +118,9 @@ func (b *batch) deal(taking []*part) {
 
 // answer passes the store's answer on to the streams.
 func (d *Dispatcher) answer(b *batch, x *queue.Exchanged) {
+	if x.TookEvents && d.OnActivity != nil {
+		d.OnActivity()
+	}
 	d.Telemetry.Exchanged(&b.Exchange, x)
 	b.buildResponses(x, d.Telemetry)
 

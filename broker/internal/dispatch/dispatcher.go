@@ -1,6 +1,6 @@
 // Package dispatch connects one queue's workers to its store.
 //
-// Whatever all of a queue's streams have said while the last call to the store was
+// Whatever a queue's streams and callers of Enqueue have said while the last call to the store was
 // in flight goes into the next, together with their credits. So an idle queue adds
 // no delay, and a busy one gets large batches, without a timer.
 //
@@ -50,15 +50,17 @@ type Options struct {
 	Telemetry    *telemetry.Queue
 	// OnApplication, if set, is called when a worker has to wait for SetApplication. It must not block.
 	OnApplication func()
-	// OnWorkers, if set, is called when a stream has opened or ended. It must not block.
-	OnWorkers func()
+	// OnActivity, if set, is called when a stream has opened or ended, and when an exchange has
+	// stored events, of which the store gives this broker no hint. It must not block.
+	OnActivity func()
 }
 
 // Dispatcher serves the Work streams of one queue.
 type Dispatcher struct {
 	Options
 	// news says that a stream or a setting changed.
-	news chan struct{}
+	news   chan struct{}
+	intake intake
 
 	mu       sync.Mutex
 	sessions []*session
@@ -161,6 +163,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 			due = true
 		}
 		if again = false; !failingSince.IsZero() && !due {
+			d.intake.dismiss(nil)
 			continue
 		}
 		// Let the streams that are about to speak do so, and join this batch.
@@ -176,7 +179,8 @@ func (d *Dispatcher) Run(ctx context.Context) {
 		}
 
 		answer, err := d.exchange(ctx, b)
-		if err != nil {
+		if answerCalls(b.calls, err == nil && answer.TookEvents); err != nil {
+			d.intake.dismiss(nil)
 			failingSince = d.fail(ctx, b, err, failingSince)
 			p.sleep(retryInterval)
 			continue
@@ -239,6 +243,7 @@ func (d *Dispatcher) fail(ctx context.Context, b *batch, err error, since time.T
 // stop ends the streams, and makes one last attempt to store what they said.
 func (d *Dispatcher) stop(ctx context.Context) {
 	d.refuse(context.Cause(ctx))
+	d.intake.dismiss(context.Cause(ctx))
 	if b := d.gather(); !b.nothingSaid() {
 		// Should this fail, the workers say it again or the leases expire.
 		_, _ = d.exchange(ctx, b)

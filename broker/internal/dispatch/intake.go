@@ -1,109 +1,108 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"runtime"
 	"slices"
+	"sync"
 
 	"github.com/reconq/reconq/broker/internal/queue"
-	"github.com/reconq/reconq/broker/internal/store"
-	"github.com/reconq/reconq/broker/internal/telemetry"
 )
 
-// A call with this many events is a good batch by itself.
-const mergeBelow = queue.BatchSize / 2
-
-// Intake merges concurrent Enqueue calls on one queue: those that arrive while a
-// call to the store is in flight go into the next.
-type Intake struct {
-	queue     store.Keys
-	telemetry *telemetry.Queue
-	calls     chan *call
-	// stopped is closed once Run has returned, and cause then says why.
-	stopped chan struct{}
-	cause   error
-}
-
+// call is an Enqueue whose events wait for an exchange.
 type call struct {
 	events   []queue.Event
 	versions []queue.ReadVersion
-	done     chan error
+	// taken receives whether the store has accepted the events.
+	taken chan bool
 }
 
-// NewIntake returns an intake, whose calls wait for Run.
-func NewIntake(q store.Keys, t *telemetry.Queue) *Intake {
-	return &Intake{queue: q, telemetry: t, calls: make(chan *call), stopped: make(chan struct{})}
+// intake has the calls that wait, the oldest first.
+type intake struct {
+	mu      sync.Mutex
+	waiting []*call
+	// stopped says why the dispatcher has stopped, if it has.
+	stopped error
 }
 
-// Enqueue is store.Keys's. It gives the events that are sampled their traces.
-func (in *Intake) Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) error {
-	spans := in.telemetry.StartEvents(events)
-	err := in.enqueue(ctx, events, versions)
-	spans.End(err)
-	return err
-}
-
-func (in *Intake) enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) error {
-	if len(events)+len(versions) >= mergeBelow {
-		return in.queue.Enqueue(ctx, events, versions)
+// Enqueue is store.Keys's. Events that fit into an exchange go with the next one, so that concurrent
+// calls share it, and an idle worker gets its key from the same call to the store. They wait for Run.
+func (d *Dispatcher) Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) error {
+	if 0 < len(events) && len(events) <= queue.BatchSize {
+		c := &call{events, versions, make(chan bool, 1)}
+		d.intake.add(c)
+		poke(d.news)
+		if d.intake.await(ctx, c) {
+			return nil
+		}
 	}
-	c := &call{events, versions, make(chan error, 1)}
-	select {
-	case in.calls <- c:
-	case <-in.stopped:
-		return in.cause
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	select {
-	case err := <-c.done:
+	if err := cmp.Or(d.intake.whyStopped(), ctx.Err()); err != nil {
 		return err
+	}
+	// A failed exchange may have stored the events, but a spare run is safe.
+	return d.Queue.Enqueue(ctx, events, versions)
+}
+
+func (in *intake) add(c *call) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.stopped != nil {
+		c.taken <- false
+		return
+	}
+	in.waiting = append(in.waiting, c)
+}
+
+// await outlasts ctx once an exchange has the events, so that they are not stored after their call has returned.
+func (in *intake) await(ctx context.Context, c *call) (taken bool) {
+	select {
+	case taken = <-c.taken:
+		return taken
 	case <-ctx.Done():
-		return ctx.Err()
 	}
+	in.mu.Lock()
+	if i := slices.Index(in.waiting, c); i >= 0 {
+		in.waiting = slices.Delete(in.waiting, i, i+1)
+		c.taken <- false
+	}
+	in.mu.Unlock()
+	return <-c.taken
 }
 
-// Run serves calls until ctx ends. Later ones get the context's cause.
-func (in *Intake) Run(ctx context.Context) {
-	defer close(in.stopped)
-	for {
-		select {
-		case <-ctx.Done():
-			in.cause = context.Cause(ctx)
-			return
-		case c := <-in.calls:
-			runtime.Gosched()
-			in.flush(context.WithoutCancel(ctx), in.gather(c))
+// fill moves the oldest calls into a batch, as far as they fit.
+func (in *intake) fill(b *batch) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, c := range in.waiting {
+		if max(len(b.Events)+len(c.events), len(b.Versions)+len(c.versions)) > queue.BatchSize {
+			break
 		}
-	}
-}
-
-func (in *Intake) gather(first *call) []*call {
-	calls := []*call{first}
-	for size := len(first.events) + len(first.versions); size < mergeBelow; {
-		select {
-		case c := <-in.calls:
-			calls, size = append(calls, c), size+len(c.events)+len(c.versions)
-		default:
-			return calls
+		if b.calls = append(b.calls, c); b.Events == nil {
+			b.Events = slices.Clip(c.events)
+		} else {
+			b.Events = append(b.Events, c.events...)
 		}
+		b.Versions = append(b.Versions, c.versions...)
 	}
-	return calls
+	in.waiting = slices.Delete(in.waiting, 0, len(b.calls))
 }
 
-func (in *Intake) flush(ctx context.Context, calls []*call) {
-	all := call{events: slices.Clip(calls[0].events), versions: slices.Clip(calls[0].versions)}
-	for _, c := range calls[1:] {
-		all.events, all.versions = append(all.events, c.events...), append(all.versions, c.versions...)
-	}
-	err := in.queue.Enqueue(ctx, all.events, all.versions)
-	// Nothing was applied, and some of the calls may fit or bring no new key.
-	separately := errors.Is(err, queue.ErrFull) && len(calls) > 1
+// dismiss leaves the waiting calls to store their events themselves or, given a cause, to fail with it, like all later ones.
+func (in *intake) dismiss(stopped error) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	answerCalls(in.waiting, false)
+	in.waiting, in.stopped = nil, stopped
+}
+
+func (in *intake) whyStopped() error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.stopped
+}
+
+func answerCalls(calls []*call, taken bool) {
 	for _, c := range calls {
-		if separately {
-			err = in.queue.Enqueue(ctx, c.events, c.versions)
-		}
-		c.done <- err
+		c.taken <- taken
 	}
 }

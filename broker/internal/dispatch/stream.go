@@ -34,9 +34,9 @@ func (d *Dispatcher) Serve(stream Stream, first *pb.WorkRequest, address string)
 	if err != nil {
 		return err
 	}
-	if d.OnWorkers != nil {
-		d.OnWorkers()
-		defer d.OnWorkers()
+	if d.OnActivity != nil {
+		d.OnActivity()
+		defer d.OnActivity()
 	}
 	defer d.set(s.leave)
 	ctx, cancel := context.WithCancel(stream.Context())

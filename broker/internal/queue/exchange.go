@@ -11,9 +11,11 @@ type Renewal struct {
 // Exchange is what a broker's workers said and want. Each list holds at most
 // BatchSize items.
 type Exchange struct {
+	// Events come along so that they need no call of their own. See Exchanged.TookEvents.
+	Events   []Event
 	Renewals []Renewal
 	Outcomes []Outcome
-	// Versions are the writes that the outcomes reported.
+	// Versions are the writes that the outcomes reported, and those that came with the events.
 	Versions []ReadVersion
 	// Takers names a holder for each key that is wanted.
 	Takers []string
@@ -23,6 +25,9 @@ type Exchange struct {
 
 // Exchanged answers an Exchange.
 type Exchanged struct {
+	// TookEvents says that all the events were accepted. Otherwise none was, because there might
+	// be no room for them, and Enqueue can tell for sure.
+	TookEvents bool
 	// Renewed, Settled and Deliveries follow Renewals, Outcomes and Takers. Only
 	// Deliveries can be shorter.
 	Renewed    []Term

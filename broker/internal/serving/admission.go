@@ -219,7 +219,7 @@ func (k admittedKeys) Exchange(ctx context.Context, x queue.Exchange) (queue.Exc
 		if len(x.Renewals)+len(x.Outcomes) == 0 {
 			return queue.Exchanged{}, nil
 		}
-		x.Takers, x.Versions = nil, nil
+		x.Events, x.Takers, x.Versions = nil, nil, nil
 	}
 	return k.Keys.Exchange(ctx, x)
 }

@@ -76,7 +76,7 @@ func TestAnotherClustersBrokerIsRefused(t *testing.T) {
 			a.agrees()
 			s.stored(oneKey)
 			s.isServedBy("A")
-			if err := b.Intake.Enqueue(t.Context(), []queue.Event{{Key: "k"}}, nil); !errors.Is(err, refusal.ErrPrecondition) {
+			if err := b.Enqueue(t.Context(), []queue.Event{{Key: "k"}}, nil); !errors.Is(err, refusal.ErrPrecondition) {
 				t.Errorf("Enqueue gave %v, want a refusal", err)
 			}
 			if s.holds("k") || s.holds("default") || !s.holds("kube-system") {
@@ -146,7 +146,7 @@ func TestTheClusterIsPutBackAfterALossOfWrites(t *testing.T) {
 func TestAQueueMovesToARebuiltClusterWithItsKeys(t *testing.T) {
 	s := newScene(t)
 	old := s.in(home.Config).start("A", oneKey)
-	must(t, old.Intake.Enqueue(t.Context(), []queue.Event{{Key: "owed"}}, nil))
+	must(t, old.Enqueue(t.Context(), []queue.Event{{Key: "owed"}}, nil))
 
 	stranger := s.movingTo(abroad.Config, "00000000-0000-0000-0000-000000000000").launch("B", otherKey)
 	stranger.connect().isTold("OtherCluster")

@@ -57,7 +57,6 @@ type Queue struct {
 	Name, Broker string
 	Store        store.Queue
 	Dispatcher   *dispatch.Dispatcher
-	Intake       *dispatch.Intake
 	Mappers      *mappers.Hub
 	History      *history.Recorder
 
@@ -88,11 +87,10 @@ func Start(o Options, m Manifest) *Queue {
 	q.groups = groupNamer{Queue: q.Store, log: o.Logger}
 	q.upkeep = upkeep{store: q.Store, log: o.Logger, due: make(chan struct{}, 1), onLoss: q.feeder.refresh}
 	q.History = history.NewRecorder(q.Store, o.Logger)
-	keys := admittedKeys{recordedKeys{&q.groups, q.History}, q.Refused}
-	q.Intake = dispatch.NewIntake(keys, o.Telemetry)
+	keys := admittedKeys{recordedKeys{q.Store, q.History}, q.Refused}
 	q.Dispatcher = dispatch.New(dispatch.Options{
 		Name: o.Name, Store: o.Store, Queue: keys, MaxStreamAge: o.MaxStreamAge, Logger: o.Logger, Telemetry: o.Telemetry,
-		OnApplication: q.poke, OnWorkers: func() { poke(q.stirred) },
+		OnApplication: q.poke, OnActivity: func() { poke(q.stirred) },
 	}, startingStatus)
 	q.Mappers = mappers.New(mappers.Options{
 		MaxStreamAge: o.MaxStreamAge, HasWorkers: q.Dispatcher.HasWorkers, OnApplication: q.poke,
@@ -131,6 +129,14 @@ func (q *Queue) Offer(m Manifest) {
 	}
 }
 
+// Enqueue is store.Keys's. It names the events' groups, and gives those that are sampled their traces.
+func (q *Queue) Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) (err error) {
+	spans := q.Dispatcher.Telemetry.StartEvents(events)
+	q.groups.finder.Load().Name(ctx, events, versions, func(named []queue.Event) { err = q.Dispatcher.Enqueue(ctx, named, versions) })
+	spans.End(err)
+	return err
+}
+
 // poke makes the queue talk to the store now.
 func (q *Queue) poke() { poke(q.news) }
 
@@ -154,7 +160,6 @@ func (q *Queue) run(ctx context.Context) {
 		if !dispatching && (q.revision() != 0 || q.admission.standing == refused) {
 			dispatching = true
 			q.running.Go(func() { q.dispatch(ctx) })
-			q.running.Go(func() { q.Intake.Run(ctx) })
 		}
 		if ctx.Err() != nil {
 			break

@@ -59,8 +59,21 @@ func (q *state) raiseVersions(versions []queue.ReadVersion) {
 }
 
 func (h *handle) Exchange(_ context.Context, x queue.Exchange) (queue.Exchanged, error) {
+	out, err := h.exchange(&x)
+	if out.TookEvents && len(out.Deliveries) < len(x.Events) {
+		h.store.hints.Send(h.name)
+	}
+	return out, err
+}
+
+func (h *handle) exchange(x *queue.Exchange) (queue.Exchanged, error) {
 	return with(h, func(q *state) (queue.Exchanged, error) {
 		out := queue.Exchanged{Now: q.now, Paused: q.paused}
+		if out.TookEvents = len(x.Events) > 0 && len(q.records)+len(x.Events) <= q.spec.Policy.MaxKeys; out.TookEvents {
+			for i := range x.Events {
+				q.accept(&x.Events[i])
+			}
+		}
 		for _, renewal := range x.Renewals {
 			q.update(renewal.Key, func(r *queue.Record) {
 				out.Renewed = append(out.Renewed, r.Renew(&q.spec.Policy, q.now, renewal.Token))

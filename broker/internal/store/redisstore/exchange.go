@@ -85,24 +85,28 @@ func (q *handle) Exchange(ctx context.Context, x queue.Exchange) (queue.Exchange
 	return r.exchanged(len(x.Renewals)), r.err
 }
 
-// exchangeOn keeps long errors only if Redis has room for them, since it lets any other exchange pass its maxmemory.
+// exchangeOn stores events and long errors only if Redis has room for them, since it lets any other exchange pass its maxmemory.
 func (q *handle) exchangeOn(ctx context.Context, l *lane, x queue.Exchange) (*reader, error) {
-	if slices.ContainsFunc(x.Outcomes, hasLongError) {
-		if !q.store.fullness.isFull() {
-			if r, err := q.runOn(ctx, l, q.store.scripts.exchangeErrors, packExchange(&x)); !errors.Is(err, queue.ErrOutOfMemory) {
-				return r, err
-			}
-			q.store.log.Warn("Redis has reached its maxmemory, so the errors of runs are not kept for now", "queue", q.name)
-			// An earlier copy of that call may have run. Under the same number, the next gets its result.
-			l.serial--
+	longErrors := slices.ContainsFunc(x.Outcomes, hasLongError)
+	if longErrors && q.store.fullness.isFull() {
+		x.Outcomes, longErrors = withoutLongErrors(x.Outcomes), false
+	}
+	if longErrors || len(x.Events) > 0 {
+		if r, err := q.runOn(ctx, l, q.store.scripts.growingExchange, packExchange(&x)); !errors.Is(err, queue.ErrOutOfMemory) {
+			return r, err
 		}
-		x.Outcomes = withoutLongErrors(x.Outcomes)
+		if longErrors {
+			q.store.log.Warn("Redis has reached its maxmemory, so the errors of runs are not kept for now", "queue", q.name)
+		}
+		// An earlier copy of that call may have run. Under the same number, the next gets its result.
+		l.serial--
+		x.Events, x.Outcomes = nil, withoutLongErrors(x.Outcomes)
 	}
 	return q.runOn(ctx, l, q.store.scripts.exchange, packExchange(&x))
 }
 
 func (r *reader) exchanged(renewals int) queue.Exchanged {
-	out := queue.Exchanged{Now: r.now}
+	out := queue.Exchanged{Now: r.now, TookEvents: r.bool()}
 	for range renewals {
 		out.Renewed = append(out.Renewed, r.term())
 	}
@@ -142,7 +146,8 @@ func (r *reader) versions() (versions []queue.ReadVersion) {
 }
 
 func packExchange(x *queue.Exchange) writer {
-	w := make(writer, 0, 128+64*(len(x.Renewals)+len(x.Outcomes))+len(x.Takers))
+	w := make(writer, 0, 128+48*(len(x.Events)+len(x.Renewals)+len(x.Outcomes))+len(x.Takers))
+	w.events(x.Events)
 	w.list(len(x.Renewals), func(i int) { w.text(x.Renewals[i].Key) })
 	w.list(len(x.Renewals), func(i int) { w.token(x.Renewals[i].Token) })
 	w.list(len(x.Outcomes), func(i int) { w.text(x.Outcomes[i].Key) })

@@ -50,10 +50,10 @@ type scripts struct {
 	apply, positions, forget, startResync, continueResync *script
 	regroup, hold, maintain, visitFields, setClock        *script
 	// advance is apply for a batch without events, which a full server must take.
-	// exchangeErrors is exchange for a batch with long errors, which it must not.
+	// growingExchange is exchange for a batch with events or long errors, which it must not.
 	// trimHistory is writeHistory without entries.
-	advance, exchangeErrors, readHistory, writeHistory, trimHistory *script
-	spec, listReports, missing, get, list, listGroups, stats        *script
+	advance, growingExchange, readHistory, writeHistory, trimHistory *script
+	spec, listReports, missing, get, list, listGroups, stats         *script
 }
 
 // loadScripts joins each operation to the modules that it uses. standIns has the source of
@@ -85,7 +85,7 @@ func loadScripts(standIns map[string]string) *scripts {
 		configure: build(writes, "configure"), report: build(writes, "report"), remove: build(writes, "remove"),
 		pause: build(writes, "pause"), command: build(writes, "command"), purge: build(writes, "purge"),
 
-		enqueue: build(grows, "enqueue"), exchange: build(writes, "exchange"), exchangeErrors: build(grows, "exchange"),
+		enqueue: build(grows, "enqueue"), exchange: build(writes, "exchange"), growingExchange: build(grows, "exchange"),
 		accountFor: build(writes, "account_for"), listen: build(writes, "listen"), roster: build(writes, "roster"),
 
 		apply: build(grows, "apply"), advance: build(writes, "apply"), positions: build(writes, "positions"), forget: build(writes, "forget"),

@@ -93,6 +93,9 @@ func (m *model) accepted(events ...queue.Event) {
 }
 
 func (m *model) exchanged(request queue.Exchange, x queue.Exchanged) {
+	if x.TookEvents {
+		m.accepted(request.Events...)
+	}
 	for i, r := range request.Renewals {
 		if k := m.checkToken(r.Key, r.Token, x.Renewed[i] != queue.Term{}); k != nil {
 			if m.now.Add(x.Renewed[i].TTL) < k.expires {

@@ -128,6 +128,7 @@ func (h *history) randomStep() {
 // randomExchange mostly speaks of the latest leases, which may have ended.
 func (h *history) randomExchange() queue.Exchange {
 	x := queue.Exchange{Takers: some(h, 4, func() string { return pick(h, "w1", "w2") }), Versions: h.readVersions(), InterruptsSeen: maybe(h, h.interruptMark)}
+	x.Events = maybe(h, some(h, 4, h.randomEvent))
 	if len(h.leases) == 0 {
 		return x
 	}
@@ -165,6 +166,7 @@ func (h *history) exchange(request queue.Exchange) queue.Exchanged {
 	for _, i := range x.Interrupts {
 		h.reach("run "+i.Reason.String(), true)
 	}
+	h.reach("events without room", len(request.Events) > 0 && !x.TookEvents)
 	h.reach("stale outcome", slices.Contains(x.Settled, false))
 	h.reach("last term", slices.ContainsFunc(x.Renewed, func(t queue.Term) bool { return t.Last }))
 	for _, d := range x.Deliveries {

@@ -1,10 +1,12 @@
--- Renews and settles leases, expires others, makes due keys ready, and leases.
+-- Accepts events, renews and settles leases, expires others, makes due keys ready, and leases.
 --
--- Arguments  ["key"] to renew, and their [token]; ["key"] to settle, and their [token]; how many of the first
+-- Arguments  the events;
+--            ["key"] to renew, and their [token]; ["key"] to settle, and their [token]; how many of the first
 --            are bare acks of different keys, and the ["outcome"] of each other, which settling.lua reads;
 --            ["resource" "version"]; ["holder"]; "takers", a byte for each, which is its holder's index;
 --            the interrupt mark that the broker has seen
--- Result     ttl last for each renewal; "settled", a byte for each outcome; [ran], the age of each
+-- Result     whether it took the events;
+--            ttl last for each renewal; "settled", a byte for each outcome; [ran], the age of each
 --            one's lease; paused; wake; whether to read live; ttl last of the new leases; their start; the
 --            token before theirs; their ["key"], and the ["record"] that each had while ready; ["resource" "version"];
 --            the interrupt mark; ["key" "entry"] of interrupts.lua, unless the broker has seen that mark
@@ -23,10 +25,17 @@ end
 
 return call({once = true}, function(q, input, output)
   local meta = q.meta
+  local event_keys, events, distinct = input.list(), input.list(), input.number()
   local renewing, renewal_tokens = input.list(), input.list()
   local settled_keys, tokens, bare_acks, outcomes = input.list(), input.list(), input.number(), input.list()
   local written, holders, takers, mark_seen = input.list(), input.list(), input.text(), input.number()
 
+  local takes_events = #event_keys > 0 and redis.call('HLEN', keys.records) + #event_keys <= meta.max_keys
+  if takes_events then
+    use('events')(q, event_keys, events, distinct)
+    use('bulk').flush(q)
+  end
+  output.flag(takes_events)
   settling.renew(q, renewing, renewal_tokens, output)
   if written[1] then use('versions').raise(written) end
   settling.settle_all(q, settled_keys, tokens, bare_acks, outcomes, output)
