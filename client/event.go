@@ -139,8 +139,9 @@ func (e Event) check() error {
 	return nil
 }
 
-func (e Event) proto(traceparent string) *reconqv1.Event {
-	event := &reconqv1.Event{Key: e.Key, Priority: int32(e.Priority), Traceparent: traceparent, Cause: e.Cause.proto(), Interrupt: e.Interrupt}
+func (e Event) fill(event *reconqv1.Event, traceparent string) {
+	event.Key, event.Priority, event.Interrupt = e.Key, int32(e.Priority), e.Interrupt
+	event.Cause, event.Traceparent = e.Cause.proto(), traceparent
 	if e.Group != nil {
 		event.Group = new(*e.Group) // The request can outlive a call whose context has ended.
 	}
@@ -161,5 +162,4 @@ func (e Event) proto(traceparent string) *reconqv1.Event {
 			Max:   durationpb.New(e.Debounce.Max),
 		}}
 	}
-	return event
 }

@@ -52,8 +52,8 @@ type Keys interface {
 	// Enqueue accepts any number of events, BatchSize at a time. After ErrFull
 	// nothing has changed.
 	Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) error
-	// Exchange accepts events, renews and settles leases, expires others, makes due keys
-	// ready, and leases, in that order.
+	// Exchange renews and settles leases, expires others, makes due keys ready, accepts
+	// events, and leases, in that order.
 	Exchange(ctx context.Context, x queue.Exchange) (queue.Exchanged, error)
 }
 

@@ -69,11 +69,6 @@ func (h *handle) Exchange(_ context.Context, x queue.Exchange) (queue.Exchanged,
 func (h *handle) exchange(x *queue.Exchange) (queue.Exchanged, error) {
 	return with(h, func(q *state) (queue.Exchanged, error) {
 		out := queue.Exchanged{Now: q.now, Paused: q.paused}
-		if out.TookEvents = len(x.Events) > 0 && len(q.records)+len(x.Events) <= q.spec.Policy.MaxKeys; out.TookEvents {
-			for i := range x.Events {
-				q.accept(&x.Events[i])
-			}
-		}
 		for _, renewal := range x.Renewals {
 			q.update(renewal.Key, func(r *queue.Record) {
 				out.Renewed = append(out.Renewed, r.Renew(&q.spec.Policy, q.now, renewal.Token))
@@ -85,6 +80,9 @@ func (h *handle) exchange(x *queue.Exchange) (queue.Exchanged, error) {
 			out.Settled, out.Ran = append(out.Settled, settled), append(out.Ran, ran)
 		}
 		q.tick()
+		if out.TookEvents = len(x.Events) > 0 && len(q.records)+len(x.Events) <= q.spec.Policy.MaxKeys; out.TookEvents {
+			q.acceptArrivals(x)
+		}
 		unfinished := false
 		if !q.paused && len(x.Takers) > 0 {
 			out.Deliveries, unfinished = q.lease(x.Takers)
@@ -101,6 +99,19 @@ func (h *handle) exchange(x *queue.Exchange) (queue.Exchanged, error) {
 		}
 		return out, nil
 	})
+}
+
+// acceptArrivals accepts the events of an exchange. Keys that are all sure to be leased by it need not take turns.
+func (q *state) acceptArrivals(x *queue.Exchange) {
+	p := &q.spec.Policy
+	limited := p.RateLimit != queue.Rate{} || p.RetryRateLimit != queue.Rate{} || p.MaxInFlight+p.RetryMaxInFlight > 0
+	if len(x.Events) <= len(x.Takers) && !q.paused && !q.isGrouped() && !limited && q.ready.Len() == 0 {
+		defer func(fairness queue.Fairness) { p.Fairness = fairness }(p.Fairness)
+		p.Fairness = queue.Unfair
+	}
+	for i := range x.Events {
+		q.accept(&x.Events[i])
+	}
 }
 
 func (q *state) settle(o queue.Outcome) (settled bool, ran time.Duration) {

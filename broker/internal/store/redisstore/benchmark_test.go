@@ -42,7 +42,7 @@ func BenchmarkCycle(b *testing.B) {
 
 // noShortcuts stands in for lua/plain.lua, and leaves every key to the state machine.
 const noShortcuts = `local function none() return 0 end
-return {add = none, start = none, ack = none}`
+return {add = none, start = none, add_and_start = none, ack = none}`
 
 func withPolicy(change func(*queue.Policy)) func(*testing.B, *handle) {
 	return func(b *testing.B, q *handle) {

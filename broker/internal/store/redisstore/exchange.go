@@ -106,7 +106,7 @@ func (q *handle) exchangeOn(ctx context.Context, l *lane, x queue.Exchange) (*re
 }
 
 func (r *reader) exchanged(renewals int) queue.Exchanged {
-	out := queue.Exchanged{Now: r.now, TookEvents: r.bool()}
+	out := queue.Exchanged{Now: r.now}
 	for range renewals {
 		out.Renewed = append(out.Renewed, r.term())
 	}
@@ -114,7 +114,7 @@ func (r *reader) exchanged(renewals int) queue.Exchanged {
 		out.Settled = append(out.Settled, settled == 1)
 	}
 	out.Ran = r.ages()
-	out.Paused, out.WakeAt = r.bool(), queue.Time(r.number())
+	out.TookEvents, out.Paused, out.WakeAt = r.bool(), r.bool(), queue.Time(r.number())
 	readLive, term, started, token := r.bool(), r.term(), queue.Time(r.number()), uint64(r.number())
 	keys, records := r.texts(), r.texts()
 	out.Deliveries = slices.Grow(out.Deliveries, len(keys))

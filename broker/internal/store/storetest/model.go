@@ -93,9 +93,6 @@ func (m *model) accepted(events ...queue.Event) {
 }
 
 func (m *model) exchanged(request queue.Exchange, x queue.Exchanged) {
-	if x.TookEvents {
-		m.accepted(request.Events...)
-	}
 	for i, r := range request.Renewals {
 		if k := m.checkToken(r.Key, r.Token, x.Renewed[i] != queue.Term{}); k != nil {
 			if m.now.Add(x.Renewed[i].TTL) < k.expires {
@@ -108,6 +105,9 @@ func (m *model) exchanged(request queue.Exchange, x queue.Exchanged) {
 		if k := m.checkToken(o.Key, o.Token, x.Settled[i]); k != nil {
 			m.settled(k, o)
 		}
+	}
+	if x.TookEvents {
+		m.accepted(request.Events...)
 	}
 	for _, d := range x.Deliveries {
 		m.delivered(d)

@@ -17,21 +17,18 @@ local keys, wire, server_time = use('keys'), use('wire'), use('server_time')
 
 local NEWEST_FORMAT, LANE_TTL_MS = 2, 60000
 
--- load_meta also returns a copy to compare with.
+-- load_meta returns an empty table for the changes, behind which are the stored numbers, and those too.
 local function load_meta()
-  local fields, meta, stored = redis.call('HGETALL', keys.meta), {}, {}
-  for i = 1, #fields, 2 do
-    local name, value = fields[i], tonumber(fields[i + 1])
-    -- A cursor can be the key "nan", which would seem changed and be written back.
-    if value == value then meta[name], stored[name] = value, value end
-  end
-  return setmetatable(meta, {__index = function() return 0 end}), stored
+  local fields, stored = redis.call('HGETALL', keys.meta), {}
+  for i = 1, #fields, 2 do stored[fields[i]] = tonumber(fields[i + 1]) end
+  setmetatable(stored, {__index = function() return 0 end})
+  return setmetatable({}, {__index = stored}), stored
 end
 
 local function save_meta(meta, stored)
   local fields, n = {}, 0
   for name, value in pairs(meta) do
-    if value ~= (stored[name] or 0) then fields[n + 1], fields[n + 2], n = name, value, n + 2 end
+    if value ~= stored[name] then fields[n + 1], fields[n + 2], n = name, value, n + 2 end
   end
   if n > 0 then redis.call('HSET', keys.meta, unpack(fields)) end
 end

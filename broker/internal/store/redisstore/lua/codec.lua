@@ -1,4 +1,4 @@
--- Packs and unpacks records, and is the only module that knows their bytes. record.go reads the
+-- Packs and unpacks records, whose bytes only this module and plain_codec.lua know. record.go reads the
 -- same format.
 --
 -- A record is its flags, event count and priority; then a section for each of some flags; then
@@ -113,49 +113,6 @@ function codec.ready_since(raw)
   if not raw or unpack_at('<I2', raw) % BACKLOGGED < IS_READY then return 0, 0 end
   local _, _, _, since, place = unpack_at('<I2I4bI7I6', raw)
   return since, place
-end
-
--- What follows is for plain.lua. A plain record is ready and offered, or is leased, and has no other section
--- than its group. A stamp of zero means that it has none. Records of one batch differ in few fields, so
--- these formats take whatever lies between those as strings, which are packed or checked only once.
-codec.plain = {
-  -- all before the place, the place, the cause
-  READY = '<c0I6c0',
-  -- the same, with the stamp and the group before the cause
-  READY_IN_GROUP = '<c0I6BBc0c0',
-  -- A ready record starts with a header. Its place is at READY_PLACE, and the rest at READY_REST.
-  HEADER_BYTES = 7, READY_PLACE = 15, READY_REST = 21, PLACE = '<I6', GROUP = '<BBc0',
-  -- the header, the token, all up to the end of the holder, and the rest of the ready record
-  LEASE = '<c0I7c0c0',
-  -- the header, the token, and all up to the urgent window
-  LEASE_START = '<c7I7c20',
-  -- A lease has its holder at LEASE_HOLDER, and then its group.
-  LEASE_HOLDER = 50, HOLDER = '<Bc0', HOLDER_AND_GROUP = '<Bc0BBc0',
-}
-
-local function group_flag(stamp) return stamp ~= 0 and HAS_GROUP or 0 end
-
--- before_place returns the start of the record of a key that one event has made ready.
-function codec.plain.before_place(fresh, priority, since, turn, stamp)
-  return pack('<I2I4bI7', IS_READY + TURN_FLAGS[turn] + group_flag(stamp) + (fresh and FRESH or 0), 1, priority, since)
-end
-
--- read_ready_header returns the events and the priority, and nothing unless the record is plain.
-function codec.plain.read_ready_header(header, turn, stamp)
-  local flags, events, priority = unpack_at('<I2I4b', header)
-  if flags - flags % READ_LIVE == IS_READY + TURN_FLAGS[turn] + group_flag(stamp) then return events, priority end
-end
-
-function codec.plain.lease_header(stamp) return pack('<I2I4b', HAS_LEASE + group_flag(stamp), 0, 0) end
-
-function codec.plain.after_token(started, expires, priority, events, holder)
-  return pack('<I7I7bI4BI7I7BBc0', started, expires, priority, events, 0, 0, 0, 0, #holder, holder)
-end
-
--- read_term returns when a lease started and ends, and nothing for that of a retry.
-function codec.plain.read_term(after_token)
-  local started, expires, _, _, bits = unpack_at('<I7I7bI4B', after_token)
-  if bits == 0 then return started, expires end
 end
 
 -- A member of the backlog is ordered by its group, its band, since when it is ready, and its place.

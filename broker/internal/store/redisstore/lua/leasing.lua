@@ -1,6 +1,6 @@
 -- Grants leases, as far as the limits of the queue and of each key's group allow.
 
-local keys, common, bulk, pick, plain = use('keys'), use('common'), use('bulk'), use('pick'), use('plain')
+local keys, common, bulk, plain = use('keys'), use('common'), use('bulk'), use('plain')
 
 local BATCH_SIZE = common.BATCH_SIZE
 
@@ -33,11 +33,11 @@ local function start(q, granted, key)
   return true, index.was_retry()
 end
 
-local function grant(q, granted, wanted, retries)
+local function start_next(q, granted, wanted, retries)
   local passed = 0
   while #granted.keys < wanted do
     if q.has_groups then use('backlog').refill(q) else bulk.flush(q) end
-    local picked = pick(math.min(wanted - #granted.keys + passed, BATCH_SIZE), retries - granted.retries, q.meta.leases + #granted.keys)
+    local picked = use('pick')(math.min(wanted - #granted.keys + passed, BATCH_SIZE), retries - granted.retries, q.meta.leases + #granted.keys)
     local passed_before, done = passed, plain.start(q, granted, picked, wanted)
     use('records').load(picked, done)
     for i = done + 1, #picked do
@@ -50,26 +50,39 @@ local function grant(q, granted, wanted, retries)
   end
 end
 
--- It leases up to wanted keys. The nth goes to the holder whose index is the nth byte of takers. The result has their keys,
+local leasing = {}
+
+-- none returns a list of leases to add to. The nth goes to the holder whose index is the nth byte of takers. The list has their keys,
 -- the records that they had while ready, and again_at: when to ask again although nothing else happens, or zero.
-return function(q, wanted, holders, takers)
-  local meta = q.meta
-  local granted = {
-    keys = {}, records = {}, retries = 0, again_at = 0, token_before = math.max(meta.token, q.now - 1),
+function leasing.none(q, holders, takers)
+  return {
+    keys = {}, records = {}, retries = 0, again_at = 0, token_before = math.max(q.meta.token, q.now - 1),
     sole_holder = #holders == 1 and holders[1], holder_of = function(nth) return holders[string.byte(takers, nth) + 1] end,
   }
-  if wanted == 0 then return granted end
-  if meta.recounting == 1 then
+end
+
+function leasing.has_limits(meta) return meta.rate_step + meta.retry_rate_step + meta.max_in_flight + meta.retry_max_in_flight > 0 end
+
+-- count notes the leases in the queue's counters.
+function leasing.count(q, granted)
+  local n = #granted.keys
+  if n > 0 then q.meta.token, q.meta.leases = granted.token_before + n, q.meta.leases + n end
+end
+
+-- grant leases up to wanted keys.
+function leasing.grant(q, granted, wanted)
+  if wanted == 0 then return end
+  if q.meta.recounting == 1 then
     granted.again_at = q.now + RECOUNT_PAUSE
-    return granted
+    return
   end
 
-  local limits = meta.rate_step + meta.retry_rate_step + meta.max_in_flight + meta.retry_max_in_flight > 0 and use('limits')
+  local limits = leasing.has_limits(q.meta) and use('limits')
   local all, retries = wanted, BATCH_SIZE + wanted
   if limits then all, retries = limits.allows(q) end
-  grant(q, granted, math.min(wanted, all), retries)
-  local n = #granted.keys
-  if n > 0 then meta.token, meta.leases = granted.token_before + n, meta.leases + n end
-  if limits then limits.spend(q, n, granted.retries) end
-  return granted
+  start_next(q, granted, math.min(wanted, all), retries)
+  leasing.count(q, granted)
+  if limits then limits.spend(q, #granted.keys, granted.retries) end
 end
+
+return leasing

@@ -1,7 +1,7 @@
 -- Picks the offered keys that are next in turn. The ready set must be
 -- flushed first, and is then read a band at a time, as far as needed.
 
-local keys, records, codec, bands = use('keys'), use('records'), use('codec'), use('bands')
+local keys, records, bands = use('keys'), use('records'), use('bands')
 
 local OLDEST_EVERY = 10
 
@@ -41,7 +41,7 @@ local function best_band(found, retries, oldest, wanted)
     local key = (retries or not bands.is_retry(b.id)) and head(b, best and b.taken + 1 or wanted)
     if key and not oldest then return b end
     if key then
-      local due, place = codec.ready_since(records.packed[key])
+      local due, place = use('codec').ready_since(records.packed[key])
       if not best or due < best_due or (due == best_due and place < best_place) then best, best_due, best_place = b, due, place end
     end
     i = i + 1

@@ -6,52 +6,22 @@
 -- are. Under fairness or with groups it also stops at a key of another band. It leaves exactly what the
 -- state machine would. It writes at once, so nothing may be waiting for a flush.
 
-local keys, common, bulk, records, bands = use('keys'), use('common'), use('bulk'), use('records'), use('bands')
-local format = use('codec').plain
+local keys, bulk, records, format = use('keys'), use('bulk'), use('records'), use('plain_codec')
 local pack, unpack_at, sub = struct.pack, struct.unpack, string.sub
 
-local WAIT, FAIR_BY_GROUP = -1, 2
+local WAIT = -1
 
 local plain = {}
 
 local function stamp_of(q) return q.meta.groups == 0 and 0 or q.meta.group_stamp end
 
-local function turn_names(q, some_keys, group_names, n) return q.meta.fair == FAIR_BY_GROUP and group_names or common.namespaces(some_keys, n) end
-
--- count_new counts up to n new keys in their groups and turns. It returns how many it has counted, their groups and their rounds.
-local function count_new(q, event_keys, events, n)
-  local meta, unpack_event, groups = q.meta, use('event_codec'), q.meta.groups ~= 0 and use('groups')
-  local names, band, named = groups and groups.default_names(q, event_keys, n), nil, false
-  for i = 1, n do
-    if events[i] then
-      local quiet, limit, delay, priority, _, _, group = unpack_event(events[i])
-      band, named = band or bands.of(priority, false), group
-      if quiet + limit + delay > 0 or bands.of(priority, false) ~= band then
-        n = i - 1
-        break
-      end
-    end
-    if named and groups then names[i] = named end
-  end
-  if groups then
-    local group = use('group')
-    n = groups.change_each(q, names, n, function(g)
-      if not group.offers(g, meta, q.now, band) then return false end
-      g.keys = g.keys + 1
-      group.count_ready(g, band, false, 1)
-      return true
-    end)
-  end
-  return n, names, meta.fair ~= 0 and n > 0 and use('turns').take_all(q, band, turn_names(q, event_keys, names, n), n)
-end
-
 -- add accepts events that have no timing, and whose keys have no record.
 function plain.add(q, event_keys, events, distinct)
   local meta, stamp, found, n, names, rounds = q.meta, stamp_of(q), records.read(event_keys, distinct), 0, nil, nil
   while n < distinct and not found[n + 1] do n = n + 1 end
-  if n > 0 and stamp + meta.fair ~= 0 then n, names, rounds = count_new(q, event_keys, events, n) end
+  if n > 0 and stamp + meta.fair ~= 0 then n, names, rounds = use('plain_counts').new(q, event_keys, events, n) end
 
-  local unpack_event, ready, ready_in_group = use('event_codec'), format.READY, format.READY_IN_GROUP
+  local unpack_event, bands, ready, ready_in_group = use('event_codec'), use('bands'), format.READY, format.READY_IN_GROUP
   local fields, scores, at, place = {}, {}, 0, meta.place
   local before_place, cause, band_start
   for i = 1, n do
@@ -77,41 +47,6 @@ function plain.add(q, event_keys, events, distinct)
   return at / 2
 end
 
--- count_starts counts the starts of up to n keys in their groups and turns, and returns how many it has counted.
-local function count_starts(q, picked, found, n, token_before)
-  local meta, stamp, fair = q.meta, stamp_of(q), q.meta.fair
-  local names, rounds, header, band = {}, {}, nil, nil
-  local header_bytes, place, place_at, group_section, group_at = format.HEADER_BYTES, format.PLACE, format.READY_PLACE, format.GROUP, format.READY_REST
-  for i = 1, n do
-    local raw = found[i]
-    local is_plain, counted_under = raw, 0
-    if raw and sub(raw, 1, header_bytes) ~= header then
-      header = sub(raw, 1, header_bytes)
-      local _, priority = format.read_ready_header(header, fair, stamp)
-      band = band or priority and bands.of(priority, false)
-      is_plain = priority and bands.of(priority, false) == band
-    end
-    if is_plain and stamp ~= 0 then counted_under, names[i] = unpack_at(group_section, raw, group_at) end
-    if not is_plain or counted_under ~= stamp then
-      n = i - 1
-      break
-    end
-    if fair ~= 0 then rounds[i] = unpack_at(place, raw, place_at) end
-  end
-  if stamp ~= 0 then
-    local group = use('group')
-    n = use('groups').change_each(q, names, n, function(g, i)
-      if group.allows(g, meta, q.now) == 0 then return false end
-      group.start(g, meta, q.now, token_before + i)
-      group.count_ready(g, band, false, -1)
-      g.leased = g.leased + 1
-      return true
-    end)
-  end
-  if fair ~= 0 and n > 0 then use('turns').leave_all(q, band, turn_names(q, picked, names, n), rounds, n, true) end
-  return n
-end
-
 local function add_to_granted(granted, picked, found, n)
   local before = #granted.keys
   if before == 0 and n == #picked then
@@ -121,25 +56,24 @@ local function add_to_granted(granted, picked, found, n)
   for i = 1, n do granted.keys[before + i], granted.records[before + i] = picked[i], found[i] end
 end
 
--- start leases picked keys that are ready and nothing else, until granted has as many as are wanted.
-function plain.start(q, granted, picked, wanted)
+-- lease leases the first of n picked keys, as far as their ready records are plain. It leaves the ready set alone.
+local function lease(q, granted, picked, found, n)
   local meta, now, stamp, before = q.meta, q.now, stamp_of(q), #granted.keys
-  if meta.min_interval ~= 0 or #picked == 0 then return 0 end
-  local n, token_before = math.min(#picked, wanted - before), granted.token_before + before
-  local found = records.read(picked, n)
-  if stamp + meta.fair ~= 0 then n = count_starts(q, picked, found, n, token_before) end
-
+  local token_before = granted.token_before + before
   local expires = use('terms').next_end(meta, now, now)
-  local score, lease, lease_header, header_bytes, rest_at = string.format('%.0f', expires), format.LEASE, format.lease_header(stamp), format.HEADER_BYTES, format.READY_REST
+  local score, leased, lease_header, header_bytes, rest_at = string.format('%.0f', expires), format.LEASE, format.lease_header(stamp), format.HEADER_BYTES, format.READY_REST
   local fields, scores, at, sole_holder = {}, {}, 0, granted.sole_holder
-  local header, events, priority, after_token_by_holder
+  local previous, header, rest, events, priority, after_token_by_holder
   for i = 1, n do
     local raw = found[i]
     if not raw then break end
-    if sub(raw, 1, header_bytes) ~= header then
-      header, after_token_by_holder = sub(raw, 1, header_bytes), {}
-      events, priority = format.read_ready_header(header, meta.fair, stamp)
-      if not events then break end
+    if raw ~= previous then
+      if sub(raw, 1, header_bytes) ~= header then
+        header, after_token_by_holder = sub(raw, 1, header_bytes), {}
+        events, priority = format.read_ready_header(header, meta.fair, stamp)
+        if not events then break end
+      end
+      previous, rest = raw, #raw < rest_at and '' or sub(raw, rest_at)
     end
     local key, holder = picked[i], sole_holder or granted.holder_of(before + i)
     local after_token = after_token_by_holder[holder]
@@ -150,15 +84,14 @@ function plain.start(q, granted, picked, wanted)
     at = at + 1
     fields[at], scores[at] = key, score
     at = at + 1
-    fields[at], scores[at] = pack(lease, lease_header, token_before + i, after_token, #raw < rest_at and '' or sub(raw, rest_at)), key
+    fields[at], scores[at] = pack(leased, lease_header, token_before + i, after_token, rest), key
   end
   n = at / 2
   if n == 0 then return 0 end
   bulk.put(q, keys.records, fields, at)
   bulk.put(q, keys.leased, scores, at)
-  bulk.remove(q, keys.ready, picked, n)
   records.forget()
-  common.wake_by(q, expires)
+  use('common').wake_by(q, expires)
   add_to_granted(granted, picked, found, n)
   if meta.tail_until > now then
     for i = 1, n do use('tail').note(q, 'lease', picked[i], granted.holder_of(before + i), fields[2 * i]) end
@@ -166,14 +99,36 @@ function plain.start(q, granted, picked, wanted)
   return n
 end
 
-local function count_acks(q, names, n)
-  local group = use('group')
-  return use('groups').change_each(q, names, n, function(g)
-    if g.keys == 0 or g.leased == 0 then return false end
-    group.succeed(g)
-    g.keys, g.leased = g.keys - 1, g.leased - 1
-    return true
-  end)
+-- start leases picked keys that are ready and nothing else, until granted has as many as are wanted.
+function plain.start(q, granted, picked, wanted)
+  local meta, stamp, before = q.meta, stamp_of(q), #granted.keys
+  if meta.min_interval ~= 0 or #picked == 0 then return 0 end
+  local n = math.min(#picked, wanted - before)
+  local found = records.read(picked, n)
+  if stamp + meta.fair ~= 0 then n = use('plain_counts').starts(q, stamp, picked, found, n, granted.token_before + before) end
+  n = lease(q, granted, picked, found, n)
+  bulk.remove(q, keys.ready, picked, n)
+  return n
+end
+
+-- add_and_start is add and then start, for keys that are sure to be leased and have no groups or turns. It never
+-- stores them as ready. It handles all or none: their keys must be new and different, and their priority the same.
+function plain.add_and_start(q, granted, event_keys, events, distinct)
+  local n = #event_keys
+  if distinct < n or q.meta.min_interval ~= 0 or q.meta.tail_until > q.now then return 0 end
+  local found, ready, first_priority = records.read(event_keys, n), nil, nil
+  for i = 1, n do
+    if found[i] then return 0 end
+    if events[i] then
+      local quiet, limit, delay, priority, mode, cause = use('event_codec')(events[i])
+      first_priority = first_priority or priority
+      if quiet + limit + delay > 0 or priority ~= first_priority then return 0 end
+      ready = pack(format.READY, format.before_place(mode ~= WAIT, priority, q.now, 0, 0), 0, cause)
+    end
+    found[i] = ready
+  end
+  q.meta.events, q.meta.place = q.meta.events + n, q.meta.place + n
+  return lease(q, granted, event_keys, found, n)
 end
 
 -- ack settles the first outcomes, which are bare acks of different keys, if those are leased and nothing else.
@@ -200,7 +155,7 @@ function plain.ack(q, acked, tokens, bare_acks, ran)
     end
     ran[i], n = age, i
   end
-  if stamp ~= 0 then n = count_acks(q, names, n) end
+  if stamp ~= 0 then n = use('plain_counts').acks(q, names, n) end
   if n == 0 then return 0 end
 
   if meta.interrupt_mark ~= 0 then

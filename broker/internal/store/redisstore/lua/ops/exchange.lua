@@ -1,18 +1,17 @@
--- Accepts events, renews and settles leases, expires others, makes due keys ready, and leases.
+-- Renews and settles leases, expires others, makes due keys ready, accepts events, and leases.
 --
 -- Arguments  the events;
 --            ["key"] to renew, and their [token]; ["key"] to settle, and their [token]; how many of the first
 --            are bare acks of different keys, and the ["outcome"] of each other, which settling.lua reads;
 --            ["resource" "version"]; ["holder"]; "takers", a byte for each, which is its holder's index;
 --            the interrupt mark that the broker has seen
--- Result     whether it took the events;
---            ttl last for each renewal; "settled", a byte for each outcome; [ran], the age of each
---            one's lease; paused; wake; whether to read live; ttl last of the new leases; their start; the
+-- Result     ttl last for each renewal; "settled", a byte for each outcome; [ran], the age of each
+--            one's lease; whether it took the events; paused; wake; whether to read live; ttl last of the new leases; their start; the
 --            token before theirs; their ["key"], and the ["record"] that each had while ready; ["resource" "version"];
 --            the interrupt mark; ["key" "entry"] of interrupts.lua, unless the broker has seen that mark
 
 local call, keys, common, terms = use('call'), use('keys'), use('common'), use('terms')
-local settling, lease, commit = use('settling'), use('leasing'), use('commit')
+local settling, leasing, commit = use('settling'), use('leasing'), use('commit')
 
 local function wake_at(q, granted, wanted)
   local meta = q.meta
@@ -30,12 +29,6 @@ return call({once = true}, function(q, input, output)
   local settled_keys, tokens, bare_acks, outcomes = input.list(), input.list(), input.number(), input.list()
   local written, holders, takers, mark_seen = input.list(), input.list(), input.text(), input.number()
 
-  local takes_events = #event_keys > 0 and redis.call('HLEN', keys.records) + #event_keys <= meta.max_keys
-  if takes_events then
-    use('events')(q, event_keys, events, distinct)
-    use('bulk').flush(q)
-  end
-  output.flag(takes_events)
   settling.renew(q, renewing, renewal_tokens, output)
   if written[1] then use('versions').raise(written) end
   settling.settle_all(q, settled_keys, tokens, bare_acks, outcomes, output)
@@ -45,10 +38,13 @@ return call({once = true}, function(q, input, output)
   use('bulk').flush(q)
 
   local wanted = meta.paused == 1 and 0 or #takers
-  local granted = lease(q, wanted, holders, takers)
+  local granted = leasing.none(q, holders, takers)
+  local took_events = #event_keys > 0 and use('arrivals')(q, granted, wanted, event_keys, events, distinct)
+  if not took_events then leasing.grant(q, granted, wanted) end
   commit(q)
 
   local expires, last = terms.next_end(meta, q.now, q.now)
+  output.flag(took_events)
   output.flag(meta.paused == 1)
   output.number(wake_at(q, granted, wanted))
   output.flag(meta.read_live_until > q.now)

@@ -1,0 +1,173 @@
+package client
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/reconq/reconq/client/internal/route"
+	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
+)
+
+const (
+	// maxRequestBytes is the most that a broker reads.
+	maxRequestBytes = 16 << 20
+	// batchEvents is the most that a broker stores in the same step in which it leases keys.
+	batchEvents = 256
+	// maxSenders bounds the requests that are in flight for one queue.
+	maxSenders = maxEvents / batchEvents
+)
+
+// enqueuer merges the calls for a queue that gather while a request is in flight into the next.
+// Only a batch that is full is sent without waiting for that request.
+type enqueuer struct {
+	service reconqv1.WorkerServiceClient
+	ctx     context.Context // of every request, since no one caller may end it
+	cancel  context.CancelFunc
+	senders sync.WaitGroup
+
+	mu    sync.Mutex
+	lines map[string]*enqueueLine // has a queue for as long as it has a sender
+}
+
+// enqueueLine has the batches that wait to be sent. All but the last are full.
+type enqueueLine struct {
+	batches []*enqueueBatch
+	senders int
+}
+
+// enqueueBatch has the calls that share a request. Once done is closed, each has its error.
+type enqueueBatch struct {
+	calls            []*enqueueCall
+	events, versions int
+	done             chan struct{}
+}
+
+func (b *enqueueBatch) hasRoomFor(call *enqueueCall) bool {
+	return b.events+len(call.events) <= batchEvents && b.versions+len(call.versions) <= maxVersions
+}
+
+func newEnqueuer(service reconqv1.WorkerServiceClient) *enqueuer {
+	e := &enqueuer{service: service, lines: map[string]*enqueueLine{}}
+	e.ctx, e.cancel = context.WithCancel(context.Background())
+	return e
+}
+
+// add returns a channel that is closed once the call has its error.
+func (e *enqueuer) add(queue string, call *enqueueCall) (done <-chan struct{}, err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.ctx.Err() != nil {
+		return nil, route.ErrClosed
+	}
+	line := e.lines[queue]
+	if line == nil {
+		line = &enqueueLine{}
+		e.lines[queue] = line
+	}
+	if n := len(line.batches); n == 0 || !line.batches[n-1].hasRoomFor(call) {
+		line.batches = append(line.batches, &enqueueBatch{done: make(chan struct{})})
+		if line.senders == 0 || n > 0 && line.senders < maxSenders {
+			line.senders++
+			e.senders.Go(func() { e.sendBatches(queue) })
+		}
+	}
+	b := line.batches[len(line.batches)-1]
+	b.calls, b.events, b.versions = append(b.calls, call), b.events+len(call.events), b.versions+len(call.versions)
+	return b.done, nil
+}
+
+func (e *enqueuer) sendBatches(queue string) {
+	for {
+		// Callers that the last answer woke get to add their next call first.
+		runtime.Gosched()
+		b := e.take(queue)
+		if b == nil {
+			return
+		}
+		calls := slices.DeleteFunc(b.calls, func(call *enqueueCall) bool {
+			call.err = call.abandoned()
+			return call.err != nil
+		})
+		if len(calls) > 0 {
+			e.answer(queue, calls)
+		}
+		close(b.done)
+	}
+}
+
+// take returns the batch for the next request, or retires the sender.
+func (e *enqueuer) take(queue string) *enqueueBatch {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	line := e.lines[queue]
+	if n := len(line.batches); n > 1 || n == 1 && line.senders == 1 {
+		b := line.batches[0]
+		line.batches = slices.Delete(line.batches, 0, 1)
+		return b
+	}
+	if line.senders--; line.senders == 0 {
+		delete(e.lines, queue)
+	}
+	return nil
+}
+
+// answer gives each call its error. If the events of some may be at fault, each call gets a request
+// of its own, up to an error that the remaining ones would get too.
+func (e *enqueuer) answer(queue string, calls []*enqueueCall) {
+	err := e.send(queue, calls...)
+	separately := len(calls) > 1 && blamesEvents(err)
+	for _, call := range calls {
+		if !separately {
+			call.err = err
+		} else if call.err = call.abandoned(); call.err == nil {
+			err = e.send(queue, call)
+			call.err, separately = err, err == nil || blamesEvents(err)
+		}
+	}
+}
+
+func (e *enqueuer) send(queue string, calls ...*enqueueCall) error {
+	request := &reconqv1.EnqueueRequest{Queue: queue, Events: make([]*reconqv1.Event, 0, len(calls))}
+	for _, call := range calls {
+		request.Events = append(request.Events, call.events...)
+		request.ReadVersions = append(request.ReadVersions, call.versions.proto()...)
+	}
+	// Only long causes on very many events make a request too large, and the events matter more.
+	if len(request.GetEvents()) > maxEvents/2 && proto.Size(request) > maxRequestBytes {
+		for _, event := range request.GetEvents() {
+			event.Cause = nil
+		}
+	}
+	_, err := e.service.Enqueue(e.ctx, request)
+	if err != nil && e.ctx.Err() != nil {
+		return route.ErrClosed
+	}
+	return explainUnimplemented(err)
+}
+
+// blamesEvents reports whether a part of the refused request might succeed.
+func blamesEvents(err error) bool {
+	s := status.Convert(err)
+	switch s.Code() {
+	case codes.InvalidArgument, codes.FailedPrecondition:
+		return true
+	case codes.ResourceExhausted:
+		// A caller that is too fast is told when to retry, and more requests would not help.
+		return len(s.Details()) == 0
+	default:
+		return false
+	}
+}
+
+func (e *enqueuer) close() {
+	e.mu.Lock()
+	e.cancel()
+	e.mu.Unlock()
+	e.senders.Wait()
+}
