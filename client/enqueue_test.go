@@ -116,10 +116,11 @@ func TestEnqueueMergesWhatGathers(t *testing.T) {
 	play(t, "a", func(s *scene) {
 		requests, ctx := s.holdRequests(), s.Context()
 		results := []chan error{
-			s.enqueue(ctx, "q", "first", 1), s.enqueue(ctx, "q", "b", 1), s.enqueue(ctx, "q", "c", 9_999),
-			s.enqueue(ctx, "q", "over", 1), s.enqueue(ctx, "other", "apart", 1),
+			s.enqueue(ctx, "q", "first", 1), s.enqueue(ctx, "q", "b", 1), s.enqueue(ctx, "q", "c", 255),
+			s.enqueue(ctx, "other", "apart", 1), s.enqueue(ctx, "q", "large", 10_000), s.enqueue(ctx, "q", "d", 1), s.enqueue(ctx, "q", "e", 1),
 		}
-		for _, keys := range []string{"first", "apart", "b c", "over"} {
+		equal(s, "requests in flight, of which two are full", len(requests), 4)
+		for _, keys := range []string{"first", "apart", "b c", "large", "d e"} {
 			s.answer(requests, keys, nil)
 		}
 		for _, result := range results {

@@ -30,6 +30,7 @@ type gatedQueue struct {
 	exchanges, enqueues atomic.Int64
 	gate                atomic.Pointer[chan struct{}]
 	failure             atomic.Pointer[error]
+	exchangesFail       atomic.Bool
 }
 
 func (q *gatedQueue) pass() error {
@@ -54,11 +55,14 @@ func (q *gatedQueue) hold() (release func()) {
 
 func (q *gatedQueue) Exchange(ctx context.Context, x queue.Exchange) (queue.Exchanged, error) {
 	q.exchanges.Add(1)
-	if n := max(len(x.Outcomes), len(x.Renewals), len(x.Takers), len(x.Versions)); n > queue.BatchSize {
+	if n := max(len(x.Events), len(x.Outcomes), len(x.Renewals), len(x.Takers), len(x.Versions)); n > queue.BatchSize {
 		panic(fmt.Sprintf("an exchange has a list of %d", n))
 	}
 	if err := q.pass(); err != nil {
 		return queue.Exchanged{}, err
+	}
+	if q.exchangesFail.Load() {
+		return queue.Exchanged{}, io.ErrUnexpectedEOF
 	}
 	return q.Queue.Exchange(ctx, x)
 }

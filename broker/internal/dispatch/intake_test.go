@@ -4,39 +4,58 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/reconq/reconq/broker/internal/queue"
+	"github.com/reconq/reconq/broker/internal/store/memstore"
 )
 
-// enqueueTogether makes one call, holds it up while the others arrive, and returns
-// the results of those.
-func enqueueTogether(f *fixture, calls ...[]queue.Event) []error {
-	in := NewIntake(f.q, nil)
-	go in.Run(f.t.Context())
-	release := f.q.hold()
-	calls = append([][]queue.Event{{{Key: "first"}}}, calls...)
-	results := make([]error, len(calls))
-	for i, events := range calls {
-		go func() { results[i] = in.Enqueue(f.t.Context(), events, nil) }()
-		synctest.Wait()
+// start makes a call in the background, and returns its result.
+func (f *fixture) start(ctx context.Context, keys ...string) <-chan error {
+	var events []queue.Event
+	for _, key := range keys {
+		events = append(events, queue.Event{Key: key})
 	}
-	release()
-	return results[1:]
+	result := make(chan error, 1)
+	go func() { result <- f.Enqueue(ctx, events, nil) }()
+	synctest.Wait()
+	return result
 }
 
-func TestConcurrentEnqueuesShareACall(t *testing.T) {
+func (f *fixture) succeeds(results ...<-chan error) {
+	f.t.Helper()
+	for _, result := range results {
+		if err := <-result; err != nil {
+			f.t.Fatal(err)
+		}
+	}
+}
+
+func TestAnIdleWorkerGetsItsKeyFromOneCall(t *testing.T) {
 	run(t, queue.DefaultPolicy(), func(f *fixture) {
-		var calls [][]queue.Event
-		for i := range 100 {
-			calls = append(calls, []queue.Event{{Key: fmt.Sprint(i)}})
+		w := f.connect(2)
+		before := f.q.exchanges.Load()
+		f.succeeds(f.start(f.t.Context(), "a"))
+		if keys, calls := len(w.listen().GetDeliveries()), f.q.exchanges.Load()-before+f.q.enqueues.Load(); keys != 1 || calls != 1 {
+			t.Errorf("%d calls to the store gave %d keys", calls, keys)
 		}
-		if err := errors.Join(enqueueTogether(f, calls...)...); err != nil {
-			t.Fatal(err)
+	})
+}
+
+func TestConcurrentEnqueuesShareExchanges(t *testing.T) {
+	run(t, queue.DefaultPolicy(), func(f *fixture) {
+		release := f.q.hold()
+		var results []<-chan error
+		for i := range 1 + 2*queue.BatchSize {
+			results = append(results, f.start(f.t.Context(), fmt.Sprint(i)))
 		}
-		if calls, ready := f.q.enqueues.Load(), f.stats().Ready; calls != 2 || ready != 101 {
-			t.Errorf("%d calls added %d keys, want 2 and 101", calls, ready)
+		release()
+		f.succeeds(results...)
+		if calls, ready := f.q.exchanges.Load()+f.q.enqueues.Load(), f.stats().Ready; calls != 3 || ready != len(results) {
+			t.Errorf("%d calls added %d keys, want 3 and %d", calls, ready, len(results))
 		}
 	})
 }
@@ -45,19 +64,60 @@ func TestAFullQueueRefusesOnlyTheCallThatDoesNotFit(t *testing.T) {
 	policy := queue.DefaultPolicy()
 	policy.MaxKeys = 2
 	run(t, policy, func(f *fixture) {
-		results := enqueueTogether(f, []queue.Event{{Key: "a"}, {Key: "b"}}, []queue.Event{{Key: "c"}}, []queue.Event{{Key: "first"}})
-		if !errors.Is(results[0], queue.ErrFull) || results[1] != nil || results[2] != nil {
-			t.Errorf("results = %v, want only the first refused", results)
+		ctx, release := f.t.Context(), f.q.hold()
+		first, large, small, known := f.start(ctx, "first"), f.start(ctx, "a", "b"), f.start(ctx, "c"), f.start(ctx, "first")
+		release()
+		f.succeeds(first, small, known)
+		if err := <-large; !errors.Is(err, queue.ErrFull) {
+			t.Errorf("the call that does not fit got %v", err)
 		}
 	})
 }
 
-func TestAStoppedIntakeSaysWhy(t *testing.T) {
-	in, cause := NewIntake(nil, nil), errors.New("removed")
-	ctx, stop := context.WithCancelCause(t.Context())
-	stop(cause)
-	in.Run(ctx)
-	if err := in.Enqueue(t.Context(), []queue.Event{{Key: "a"}}, nil); !errors.Is(err, cause) {
-		t.Errorf("got %v", err)
-	}
+func TestEventsAreStoredWhileExchangesFail(t *testing.T) {
+	run(t, queue.DefaultPolicy(), func(f *fixture) {
+		f.q.exchangesFail.Store(true)
+		began := time.Now()
+		f.succeeds(f.start(f.t.Context(), "a"), f.start(t.Context(), "b"))
+		if ready := f.stats().Ready; ready != 2 || time.Since(began) > 0 {
+			t.Errorf("%d keys are ready after %v", ready, time.Since(began))
+		}
+	})
+}
+
+func TestACallStoresNothingAfterItHasReturned(t *testing.T) {
+	run(t, queue.DefaultPolicy(), func(f *fixture) {
+		ctx, cancel := context.WithCancel(f.t.Context())
+		release := f.q.hold()
+		sent, waiting := f.start(ctx, "sent"), f.start(ctx, "waiting")
+		cancel()
+		if err := <-waiting; !errors.Is(err, context.Canceled) {
+			t.Errorf("the call that waited got %v", err)
+		}
+		if synctest.Wait(); len(sent) > 0 {
+			t.Error("the call returned while the store had its events")
+		}
+		release()
+		f.succeeds(sent)
+		if ready := f.stats().Ready; ready != 1 {
+			t.Errorf("%d keys are ready, want 1", ready)
+		}
+	})
+}
+
+func TestAStoppedDispatcherTellsCallersWhy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, cause := memstore.New(time.Now), errors.New("removed")
+		f := &fixture{Dispatcher: New(Options{Store: store, Queue: store.Queue("q"), Logger: slog.New(slog.DiscardHandler)}, activeStatus), t: t}
+		ctx, stop := context.WithCancelCause(t.Context())
+		stop(cause)
+		before := f.start(t.Context(), "a")
+		<-f.news
+		f.Run(ctx)
+		for _, result := range []<-chan error{before, f.start(t.Context(), "b")} {
+			if err := <-result; !errors.Is(err, cause) {
+				t.Errorf("got %v", err)
+			}
+		}
+	})
 }

@@ -70,7 +70,7 @@ func TestAReplayThatFindsRedisFullGetsItsLeases(t *testing.T) {
 	add(t, q, "a")
 	nack := queue.Outcome{Key: "a", Token: take(t, q, "a").Token, Result: queue.Nack, Error: errorNotKept + ", and more"}
 	add(t, q, "b")
-	l, x := q.takeLane(), queue.Exchange{Outcomes: []queue.Outcome{nack}, Takers: []string{"worker"}}
+	l, x := q.takeLane(), queue.Exchange{Events: []queue.Event{{Key: "c"}}, Outcomes: []queue.Outcome{nack}, Takers: []string{"worker"}}
 	first, err := q.exchangeOn(t.Context(), l, x)
 	check(t, err)
 
@@ -78,5 +78,19 @@ func TestAReplayThatFindsRedisFullGetsItsLeases(t *testing.T) {
 	l.serial--
 	again, err := q.exchangeOn(t.Context(), l, x)
 	check(t, err)
-	same(t, "the leases", again.exchanged(0).Deliveries, first.exchanged(0).Deliveries)
+	got, want := again.exchanged(0), first.exchanged(0)
+	same(t, "the leases", got.Deliveries, want.Deliveries)
+	same(t, "whether it took the events", got.TookEvents, true)
+}
+
+func TestAFullServerLeavesOutOnlyTheEventsOfAnExchange(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	q := configured(t, open(t, server.URL, DefaultPrefix))
+	add(t, q, "a")
+	server.Do("config", "set", "maxmemory", 1)
+	x := exchange(t, q, queue.Exchange{Events: []queue.Event{{Key: "b"}}, Takers: []string{"worker", "worker"}})
+	if x.TookEvents || len(x.Deliveries) != 1 || x.Deliveries[0].Key != "a" {
+		t.Errorf("got %+v", x)
+	}
 }

@@ -65,6 +65,9 @@ func (h *history) randomPolicy() queue.Policy {
 		MinInterval: maybe(h, h.duration()), RateLimit: maybe(h, rate()), RetryRateLimit: maybe(h, rate()),
 		MaxInFlight: maybe(h, 4), RetryMaxInFlight: maybe(h, 1), Fairness: pick(h, queue.Unfair, queue.FairByNamespace),
 	}
+	if h.oneIn(4) {
+		p.RateLimit, p.RetryRateLimit, p.MaxInFlight, p.RetryMaxInFlight = queue.Rate{}, queue.Rate{}, 0, 0
+	}
 	if h.grouped && !h.oneIn(5) {
 		p.Groups = queue.GroupPolicy{By: pick(h, queue.ByNamespace, queue.ByName), MaxInFlight: pick(h, 0, 1, 2), RateLimit: maybe(h, rate())}
 		p.Fairness, p.GiveUpAfter = pick(h, p.Fairness, queue.FairByGroup), maybe(h, h.duration())
@@ -167,6 +170,7 @@ func (h *history) exchange(request queue.Exchange) queue.Exchanged {
 		h.reach("run "+i.Reason.String(), true)
 	}
 	h.reach("events without room", len(request.Events) > 0 && !x.TookEvents)
+	h.reach("event leased at once", len(request.Events) > 0 && slices.ContainsFunc(x.Deliveries, func(d queue.Delivery) bool { return d.Key == request.Events[0].Key }))
 	h.reach("stale outcome", slices.Contains(x.Settled, false))
 	h.reach("last term", slices.ContainsFunc(x.Renewed, func(t queue.Term) bool { return t.Last }))
 	for _, d := range x.Deliveries {

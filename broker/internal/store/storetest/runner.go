@@ -18,7 +18,7 @@ const queueName = "websites"
 var commands = map[string]func(*runner) (phrase, error){
 	"at": (*runner).at, "jump": (*runner).jump,
 
-	"add": (*runner).add, "take": (*runner).take, "next": (*runner).next, "renew": (*runner).renew,
+	"add": (*runner).add, "arrive": (*runner).arrive, "take": (*runner).take, "next": (*runner).next, "renew": (*runner).renew,
 	"ack": settle(queue.Ack), "nack": settle(queue.Nack), "terminal": settle(queue.Terminal), "release": settle(queue.Release),
 
 	"retry": operate(store.Queue.Retry), "drop": operate(store.Queue.Drop), "purge": (*runner).purge,

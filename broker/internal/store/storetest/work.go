@@ -13,6 +13,16 @@ import (
 
 // add enqueues an event for each key.
 func (r *runner) add() (phrase, error) {
+	return say("ok"), r.q.Enqueue(r.t.Context(), r.events(), r.readVersions("versions"))
+}
+
+// arrive is add and take in one exchange, with as many takers as it is told.
+func (r *runner) arrive() (phrase, error) {
+	x, err := r.lease(r.number("takers"), r.events()...)
+	return describeLeases(x).with("took", x.TookEvents), err
+}
+
+func (r *runner) events() (events []queue.Event) {
 	e := queue.Event{
 		Quiet: r.duration("quiet"), Max: r.duration("max"), Delay: r.duration("delay"), Priority: r.number("priority"),
 		Backoff: choose(r, "backoff", map[string]queue.Backoff{"": queue.Bypass, "Bypass": queue.Bypass, "Reset": queue.Reset, "Wait": queue.Wait}),
@@ -22,11 +32,10 @@ func (r *runner) add() (phrase, error) {
 	if d := r.duration("throttle"); d > 0 {
 		e.Quiet, e.Max = d, d
 	}
-	var events []queue.Event
 	for _, e.Key = range r.words() {
 		events = append(events, e)
 	}
-	return say("ok"), r.q.Enqueue(r.t.Context(), events, r.readVersions("versions"))
+	return events
 }
 
 // take leases as many keys as it is told, or else all that it can.
@@ -58,8 +67,8 @@ func (r *runner) next() (phrase, error) {
 }
 
 // lease also checks, for every case, that tokens grow.
-func (r *runner) lease(n int) (queue.Exchanged, error) {
-	x, err := r.q.Exchange(r.t.Context(), queue.Exchange{Takers: slices.Repeat([]string{"worker"}, n)})
+func (r *runner) lease(n int, events ...queue.Event) (queue.Exchanged, error) {
+	x, err := r.q.Exchange(r.t.Context(), queue.Exchange{Events: events, Takers: slices.Repeat([]string{"worker"}, n)})
 	for _, d := range x.Deliveries {
 		if d.Token <= r.token {
 			r.fail("token %d of %s follows token %d", d.Token, d.Key, r.token)
