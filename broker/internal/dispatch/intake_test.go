@@ -78,7 +78,7 @@ func TestEventsAreStoredWhileExchangesFail(t *testing.T) {
 	run(t, queue.DefaultPolicy(), func(f *fixture) {
 		f.q.exchangesFail.Store(true)
 		began := time.Now()
-		f.succeeds(f.start(f.t.Context(), "a"), f.start(t.Context(), "b"))
+		f.succeeds(f.start(f.t.Context(), "a"), f.start(f.t.Context(), "b"))
 		if ready := f.stats().Ready; ready != 2 || time.Since(began) > 0 {
 			t.Errorf("%d keys are ready after %v", ready, time.Since(began))
 		}
