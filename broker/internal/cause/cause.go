@@ -46,9 +46,10 @@ type differ struct {
 	paths  []string
 }
 
+// compare looks at each value once: it tests for equality only where it descends no further.
 func (d *differ) compare(path string, before, after any) {
 	// The API server changes these two along with other fields.
-	if len(d.paths) == maxPaths || path == "metadata.resourceVersion" || path == "metadata.generation" || reflect.DeepEqual(before, after) {
+	if len(d.paths) == maxPaths || path == "metadata.resourceVersion" || path == "metadata.generation" {
 		return
 	}
 	oldFields, wasMap := before.(map[string]any)
@@ -57,7 +58,7 @@ func (d *differ) compare(path string, before, after any) {
 	items, _ := after.([]any)
 	switch {
 	case d.secret && (path == "data" || path == "stringData") || len(path) >= maxPathBytes:
-		d.add(path)
+		d.addIfChanged(path, before, after)
 	case (wasMap || before == nil) && (isMap || after == nil) && len(oldFields)+len(fields) > 0:
 		names := slices.AppendSeq(slices.Collect(maps.Keys(oldFields)), maps.Keys(fields))
 		slices.Sort(names)
@@ -69,11 +70,15 @@ func (d *differ) compare(path string, before, after any) {
 			d.compare(path+"["+strconv.Itoa(i)+"]", oldItems[i], items[i])
 		}
 	default:
-		d.add(path)
+		d.addIfChanged(path, before, after)
 	}
 }
 
-func (d *differ) add(path string) { d.paths = append(d.paths, queue.Cut(path, maxPathBytes)) }
+func (d *differ) addIfChanged(path string, before, after any) {
+	if !reflect.DeepEqual(before, after) {
+		d.paths = append(d.paths, queue.Cut(path, maxPathBytes))
+	}
+}
 
 var plainName = regexp.MustCompile(`^[A-Za-z_][\w-]*$`)
 

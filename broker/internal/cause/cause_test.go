@@ -50,3 +50,18 @@ func TestTheLastWriterOfADeletedObjectIsNotItsDeleter(t *testing.T) {
 		t.Errorf("created by %q, deleted by %q", created.Writer, deleted.Writer)
 	}
 }
+
+// A watch's later events wait for Describe, so it must not compare a field again at each level above it.
+func TestDepthDoesNotMultiplyTheWork(t *testing.T) {
+	allocations := func(depth int) float64 {
+		nested := func(last string) *cache.Object {
+			items := "[" + strings.Repeat(`{"a": 1},`, 500) + last + "]"
+			return object(t, "Pod", `"spec": `+strings.Repeat(`{"a":`, depth)+items+strings.Repeat("}", depth))
+		}
+		before, after := nested("1"), nested("2")
+		return testing.AllocsPerRun(1, func() { Describe(&queue.Cause{}, before, after) })
+	}
+	if flat, deep := allocations(1), allocations(50); deep > 2*flat {
+		t.Errorf("a list takes %.0f allocations near the top, and %.0f at a depth of 50", flat, deep)
+	}
+}
