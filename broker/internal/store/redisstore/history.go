@@ -73,8 +73,12 @@ func (q *handle) WriteHistory(ctx context.Context, write queue.HistoryWrite) ([]
 	return r.texts(), cmp.Or(err, r.err)
 }
 
-// freeingTime is how long Redis gets to free the histories, which it does in the background.
-const freeingTime = 50 * time.Millisecond
+const (
+	// freeingTime is how long Redis gets to free the histories, which it does in the background.
+	freeingTime = 50 * time.Millisecond
+	// dropTimeout bounds how long a refused call waits for other shards, which may not answer.
+	dropTimeout = time.Second
+)
 
 // historyRoom remembers when the room that histories take was last needed for other things.
 type historyRoom struct {
@@ -99,12 +103,14 @@ func (s *Store) dropHistories(ctx context.Context) bool {
 	if time.Since(h.takenAt) < time.Second {
 		return h.freed
 	}
+	dropping, cancel := context.WithTimeout(ctx, dropTimeout)
+	defer cancel()
 	// After an error the next refusal tries again.
-	names, _ := s.Names(ctx)
+	names, _ := s.Names(dropping)
 	var removed []*redis.IntCmd
-	_, _ = s.client.Pipelined(ctx, func(p redis.Pipeliner) error {
+	_, _ = s.client.Pipelined(dropping, func(p redis.Pipeliner) error {
 		for _, name := range names {
-			removed = append(removed, p.Unlink(ctx, historyKeys(s.base(name))...))
+			removed = append(removed, p.Unlink(dropping, historyKeys(s.base(name))...))
 		}
 		return nil
 	})

@@ -1,11 +1,13 @@
 package redisstore
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/redistest"
@@ -92,4 +94,26 @@ func TestHistoryStartsOverAfterLosingAPart(t *testing.T) {
 		same(t, "the entries", page.Entries, []queue.HistoryEntry{e})
 		same(t, "the size", page.Size, e.Size())
 	}
+}
+
+func TestAFullShardDoesNotWaitForTheHistoryOfAFrozenOne(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.Flavors()[0].StartCluster(t)
+	s := open(t, cluster.URL+"?read_timeout=1h", DefaultPrefix)
+	q := configured(t, s)
+	add(t, q, "a")
+	nack := queue.Outcome{Key: "a", Token: take(t, q, "a").Token, Result: queue.Nack, Error: errorNotKept + ", and more"}
+	_, full := cluster.Home(q.base)
+	frozen := full
+	for i := 0; frozen == full; i++ {
+		_, frozen = cluster.Home(configuredAs(t, s, strconv.Itoa(i)).base)
+	}
+	cluster.Nodes[full].Do("config", "set", "maxmemory", 1)
+	cluster.Nodes[frozen].Freeze()
+
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	answer, err := q.Exchange(ctx, queue.Exchange{Outcomes: []queue.Outcome{nack}})
+	check(t, err)
+	same(t, "what is settled", answer.Settled, []bool{true})
 }
