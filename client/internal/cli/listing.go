@@ -35,7 +35,8 @@ func (l *listing) keyOf(line string) (string, error) {
 		// Custom columns have "<none>" for an object without a namespace.
 		key = strings.TrimPrefix(first+"/"+second, "<none>/")
 	}
-	if l.kind.isClusterScoped() {
+	// Where any text may be a key, "node/a" may be meant as it stands. A kind with its group is surely kubectl's.
+	if l.kind.isClusterScoped() && (!l.kind.freeKeys || l.kind.group != "") {
 		key = strings.TrimPrefix(key, l.kind.resource()+"/")
 	}
 	if l.keyColumns > 0 && strings.Count(key, "/") >= l.keyColumns {

@@ -55,6 +55,7 @@ func TestListingsOnStandardInput(t *testing.T) {
 		{pods, "/a\n", "/a", "does not start with the name of a namespace"},
 		{pods, "ns/a,\n", "ns/a,", "does not end with the name of an object"},
 		{nodes, "ns/a\n", "ns/a", "the key of a cluster-scoped Node is its name alone"},
+		{kind("v1", "Node", `, "shareObjects": true`), "node/n1\n", "node/n1", "the key of a cluster-scoped Node is its name alone"},
 		{roles, "admin edit", "admin edit", "has spaces"},
 		{computed, "a b\n", "a b", "has spaces"},
 
