@@ -211,3 +211,23 @@ func TestGroupsAreHeldAndReleasedAndARunIsCancelled(t *testing.T) {
 	p.see("#history li", "failed .*cancelled")
 	wantActions(t, b, "CancelRuns", 1)
 }
+
+func TestSkippedRunsAreToldOnlyWhileTheyCanMatter(t *testing.T) {
+	t.Parallel()
+	p := open(t, serve(t, rig.Manifest("jobs")), "")
+	// The panels are drawn from given answers, since a real skip takes minutes to grow old.
+	warns := func(panel string, skippedAt int) string {
+		return fmt.Sprintf(`Promise.all([import('./_page/busy.js'), import('./_page/timeline.js')]).then(([{busyPanel}, {timeline}]) => {
+			const at = (seconds) => new Date(seconds * 1000).toISOString();
+			const answer = {readTime: at(1000), history: {maxSize: '1', skippedRuns: '12', skipTime: at(%d)}};
+			const runs = [990, 100].map((seconds) => ({token: String(seconds), startTime: at(seconds), reason: 'RUN_REASON_RETRY', result: 'RUN_RESULT_ACK'}));
+			return JSON.stringify(%s).includes('has left out 12 runs');
+		})`, skippedAt, panel)
+	}
+	const busy = `busyPanel({route: {queue: 'jobs'}}, {...answer, keys: []})`
+	p.until(warns(busy, 641), "^true$")
+	p.until(warns(busy, 639), "^false$")
+	p.until(warns(`timeline({...answer, runs})`, 101), "^true$")
+	p.until(warns(`timeline({...answer, runs})`, 99), "^false$")
+	p.until(warns(`timeline({...answer, runs: []})`, 1), "^true$")
+}

@@ -18,6 +18,8 @@ const (
 	unknown = "unknown"
 	// recently is the time that KeyActivity.recent_runs covers: this minute and the five before it.
 	recently = "the last 5 to 6 minutes"
+	// recentWindow is the longest that this time gets.
+	recentWindow = 6 * time.Minute
 )
 
 func (a *app) historyCommand() *cobra.Command {
@@ -36,7 +38,7 @@ func (a *app) historyCommand() *cobra.Command {
 				return a.adviseOnHistory(err)
 			}
 			now := resp.GetReadTime().AsTime()
-			if err := a.warnOfHistory(queue, resp.GetHistory(), now); err != nil {
+			if err := a.warnOfHistory(queue, resp.GetHistory(), oldestStart(resp.GetRuns()), now); err != nil {
 				return err
 			}
 			return a.print(resp, func() error {
@@ -61,8 +63,16 @@ func (a *app) adviseOnHistory(err error) error {
 	return err
 }
 
-// warnOfHistory says why runs may be missing from a queue's history.
-func (a *app) warnOfHistory(queue string, h *reconqv1.HistoryStatus, now time.Time) error {
+// oldestStart is when the oldest of a key's runs started. With no run it is earlier than any skip.
+func oldestStart(newestFirst []*reconqv1.Run) time.Time {
+	if len(newestFirst) == 0 {
+		return time.Time{}
+	}
+	return newestFirst[len(newestFirst)-1].GetStartTime().AsTime()
+}
+
+// warnOfHistory says why runs that started after since may be missing from a queue's history.
+func (a *app) warnOfHistory(queue string, h *reconqv1.HistoryStatus, since, now time.Time) error {
 	if h.GetMaxSize() == 0 {
 		return say(a.stderr, "History is off for %s; to turn it on, give its manifest a history.maxSize such as 4Mi.", queue)
 	}
@@ -71,7 +81,7 @@ func (a *app) warnOfHistory(queue string, h *reconqv1.HistoryStatus, now time.Ti
 			return err
 		}
 	}
-	if h.GetSkippedRuns() == 0 {
+	if h.GetSkippedRuns() == 0 || !h.GetSkipTime().AsTime().After(since) {
 		return nil
 	}
 	return say(a.stderr, "Warning: the history of %s has skipped %s, most recently %s, because too many keys ran at once or the store had no room.",

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+	"fmt"
 	"net"
 	"strings"
 	"testing"
@@ -53,7 +55,7 @@ func TestTopNamesEachPattern(t *testing.T) {
 func TestGapsInAHistoryAreTold(t *testing.T) {
 	var b strings.Builder
 	status := fromText(t, &reconqv1.HistoryStatus{}, `max_size: 1 error: "OOM\x1b" skipped_runs: 12 skip_time {seconds: 970}`)
-	if err := (&app{stderr: &b}).warnOfHistory("web", status, time.Unix(1000, 0)); err != nil {
+	if err := (&app{stderr: &b}).warnOfHistory("web", status, time.Unix(900, 0), time.Unix(1000, 0)); err != nil {
 		t.Fatal(err)
 	}
 	wantText(t, b.String(), `Warning: the broker cannot store history now, so the latest runs may be missing: OOM\x1b
@@ -61,20 +63,64 @@ Warning: the history of web has skipped 12 runs, most recently 30s ago, because 
 `)
 }
 
-func TestABrokerWithoutHistorySaysSo(t *testing.T) {
+// fixedHistory is a broker that always gives the same history.
+type fixedHistory struct {
+	reconqv1.UnimplementedOperatorServiceServer
+	resp *reconqv1.GetKeyHistoryResponse
+}
+
+func (f fixedHistory) GetKeyHistory(context.Context, *reconqv1.GetKeyHistoryRequest) (*reconqv1.GetKeyHistoryResponse, error) {
+	return f.resp, nil
+}
+
+func (f fixedHistory) ListBusyKeys(context.Context, *reconqv1.ListBusyKeysRequest) (*reconqv1.ListBusyKeysResponse, error) {
+	return &reconqv1.ListBusyKeysResponse{History: f.resp.GetHistory(), ReadTime: f.resp.GetReadTime()}, nil
+}
+
+func TestSkippedRunsAreToldOnlyWhileTheyCanMatter(t *testing.T) {
+	const runs = `runs {start_time {seconds: 990}} runs {start_time {seconds: 100}}`
+	for _, c := range []struct {
+		command, runs string
+		skippedAt     int
+		warns         bool
+	}{
+		{"top q", "", 641, true},
+		{"top q", "", 639, false},
+		{"history q k", runs, 101, true},
+		{"history q k", runs, 99, false},
+		{"history q k", "", 1, true},
+	} {
+		resp := fromText(t, &reconqv1.GetKeyHistoryResponse{},
+			fmt.Sprintf(`read_time {seconds: 1000} history {max_size: 1 skipped_runs: 12 skip_time {seconds: %d}} %s`, c.skippedAt, c.runs))
+		status, out := runAgainst(t, fixedHistory{resp: resp}, c.command)
+		if status != 0 || strings.Contains(out, "has skipped 12 runs") != c.warns {
+			t.Errorf("%+v: status %d, %s", c, status, out)
+		}
+	}
+}
+
+// runAgainst runs a command against a server, and returns its exit status and all that it printed.
+func runAgainst(t *testing.T, operator reconqv1.OperatorServiceServer, command string) (int, string) {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	server := grpc.NewServer()
-	reconqv1.RegisterOperatorServiceServer(server, reconqv1.UnimplementedOperatorServiceServer{})
+	reconqv1.RegisterOperatorServiceServer(server, operator)
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
+	var out strings.Builder
+	args := strings.Fields("reconq --timeout 1m --server " + listener.Addr().String() + " " + command)
+	status := Run(t.Context(), args, nil, &out, &out)
+	return status, out.String()
+}
+
+func TestABrokerWithoutHistorySaysSo(t *testing.T) {
 	for _, command := range []string{"history q k", "top q"} {
-		var out strings.Builder
-		args := strings.Fields("reconq --timeout 1m --server " + listener.Addr().String() + " " + command)
-		if status := Run(t.Context(), args, nil, &out, &out); status != 1 || !strings.Contains(out.String(), "keeps no history of runs, which needs a newer reconqd") {
-			t.Errorf("%s: status %d, %s", command, status, &out)
+		status, out := runAgainst(t, reconqv1.UnimplementedOperatorServiceServer{}, command)
+		if status != 1 || !strings.Contains(out, "keeps no history of runs, which needs a newer reconqd") {
+			t.Errorf("%s: status %d, %s", command, status, out)
 		}
 	}
 }

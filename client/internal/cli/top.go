@@ -41,7 +41,7 @@ func (a *app) topCommand() *cobra.Command {
 				return a.adviseOnHistory(err)
 			}
 			now := resp.GetReadTime().AsTime()
-			if err := a.warnOfHistory(args[0], resp.GetHistory(), now); err != nil {
+			if err := a.warnOfHistory(args[0], resp.GetHistory(), now.Add(-recentWindow), now); err != nil {
 				return err
 			}
 			return a.print(resp, func() error {

@@ -9,6 +9,9 @@ import {historyGaps, historyOff} from './timeline.js';
 /** @import {Activity, BusyKeys} from './api.js' */
 /** @import {Page} from './main.js' */
 
+/** The longest time that a key's recent runs cover, in milliseconds. */
+const recentWindow = 6 * 60_000;
+
 /** @type {Record<string, [tone: string, text: string]>} */
 const patterns = {
   RUN_PATTERN_BUSY: ['ready', 'busy'],
@@ -34,7 +37,7 @@ export const busyPanel = (page, busy) => h('section', {id: 'busy', class: 'panel
 function busyList({route: {queue}, redraw}, {keys, history, readTime}) {
   const [shown, more] = shortened(keys, {name: `busiest of ${queue}`, first: 5, label: 'Show more keys', redraw});
   return [
-    historyGaps(history, readTime),
+    historyGaps(history, Date.parse(readTime) - recentWindow, readTime),
     keys.length
       ? table(['Key', 'Pattern', '#Runs', 'Last run', 'Why it runs'], shown.map((a) => h('tr', {key: a.key},
         h('td', {}, keyLink(queue, a.key)),

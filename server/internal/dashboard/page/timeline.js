@@ -20,10 +20,13 @@ const results = {
 /** @param {HistoryStatus} status */
 export const historyOff = (status) => Number(status.maxSize) === 0 && 'History is off: the spec has history.maxSize: 0.';
 
-/** Says why runs may be missing. @param {HistoryStatus} status @param {string} now */
-export const historyGaps = ({error, skippedRuns, skipTime}, now) => [
+/**
+ * Says why runs that started after a time may be missing.
+ * @param {HistoryStatus} status @param {number} since In milliseconds since 1970. @param {string} now
+ */
+export const historyGaps = ({error, skippedRuns, skipTime}, since, now) => [
   error && `history cannot be stored now: ${error}`,
-  Number(skippedRuns) > 0 && `the queue's history has left out ${count(skippedRuns, 'run')}, the latest ${relative(skipTime, now)}`,
+  skipTime && Date.parse(skipTime) > since && `the queue's history has left out ${count(skippedRuns, 'run')}, the latest ${relative(skipTime, now)}`,
 ].map((text) => text && h('p', {class: 'concern'}, sentence(text)));
 
 /** @param {KeyHistory|Failure} history */
@@ -33,8 +36,9 @@ export const timeline = (history) => h('section', {id: 'history', class: 'panel'
 /** @param {KeyHistory} history */
 function runList({runs, activity, history, readTime}) {
   const longest = Math.max(1, ...runs.map((run) => milliseconds(run.wait) + ranFor(run, readTime)));
+  const oldest = runs.at(-1);
   return [
-    historyGaps(history, readTime),
+    historyGaps(history, oldest ? Date.parse(oldest.startTime) : -Infinity, readTime),
     runs.length ? h('ol', {}, runs.map((run) => entry(run, longest, readTime))) : empty(historyOff(history) || 'No run of this key is remembered.'),
     activity && h('div', {class: 'summary quiet'},
       `${count(activity.recentRuns, 'run')} in the last 5 to 6 minutes. `, !activity.looping && abridged(activity.message, 400)),
