@@ -5,6 +5,8 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -135,6 +137,21 @@ func TestALoopIsTracedOnEveryScreen(t *testing.T) {
 	p.until(`location.hash = '#/?search=quota'`, "")
 	p.see("#matches a.row", `^shop/cart\|shop/checkout\|shop/search$`)
 	p.onEachScreen("search", "#matches a.row")
+}
+
+func TestALikelyLoopIsNotCalledCertain(t *testing.T) {
+	t.Parallel()
+	b := serve(t, rig.Manifest("jobs"))
+	proxy := behindProxy(t, b, func(w http.ResponseWriter, r *http.Request, broker http.Handler) {
+		if !strings.HasSuffix(r.URL.Path, "/GetKeyHistory") {
+			broker.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"runs": [], "history": {"maxSize": "1"},
+			"activity": {"recentRuns": "9", "looping": true, "pattern": "RUN_PATTERN_LIKELY_OWN_WRITES", "message": "Why."}}`)
+	})
+	openAt(t, proxy, "#/queues/jobs/keys/a").see("#loop", `^It probably loops\. Why\.$`)
 }
 
 func TestALongKeyLeavesTheAnswerAndTheButtonsInView(t *testing.T) {

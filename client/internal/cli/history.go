@@ -98,7 +98,10 @@ func reach(h *reconqv1.HistoryStatus, now time.Time) string {
 
 func writeHistory(w io.Writer, resp *reconqv1.GetKeyHistoryResponse) error {
 	activity, verb := resp.GetActivity(), "has started"
-	if activity.GetLooping() {
+	switch {
+	case isLikelyLoop(activity):
+		verb = "is probably in a loop, and has started"
+	case activity.GetLooping():
 		verb = "is in a loop, and has started"
 	}
 	summary := fmt.Sprintf("%s %s %s in %s. %s", activity.GetKey(), verb, count(activity.GetRecentRuns(), "run"), recently, activity.GetMessage())

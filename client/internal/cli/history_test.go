@@ -39,6 +39,16 @@ STARTED   WAITED   TOOK   WORKER   RESULT                    WHY                
 `)
 }
 
+func TestHistoryDoesNotCallALikelyLoopCertain(t *testing.T) {
+	resp := fromText(t, &reconqv1.GetKeyHistoryResponse{}, `activity {key: "a" recent_runs: 9 looping: true pattern: RUN_PATTERN_LIKELY_OWN_WRITES} runs {}`)
+	var b strings.Builder
+	if err := writeHistory(&b, resp); err != nil {
+		t.Fatal(err)
+	}
+	summary, _, _ := strings.Cut(b.String(), "\n")
+	wantText(t, summary, "a is probably in a loop, and has started 9 runs in the last 5 to 6 minutes.")
+}
+
 func TestTopNamesEachPattern(t *testing.T) {
 	for activity, want := range map[string]string{
 		`looping: true pattern: RUN_PATTERN_TWO_WRITERS`:       "loop",

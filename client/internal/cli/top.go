@@ -67,9 +67,14 @@ func writeBusyKeys(w io.Writer, keys []*reconqv1.KeyActivity, now time.Time) err
 	return t.flush(w)
 }
 
+// isLikelyLoop reports whether a key counts as looping only by the timing of its changes.
+func isLikelyLoop(k *reconqv1.KeyActivity) bool {
+	return k.GetLooping() && k.GetPattern() == reconqv1.RunPattern_RUN_PATTERN_LIKELY_OWN_WRITES
+}
+
 func patternName(k *reconqv1.KeyActivity) string {
-	switch pattern := k.GetPattern(); {
-	case k.GetLooping() && pattern == reconqv1.RunPattern_RUN_PATTERN_LIKELY_OWN_WRITES:
+	switch {
+	case isLikelyLoop(k):
 		return "likely loop"
 	case k.GetLooping():
 		return "loop"
