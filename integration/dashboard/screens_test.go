@@ -134,6 +134,8 @@ func TestALoopIsTracedOnEveryScreen(t *testing.T) {
 	p.see("#loop", "^It loops. Its own writes wake it")
 	p.see("#history li", `ago \S+Z succeeded Update of `+key+` .* Writer: site-controller \(this key's own write\) · changed metadata.annotations.* waited \w+ · ran \w+`)
 	p.onEachScreen("key", "#answer, #loop")
+	// On the last screen, a phone, the changed path moves to a line of its own and is not cut in two.
+	p.until(`document.querySelector('#history .key').getClientRects().length`, "^1$")
 	p.until(`location.hash = '#/?search=quota'`, "")
 	p.see("#matches a.row", `^shop/cart\|shop/checkout\|shop/search$`)
 	p.onEachScreen("search", "#matches a.row")
