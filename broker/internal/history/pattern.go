@@ -80,10 +80,10 @@ func (s sample) calmPattern() (pb.RunPattern, string) {
 	case len(events) == 0:
 		return pb.RunPattern_RUN_PATTERN_FAILING, "It fails at times, and requeues itself at others."
 	case events.last().GetCause().GetObject() == "":
-		return pb.RunPattern_RUN_PATTERN_BUSY, fmt.Sprintf("Events start its runs, the latest by %s.", events.last().GetCause().GetEvent())
+		return pb.RunPattern_RUN_PATTERN_BUSY, fmt.Sprintf("Events wake it. The latest came by %s.", events.last().GetCause().GetEvent())
 	}
-	writers := cmp.Or(events.writers("They are by "), "Their writer is unknown")
-	return pb.RunPattern_RUN_PATTERN_BUSY, fmt.Sprintf("Changes start its runs, the latest to %s. %s.", changed(events.last().GetCause()), writers)
+	writers := cmp.Or(events.writers("They were made by "), "Their writer is unknown")
+	return pb.RunPattern_RUN_PATTERN_BUSY, fmt.Sprintf("Changes wake it. The latest was to %s. %s.", changed(events.last().GetCause()), writers)
 }
 
 // overwrites returns the runs whose causes took fields from one writer to another, for the pair that did so last.

@@ -36,31 +36,31 @@ func TestPatterns(t *testing.T) {
 		want string
 	}{
 		"own writes": {7, ownWrite, `OWN_WRITES loop: Its own writes wake it: each run changes status.seen of shop/web, as "operator".`},
-		"a few own writes, as a new object needs": {6, ownWrite, `BUSY: Changes start its runs, the latest to status.seen of shop/web. They are by "operator".`},
+		"a few own writes, as a new object needs": {6, ownWrite, `BUSY: Changes wake it. The latest was to status.seen of shop/web. They were made by "operator".`},
 		"own writes that are not reported": {7, func(w *world, n int) {
 			w.run(changedBy("operator", n, time.Millisecond), queue.Outcome{})
 		}, `LIKELY_OWN_WRITES loop: Its own writes probably wake it: during each run, status.seen of shop/web is changed by "operator".`},
 		"another's steady writes": {20, func(w *world, n int) {
 			w.pass(100 * time.Millisecond)
 			w.run(changedBy("kubelet", n, 0), queue.Outcome{})
-		}, `BUSY: Changes start its runs, the latest to status.seen of shop/web. They are by "kubelet".`},
+		}, `BUSY: Changes wake it. The latest was to status.seen of shop/web. They were made by "kubelet".`},
 		"another's writes during runs that report their own": {20, func(w *world, n int) {
 			w.run(changedBy("", n, 0), queue.Outcome{Wrote: "1000"})
-		}, `BUSY: Changes start its runs, the latest to status.seen of shop/web. Their writer is unknown.`},
+		}, `BUSY: Changes wake it. The latest was to status.seen of shop/web. Their writer is unknown.`},
 		"a flood of another's writes": {20, func(w *world, n int) {
 			d := changedBy("kubelet", n, 9*time.Millisecond)
 			d.Events = 5
 			w.run(d, queue.Outcome{})
-		}, `BUSY: Changes start its runs, the latest to status.seen of shop/web. They are by "kubelet".`},
+		}, `BUSY: Changes wake it. The latest was to status.seen of shop/web. They were made by "kubelet".`},
 		"another's writes, two during each run": {20, func(w *world, n int) {
 			d := changedBy("kubelet", n, 0)
 			d.Events = 2
 			w.run(d, queue.Outcome{})
-		}, `BUSY: Changes start its runs, the latest to status.seen of shop/web. They are by "kubelet".`},
+		}, `BUSY: Changes wake it. The latest was to status.seen of shop/web. They were made by "kubelet".`},
 		"a person who is overruled each hour": {10, func(w *world, n int) {
 			w.pass(time.Hour)
 			overwrite(w, n)
-		}, `BUSY: Changes start its runs, the latest to status.seen of shop/web. They are by "argo" and "hpa".`},
+		}, `BUSY: Changes wake it. The latest was to status.seen of shop/web. They were made by "argo" and "hpa".`},
 		"two writers that have stopped, and a timer": {6, func(w *world, n int) {
 			if n < 4 {
 				overwrite(w, n)
@@ -72,7 +72,7 @@ func TestPatterns(t *testing.T) {
 		"two writers that undo each other": {4, overwrite, `TWO_WRITERS loop: Two writers undo each other: "argo" and "hpa" keep changing status.seen of shop/web.`},
 		"two writers of different fields": {20, func(w *world, n int) {
 			w.run(changedBy([]string{"hpa", "argo"}[n%2], n, 0), queue.Outcome{})
-		}, `BUSY: Changes start its runs, the latest to status.seen of shop/web. They are by "argo" and "hpa".`},
+		}, `BUSY: Changes wake it. The latest was to status.seen of shop/web. They were made by "argo" and "hpa".`},
 		"a steady requeue": {20, func(w *world, _ int) {
 			w.pass(990 * time.Millisecond)
 			w.run(queue.Delivery{Key: "shop/web"}, queue.Outcome{After: 990 * time.Millisecond})
