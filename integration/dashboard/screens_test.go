@@ -5,6 +5,8 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -132,9 +134,26 @@ func TestALoopIsTracedOnEveryScreen(t *testing.T) {
 	p.see("#loop", "^It loops. Its own writes wake it")
 	p.see("#history li", `ago \S+Z succeeded Update of `+key+` .* Writer: site-controller \(this key's own write\) · changed metadata.annotations.* waited \w+ · ran \w+`)
 	p.onEachScreen("key", "#answer, #loop")
+	// On the last screen, a phone, the changed path moves to a line of its own and is not cut in two.
+	p.until(`document.querySelector('#history .key').getClientRects().length`, "^1$")
 	p.until(`location.hash = '#/?search=quota'`, "")
 	p.see("#matches a.row", `^shop/cart\|shop/checkout\|shop/search$`)
 	p.onEachScreen("search", "#matches a.row")
+}
+
+func TestALikelyLoopIsNotCalledCertain(t *testing.T) {
+	t.Parallel()
+	b := serve(t, rig.Manifest("jobs"))
+	proxy := behindProxy(t, b, func(w http.ResponseWriter, r *http.Request, broker http.Handler) {
+		if !strings.HasSuffix(r.URL.Path, "/GetKeyHistory") {
+			broker.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"runs": [], "history": {"maxSize": "1"},
+			"activity": {"recentRuns": "9", "looping": true, "pattern": "RUN_PATTERN_LIKELY_OWN_WRITES", "message": "Why."}}`)
+	})
+	openAt(t, proxy, "#/queues/jobs/keys/a").see("#loop", `^It probably loops\. Why\.$`)
 }
 
 func TestALongKeyLeavesTheAnswerAndTheButtonsInView(t *testing.T) {
