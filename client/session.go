@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -134,7 +135,7 @@ func (w *worker) send() {
 	s.credits += credits
 	if !s.greeted {
 		s.greeted = true
-		request.Hello = &reconqv1.Hello{Queue: w.queue, Worker: w.name, Concurrency: uint32(w.concurrency), Application: w.application}
+		request.Hello = &reconqv1.Hello{Queue: w.queue, Worker: w.name, Concurrency: uint32(w.concurrency), Application: w.application, OmitRepeats: true}
 	}
 	if s.pingOwed {
 		request.Ping, request.Renewals = true, w.leases.renewals()
@@ -209,14 +210,18 @@ func (w *worker) admit(response *reconqv1.WorkResponse, stamp instant) {
 			versions[v.GetResource()] = v.GetResourceVersion()
 		}
 	}
-	now := w.now()
+	var (
+		now   = w.now()
+		term  *reconqv1.Term
+		cause *reconqv1.Cause
+	)
 	for _, d := range response.GetDeliveries() {
+		term, cause = cmp.Or(d.GetTerm(), term), cmp.Or(d.GetCause(), cause)
 		w.session.credits = max(0, w.session.credits-1)
 		if w.stopping || (len(w.leases.running) >= w.concurrency && w.leases.running[d.GetKey()] == nil) {
 			w.leases.settle(&reconqv1.Outcome{Key: d.GetKey(), Token: d.GetToken(), Result: released})
 			continue
 		}
-		cause := d.GetCause()
 		w.leases.admit(Delivery{
 			Queue: w.queue, Key: d.GetKey(), Token: d.GetToken(),
 			Attempt: int(d.GetAttempt()), Priority: int(d.GetPriority()), Events: int(d.GetEventCount()),
@@ -225,6 +230,6 @@ func (w *worker) admit(response *reconqv1.WorkResponse, stamp instant) {
 				Object: cause.GetObject(), ResourceVersion: cause.GetResourceVersion(),
 			},
 			ReadVersions: versions, ReadLive: d.GetReadLive(), Group: d.GetGroup(),
-		}, d.GetTraceparent(), d.GetTerm(), stamp, now)
+		}, d.GetTraceparent(), term, stamp, now)
 	}
 }

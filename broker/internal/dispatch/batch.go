@@ -200,7 +200,28 @@ func (b *batch) buildResponses(x *queue.Exchanged, t *telemetry.Queue) {
 			delivery.Traceparent = t.EndWait(leased, p.worker)
 		}
 		r := p.respond()
-		r.Deliveries, r.ReadVersions = append(r.Deliveries, delivery), versions
+		if r.Deliveries == nil {
+			r.Deliveries, r.ReadVersions = make([]*pb.Delivery, 0, min(p.offered, len(deliveries))), versions
+		}
+		r.Deliveries = append(r.Deliveries, delivery)
+	}
+	for _, p := range b.parts {
+		if p.omitsRepeats {
+			omitRepeats(p.response.GetDeliveries())
+		}
+	}
+}
+
+// omitRepeats relies on convert.Deliveries, by which equal neighbours share their messages.
+func omitRepeats(deliveries []*pb.Delivery) {
+	for i := len(deliveries) - 1; i > 0; i-- {
+		d, before := deliveries[i], deliveries[i-1]
+		if d.GetTerm() == before.GetTerm() {
+			d.Term = nil
+		}
+		if d.GetCause() == before.GetCause() {
+			d.Cause = nil
+		}
 	}
 }
 

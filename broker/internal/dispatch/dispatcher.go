@@ -166,8 +166,6 @@ func (d *Dispatcher) Run(ctx context.Context) {
 			d.intake.dismiss(nil)
 			continue
 		}
-		// Let the streams that are about to speak do so, and join this batch.
-		runtime.Gosched()
 		b := d.gather()
 		if b.opened != opened {
 			// The poll that follows brings the new stream its interrupts.

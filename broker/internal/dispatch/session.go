@@ -19,6 +19,7 @@ const reconnectGrace = 30 * time.Second
 type session struct {
 	worker, address string
 	concurrency     uint32
+	omitsRepeats    bool
 	opened, retires time.Time
 	deliveries      uint64
 	busyUntil       time.Time

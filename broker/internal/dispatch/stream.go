@@ -91,7 +91,7 @@ func (d *Dispatcher) open(first *pb.WorkRequest, address string) (*session, erro
 	now := time.Now()
 	s := &session{
 		fit:    fit{application: hello.GetApplication(), kinds: kinds},
-		worker: hello.GetWorker(), address: address, concurrency: hello.GetConcurrency(),
+		worker: hello.GetWorker(), address: address, concurrency: hello.GetConcurrency(), omitsRepeats: hello.GetOmitRepeats(),
 		// Workers that connected together should not all come back together.
 		opened: now, retires: now.Add(time.Duration(float64(d.MaxStreamAge) * (0.8 + 0.4*rand.Float64()))),
 		mail: make(chan struct{}, 1), room: make(chan struct{}, 1),

@@ -261,7 +261,10 @@ type Hello struct {
 	// control characters. While the queue has workers of an application that came
 	// first, this one gets no keys, and its status is pending with the reason
 	// "OtherApplication". A worker without one is never held back, and holds nobody back.
-	Application   string `protobuf:"bytes,4,opt,name=application,proto3" json:"application,omitempty"`
+	Application string `protobuf:"bytes,4,opt,name=application,proto3" json:"application,omitempty"`
+	// Lets the broker leave out a delivery's term or cause when it equals that of the delivery
+	// before it in the same response. That saves time at many thousands of keys a second.
+	OmitRepeats   bool `protobuf:"varint,5,opt,name=omit_repeats,json=omitRepeats,proto3" json:"omit_repeats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -322,6 +325,13 @@ func (x *Hello) GetApplication() string {
 		return x.Application
 	}
 	return ""
+}
+
+func (x *Hello) GetOmitRepeats() bool {
+	if x != nil {
+		return x.OmitRepeats
+	}
+	return false
 }
 
 // Outcome ends a run. Send it only once the handler has returned, and renew until
@@ -922,13 +932,13 @@ type Delivery struct {
 	// Names the lease. Within a queue tokens only grow, so they can fence an
 	// outside system. A token is below 2^53.
 	Token uint64 `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
-	// How long the lease lasts.
+	// How long the lease lasts. See Hello.omit_repeats.
 	Term *Term `protobuf:"bytes,3,opt,name=term,proto3" json:"term,omitempty"`
 	// The key's failure count plus one.
 	Attempt uint32 `protobuf:"varint,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// The priority that the key ran at.
 	Priority int32 `protobuf:"zigzag32,5,opt,name=priority,proto3" json:"priority,omitempty"`
-	// The latest event on the key.
+	// The latest event on the key. See Hello.omit_repeats.
 	Cause *Cause `protobuf:"bytes,6,opt,name=cause,proto3" json:"cause,omitempty"`
 	// How many events were merged into this run. Zero for a plain retry or requeue.
 	EventCount uint32 `protobuf:"varint,7,opt,name=event_count,json=eventCount,proto3" json:"event_count,omitempty"`
@@ -1604,12 +1614,13 @@ const file_reconq_v1_worker_proto_rawDesc = "" +
 	"\x05drain\x18\a \x01(\bR\x05drain\x128\n" +
 	"\rwatched_kinds\x18\b \x01(\v2\x13.reconq.v1.KindListR\fwatchedKinds\" \n" +
 	"\bKindList\x12\x14\n" +
-	"\x05kinds\x18\x01 \x03(\tR\x05kinds\"y\n" +
+	"\x05kinds\x18\x01 \x03(\tR\x05kinds\"\x9c\x01\n" +
 	"\x05Hello\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\tR\x06worker\x12 \n" +
 	"\vconcurrency\x18\x03 \x01(\rR\vconcurrency\x12 \n" +
-	"\vapplication\x18\x04 \x01(\tR\vapplication\"\xc1\x02\n" +
+	"\vapplication\x18\x04 \x01(\tR\vapplication\x12!\n" +
+	"\fomit_repeats\x18\x05 \x01(\bR\vomitRepeats\"\xc1\x02\n" +
 	"\aOutcome\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12\"\n" +
