@@ -11,7 +11,6 @@ package dispatch
 import (
 	"context"
 	"log/slog"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -141,7 +140,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 	p := newPacer()
 	defer p.timer.Stop()
 	var (
-		// storeEmpty is true if the last lease request returned fewer keys than it asked for, and
+		// storeEmpty is true if the last lease request left no key that could be leased, and
 		// the store has given no hint since.
 		storeEmpty   bool
 		failingSince time.Time
@@ -189,7 +188,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 		}
 		d.answer(b, &answer)
 		// Outcomes and time can make keys ready, and give no hint to this broker.
-		storeEmpty = len(answer.Deliveries) < len(b.takers)
+		storeEmpty = answer.NoneOffered || len(answer.Deliveries) < len(b.takers)
 		if !b.nothingSaid() || len(answer.Deliveries) > 0 {
 			p.stir()
 		}

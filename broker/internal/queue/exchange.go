@@ -42,6 +42,8 @@ type Exchanged struct {
 	InterruptMark int64
 	Interrupts    []KeyInterrupt
 	Paused        bool
+	// NoneOffered says that no key is left that another taker could get.
+	NoneOffered bool
 	Now           Time
 	// WakeAt is when time alone may next change something, or zero for never. It
 	// can be early, but not late.

@@ -88,6 +88,7 @@ func (h *handle) exchange(x *queue.Exchange) (queue.Exchanged, error) {
 			out.Deliveries, unfinished = q.lease(x.Takers)
 		}
 		q.saveGroups()
+		out.NoneOffered = q.ready.Len() == 0
 		if len(out.Deliveries) > 0 {
 			out.Versions = q.readVersions()
 		}

@@ -114,7 +114,7 @@ func (r *reader) exchanged(renewals int) queue.Exchanged {
 		out.Settled = append(out.Settled, settled == 1)
 	}
 	out.Ran = r.ages()
-	out.TookEvents, out.Paused, out.WakeAt = r.bool(), r.bool(), queue.Time(r.number())
+	out.TookEvents, out.NoneOffered, out.Paused, out.WakeAt = r.bool(), r.bool(), r.bool(), queue.Time(r.number())
 	readLive, term, started, token := r.bool(), r.term(), queue.Time(r.number()), uint64(r.number())
 	keys, records := r.texts(), r.texts()
 	out.Deliveries = slices.Grow(out.Deliveries, len(keys))

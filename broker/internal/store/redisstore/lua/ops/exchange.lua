@@ -6,17 +6,18 @@
 --            ["resource" "version"]; ["holder"]; "takers", a byte for each, which is its holder's index;
 --            the interrupt mark that the broker has seen
 -- Result     ttl last for each renewal; "settled", a byte for each outcome; [ran], the age of each
---            one's lease; whether it took the events; paused; wake; whether to read live; ttl last of the new leases; their start; the
+--            one's lease; whether it took the events; whether no key is offered;
+--            paused; wake; whether to read live; ttl last of the new leases; their start; the
 --            token before theirs; their ["key"], and the ["record"] that each had while ready; ["resource" "version"];
 --            the interrupt mark; ["key" "entry"] of interrupts.lua, unless the broker has seen that mark
 
 local call, keys, common, terms = use('call'), use('keys'), use('common'), use('terms')
 local settling, leasing, commit = use('settling'), use('leasing'), use('commit')
 
-local function wake_at(q, granted, wanted)
+local function wake_at(q, granted, wanted, offers)
   local meta = q.meta
   local wake = common.earliest(meta.wake, granted.again_at)
-  if #granted.keys < wanted and meta.rate_step + meta.retry_rate_step > 0 and redis.call('EXISTS', keys.ready) == 1 then
+  if #granted.keys < wanted and meta.rate_step + meta.retry_rate_step > 0 and offers then
     return common.earliest(wake, use('limits').refill_at(q))
   end
   return wake
@@ -42,11 +43,13 @@ return call({once = true}, function(q, input, output)
   local took_events = #event_keys > 0 and use('arrivals')(q, granted, wanted, event_keys, events, distinct)
   if not took_events then leasing.grant(q, granted, wanted) end
   commit(q)
+  local offers = redis.call('EXISTS', keys.ready) == 1
 
   local expires, last = terms.next_end(meta, q.now, q.now)
   output.flag(took_events)
+  output.flag(not offers)
   output.flag(meta.paused == 1)
-  output.number(wake_at(q, granted, wanted))
+  output.number(wake_at(q, granted, wanted, offers))
   output.flag(meta.read_live_until > q.now)
   output.number(expires - q.now)
   output.flag(last)
