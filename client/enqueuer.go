@@ -35,10 +35,19 @@ type enqueuer struct {
 	lines map[string]*enqueueLine // has a queue for as long as it has a sender
 }
 
-// enqueueLine has the batches that wait to be sent. All but the last are full.
+// enqueueLine has the batches that wait to be sent.
 type enqueueLine struct {
 	batches []*enqueueBatch
 	senders int
+}
+
+// full counts the batches that will get no more calls.
+func (l *enqueueLine) full() int {
+	n := len(l.batches)
+	if n > 0 && l.batches[n-1].events < batchEvents {
+		return n - 1
+	}
+	return n
 }
 
 // enqueueBatch has the calls that share a request. Once done is closed, each has its error.
@@ -70,15 +79,18 @@ func (e *enqueuer) add(queue string, call *enqueueCall) (done <-chan struct{}, e
 		line = &enqueueLine{}
 		e.lines[queue] = line
 	}
+	full := line.full()
 	if n := len(line.batches); n == 0 || !line.batches[n-1].hasRoomFor(call) {
 		line.batches = append(line.batches, &enqueueBatch{done: make(chan struct{})})
-		if line.senders == 0 || n > 0 && line.senders < maxSenders {
+	}
+	b := line.batches[len(line.batches)-1]
+	b.calls, b.events, b.versions = append(b.calls, call), b.events+len(call.events), b.versions+len(call.versions)
+	for range max(line.full()-full, 1-line.senders) {
+		if line.senders < maxSenders {
 			line.senders++
 			e.senders.Go(func() { e.sendBatches(queue) })
 		}
 	}
-	b := line.batches[len(line.batches)-1]
-	b.calls, b.events, b.versions = append(b.calls, call), b.events+len(call.events), b.versions+len(call.versions)
 	return b.done, nil
 }
 
@@ -106,7 +118,7 @@ func (e *enqueuer) take(queue string) *enqueueBatch {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	line := e.lines[queue]
-	if n := len(line.batches); n > 1 || n == 1 && line.senders == 1 {
+	if line.full() > 0 || len(line.batches) > 0 && line.senders == 1 {
 		b := line.batches[0]
 		line.batches = slices.Delete(line.batches, 0, 1)
 		return b

@@ -46,12 +46,14 @@ func (b *batch) nothingSaid() bool {
 
 // gather builds the next batch. No exchange is in flight meanwhile, so this is also
 // where a stream can be told that no delivery will follow.
-func (d *Dispatcher) gather() *batch {
+func (d *Dispatcher) gather(withEvents bool) *batch {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	b := &batch{started: time.Now(), heartbeat: d.heartbeat, opened: d.opened}
 	b.InterruptsSeen = d.interruptsSeen
-	d.intake.fill(b)
+	if withEvents {
+		d.intake.fill(b)
+	}
 	status := convert.Status(d.status, d.paused)
 	idleHeartbeat := d.heartbeat * time.Duration(1+min(len(d.sessions)/crowd, maxSkipped))
 	d.sessions = slices.DeleteFunc(d.sessions, func(s *session) bool {

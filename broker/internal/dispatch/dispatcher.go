@@ -145,7 +145,10 @@ func (d *Dispatcher) Run(ctx context.Context) {
 		storeEmpty   bool
 		failingSince time.Time
 		opened       int
+		rush         rush
 	)
+	linger := time.NewTimer(0)
+	defer linger.Stop()
 	for again := false; ; {
 		due := false
 		select {
@@ -156,8 +159,9 @@ func (d *Dispatcher) Run(ctx context.Context) {
 				p.stir()
 			}
 		case <-hints:
-			storeEmpty = false
+			storeEmpty, rush.offers = false, true
 			p.stir()
+		case <-linger.C:
 		case <-p.timer.C:
 			due = true
 		}
@@ -165,7 +169,15 @@ func (d *Dispatcher) Run(ctx context.Context) {
 			d.intake.dismiss(nil)
 			continue
 		}
-		b := d.gather()
+		withEvents := true
+		if left := rush.left(); left > 0 && !due {
+			events, credits := d.supply()
+			if withEvents = !rush.offers; credits == 0 || withEvents && (events == 0 || events > credits) {
+				linger.Reset(left)
+				continue
+			}
+		}
+		b := d.gather(withEvents)
 		if b.opened != opened {
 			// The poll that follows brings the new stream its interrupts.
 			opened = b.opened
@@ -187,6 +199,7 @@ func (d *Dispatcher) Run(ctx context.Context) {
 			failingSince = time.Time{}
 		}
 		d.answer(b, &answer)
+		rush.note(b, &answer)
 		// Outcomes and time can make keys ready, and give no hint to this broker.
 		storeEmpty = answer.NoneOffered || len(answer.Deliveries) < len(b.takers)
 		if !b.nothingSaid() || len(answer.Deliveries) > 0 {
@@ -241,7 +254,7 @@ func (d *Dispatcher) fail(ctx context.Context, b *batch, err error, since time.T
 func (d *Dispatcher) stop(ctx context.Context) {
 	d.refuse(context.Cause(ctx))
 	d.intake.dismiss(context.Cause(ctx))
-	if b := d.gather(); !b.nothingSaid() {
+	if b := d.gather(false); !b.nothingSaid() {
 		// Should this fail, the workers say it again or the leases expire.
 		_, _ = d.exchange(ctx, b)
 	}

@@ -106,3 +106,12 @@ func answerCalls(calls []*call, taken bool) {
 		c.taken <- taken
 	}
 }
+
+func (in *intake) size() (events int) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, c := range in.waiting {
+		events += len(c.events)
+	}
+	return events
+}

@@ -44,7 +44,7 @@ type Exchanged struct {
 	Paused        bool
 	// NoneOffered says that no key is left that another taker could get.
 	NoneOffered bool
-	Now           Time
+	Now         Time
 	// WakeAt is when time alone may next change something, or zero for never. It
 	// can be early, but not late.
 	WakeAt Time
