@@ -18,8 +18,10 @@ const maxTakingSessions = 32
 // batch is one exchange with the store, and whom each part of it is for.
 type batch struct {
 	queue.Exchange
-	calls []*call
-	parts []*part
+	// calls have the events. changes is the only one, if it has the cluster's.
+	calls   []*call
+	changes *call
+	parts   []*part
 	// takers follows Exchange.Takers.
 	takers    []*part
 	started   time.Time
@@ -41,7 +43,7 @@ type part struct {
 }
 
 func (b *batch) nothingSaid() bool {
-	return len(b.Events)+len(b.Renewals)+len(b.Outcomes)+len(b.Versions) == 0
+	return len(b.calls)+len(b.Renewals)+len(b.Outcomes)+len(b.Versions) == 0
 }
 
 // gather builds the next batch. No exchange is in flight meanwhile, so this is also

@@ -6,13 +6,16 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/reconq/reconq/broker/internal/checkpoint"
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-// call is an Enqueue whose events wait for an exchange.
+// call has events that wait for an exchange: those of an Enqueue, or the cluster's changes.
 type call struct {
 	events   []queue.Event
 	versions []queue.ReadVersion
+	changes  *checkpoint.Batch
+	applied  checkpoint.Applied
 	// taken receives whether the store has accepted the events.
 	taken chan bool
 }
@@ -28,19 +31,32 @@ type intake struct {
 // Enqueue is store.Keys's. Events that fit into an exchange go with the next one, so that concurrent
 // calls share it, and an idle worker gets its key from the same call to the store. They wait for Run.
 func (d *Dispatcher) Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) error {
-	if 0 < len(events) && len(events) <= queue.BatchSize {
-		c := &call{events, versions, make(chan bool, 1)}
-		d.intake.add(c)
-		poke(d.news)
-		if d.intake.await(ctx, c) {
-			return nil
-		}
+	if 0 < len(events) && len(events) <= queue.BatchSize && d.carry(ctx, &call{events: events, versions: versions}) {
+		return nil
 	}
 	if err := cmp.Or(d.intake.whyStopped(), ctx.Err()); err != nil {
 		return err
 	}
 	// A failed exchange may have stored the events, but a spare run is safe.
 	return d.Queue.Enqueue(ctx, events, versions)
+}
+
+// Carry applies the cluster's changes in an exchange if a worker is waiting for a key, which it then
+// gets a round trip sooner. Otherwise, or if that fails, the caller has to apply them.
+func (d *Dispatcher) Carry(ctx context.Context, changes *checkpoint.Batch) (applied checkpoint.Applied, carried bool) {
+	if len(changes.Events) == 0 || !d.workersIdle.Load() {
+		return applied, false
+	}
+	c := &call{changes: changes}
+	carried = d.carry(ctx, c)
+	return c.applied, carried
+}
+
+func (d *Dispatcher) carry(ctx context.Context, c *call) (taken bool) {
+	c.taken = make(chan bool, 1)
+	d.intake.add(c)
+	poke(d.news)
+	return d.intake.await(ctx, c)
 }
 
 func (in *intake) add(c *call) {
@@ -69,11 +85,17 @@ func (in *intake) await(ctx context.Context, c *call) (taken bool) {
 	return <-c.taken
 }
 
-// fill moves the oldest calls into a batch, as far as they fit.
+// fill moves the oldest calls into a batch, as far as they fit. The cluster's changes share it with no other call.
 func (in *intake) fill(b *batch) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for _, c := range in.waiting {
+		if c.changes != nil {
+			if len(b.calls) == 0 {
+				b.calls, b.changes = append(b.calls, c), c
+			}
+			break
+		}
 		if max(len(b.Events)+len(c.events), len(b.Versions)+len(c.versions)) > queue.BatchSize {
 			break
 		}

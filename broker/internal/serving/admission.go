@@ -7,6 +7,7 @@ import (
 
 	"github.com/reconq/reconq/broker/internal/activation"
 	"github.com/reconq/reconq/broker/internal/cache"
+	"github.com/reconq/reconq/broker/internal/checkpoint"
 	"github.com/reconq/reconq/broker/internal/cluster"
 	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/refusal"
@@ -210,6 +211,13 @@ func (k admittedKeys) Enqueue(ctx context.Context, events []queue.Event, version
 		return err
 	}
 	return k.Keys.Enqueue(ctx, events, versions)
+}
+
+func (k admittedKeys) ApplyAndExchange(ctx context.Context, b checkpoint.Batch, x queue.Exchange) (checkpoint.Applied, queue.Exchanged, error) {
+	if err := k.refused(); err != nil {
+		return checkpoint.Applied{}, queue.Exchanged{}, err
+	}
+	return k.Keys.ApplyAndExchange(ctx, b, x)
 }
 
 // Exchange still renews and settles the runs that began before the refusal. The versions

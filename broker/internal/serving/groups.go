@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/reconq/reconq/broker/internal/checkpoint"
+	"github.com/reconq/reconq/broker/internal/dispatch"
 	"github.com/reconq/reconq/broker/internal/grouping"
 	"github.com/reconq/reconq/broker/internal/manifest"
 	"github.com/reconq/reconq/broker/internal/queue"
@@ -15,9 +16,11 @@ import (
 )
 
 // groupNamer is a queue's store, with the groups named in all the events that go through it.
+// It passes them to the dispatcher where that saves a call.
 type groupNamer struct {
 	store.Queue
-	log *slog.Logger
+	dispatcher *dispatch.Dispatcher
+	log        *slog.Logger
 	// finder is nil unless the spec in force reads the groups from objects.
 	finder atomic.Pointer[grouping.Finder]
 	// basis is what the finder was started with. Only the queue's goroutine uses it.
@@ -52,14 +55,17 @@ func (n *groupNamer) stop() {
 }
 
 func (n *groupNamer) Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) (err error) {
-	n.finder.Load().Name(ctx, events, versions, func(named []queue.Event) { err = n.Queue.Enqueue(ctx, named, versions) })
+	n.finder.Load().Name(ctx, events, versions, func(named []queue.Event) { err = n.dispatcher.Enqueue(ctx, named, versions) })
 	return err
 }
 
 func (n *groupNamer) Apply(ctx context.Context, b checkpoint.Batch) (answer checkpoint.Applied, err error) {
 	n.finder.Load().Name(ctx, b.Events, b.Versions, func(named []queue.Event) {
 		b.Events = named
-		answer, err = n.Queue.Apply(ctx, b)
+		var carried bool
+		if answer, carried = n.dispatcher.Carry(ctx, &b); !carried {
+			answer, err = n.Queue.Apply(ctx, b)
+		}
 	})
 	return answer, err
 }

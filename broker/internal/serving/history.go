@@ -3,6 +3,7 @@ package serving
 import (
 	"context"
 
+	"github.com/reconq/reconq/broker/internal/checkpoint"
 	"github.com/reconq/reconq/broker/internal/history"
 	"github.com/reconq/reconq/broker/internal/manifest"
 	"github.com/reconq/reconq/broker/internal/queue"
@@ -21,6 +22,14 @@ func (k recordedKeys) Exchange(ctx context.Context, x queue.Exchange) (queue.Exc
 		k.recorder.Exchanged(&x, &answer)
 	}
 	return answer, err
+}
+
+func (k recordedKeys) ApplyAndExchange(ctx context.Context, b checkpoint.Batch, x queue.Exchange) (checkpoint.Applied, queue.Exchanged, error) {
+	applied, answer, err := k.Keys.ApplyAndExchange(ctx, b, x)
+	if err == nil {
+		k.recorder.Exchanged(&x, &answer)
+	}
+	return applied, answer, err
 }
 
 // HistoryLimits returns those of a spec.

@@ -84,7 +84,6 @@ func Start(o Options, m Manifest) *Queue {
 		Name: o.Name, Broker: o.Broker, Store: o.Store.Queue(o.Name), log: o.Logger, stop: stop,
 		news: make(chan struct{}, 1), stirred: make(chan struct{}, 1),
 	}
-	q.groups = groupNamer{Queue: q.Store, log: o.Logger}
 	q.upkeep = upkeep{store: q.Store, log: o.Logger, due: make(chan struct{}, 1), onLoss: q.feeder.refresh}
 	q.History = history.NewRecorder(q.Store, o.Logger)
 	keys := admittedKeys{recordedKeys{q.Store, q.History}, q.Refused}
@@ -92,6 +91,7 @@ func Start(o Options, m Manifest) *Queue {
 		Name: o.Name, Store: o.Store, Queue: keys, MaxStreamAge: o.MaxStreamAge, Logger: o.Logger, Telemetry: o.Telemetry,
 		OnApplication: q.poke, OnActivity: func() { poke(q.stirred) },
 	}, startingStatus)
+	q.groups = groupNamer{Queue: q.Store, dispatcher: q.Dispatcher, log: o.Logger}
 	q.Mappers = mappers.New(mappers.Options{
 		MaxStreamAge: o.MaxStreamAge, HasWorkers: q.Dispatcher.HasWorkers, OnApplication: q.poke,
 		OnNews: func() {
@@ -130,9 +130,9 @@ func (q *Queue) Offer(m Manifest) {
 }
 
 // Enqueue is store.Keys's. It names the events' groups, and gives those that are sampled their traces.
-func (q *Queue) Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) (err error) {
+func (q *Queue) Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) error {
 	spans := q.Dispatcher.Telemetry.StartEvents(events)
-	q.groups.finder.Load().Name(ctx, events, versions, func(named []queue.Event) { err = q.Dispatcher.Enqueue(ctx, named, versions) })
+	err := q.groups.Enqueue(ctx, events, versions)
 	spans.End(err)
 	return err
 }

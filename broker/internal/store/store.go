@@ -55,6 +55,9 @@ type Keys interface {
 	// Exchange renews and settles leases, expires others, makes due keys ready, accepts
 	// events, and leases, in that order.
 	Exchange(ctx context.Context, x queue.Exchange) (queue.Exchanged, error)
+	// ApplyAndExchange is Apply in one step with an exchange that has no events of its own. If
+	// Apply would refuse the batch with an error, neither is done.
+	ApplyAndExchange(ctx context.Context, b checkpoint.Batch, x queue.Exchange) (checkpoint.Applied, queue.Exchanged, error)
 }
 
 // Groups is what can be done to the groups of a queue's keys.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/reconq/reconq/broker/internal/checkpoint"
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
@@ -59,47 +60,61 @@ func (q *state) raiseVersions(versions []queue.ReadVersion) {
 }
 
 func (h *handle) Exchange(_ context.Context, x queue.Exchange) (queue.Exchanged, error) {
-	out, err := h.exchange(&x)
-	if out.TookEvents && len(out.Deliveries) < len(x.Events) {
-		h.store.hints.Send(h.name)
-	}
+	out, err := with(h, func(q *state) (queue.Exchanged, error) { return q.exchange(&x, true), nil })
+	h.hintAtLeftovers(&x, &out)
 	return out, err
 }
 
-func (h *handle) exchange(x *queue.Exchange) (queue.Exchanged, error) {
-	return with(h, func(q *state) (queue.Exchanged, error) {
-		out := queue.Exchanged{Now: q.now, Paused: q.paused}
-		for _, renewal := range x.Renewals {
-			q.update(renewal.Key, func(r *queue.Record) {
-				out.Renewed = append(out.Renewed, r.Renew(&q.spec.Policy, q.now, renewal.Token))
-			})
+func (h *handle) ApplyAndExchange(_ context.Context, b checkpoint.Batch, x queue.Exchange) (applied checkpoint.Applied, out queue.Exchanged, err error) {
+	out, err = with(h, func(q *state) (_ queue.Exchanged, err error) {
+		if applied, x.Events, err = q.apply(&b); err != nil {
+			return queue.Exchanged{}, err
 		}
-		q.raiseVersions(x.Versions)
-		for i := range x.Outcomes {
-			settled, ran := q.settle(x.Outcomes[i])
-			out.Settled, out.Ran = append(out.Settled, settled), append(out.Ran, ran)
-		}
-		q.tick()
-		if out.TookEvents = len(x.Events) > 0 && len(q.records)+len(x.Events) <= q.spec.Policy.MaxKeys; out.TookEvents {
-			q.acceptArrivals(x)
-		}
-		unfinished := false
-		if !q.paused && len(x.Takers) > 0 {
-			out.Deliveries, unfinished = q.lease(x.Takers)
-		}
-		q.saveGroups()
-		out.NoneOffered = q.ready.Len() == 0
-		if len(out.Deliveries) > 0 {
-			out.Versions = q.readVersions()
-		}
-		if out.InterruptMark = q.interruptMark; out.InterruptMark != x.InterruptsSeen {
-			out.Interrupts = q.pendingInterrupts()
-		}
-		if out.WakeAt = q.wakeAt(!q.paused && len(out.Deliveries) < len(x.Takers)); unfinished {
-			out.WakeAt = q.now
-		}
-		return out, nil
+		return q.exchange(&x, false), nil
 	})
+	h.hintAtLeftovers(&x, &out)
+	return applied, out, err
+}
+
+// hintAtLeftovers tells other brokers of events whose keys an exchange may not have leased.
+func (h *handle) hintAtLeftovers(x *queue.Exchange, out *queue.Exchanged) {
+	if out.TookEvents && (!out.NoneOffered || len(out.Deliveries) < len(x.Events)) {
+		h.store.hints.Send(h.name)
+	}
+}
+
+func (q *state) exchange(x *queue.Exchange, checksRoom bool) queue.Exchanged {
+	out := queue.Exchanged{Now: q.now, Paused: q.paused}
+	for _, renewal := range x.Renewals {
+		q.update(renewal.Key, func(r *queue.Record) {
+			out.Renewed = append(out.Renewed, r.Renew(&q.spec.Policy, q.now, renewal.Token))
+		})
+	}
+	q.raiseVersions(x.Versions)
+	for i := range x.Outcomes {
+		settled, ran := q.settle(x.Outcomes[i])
+		out.Settled, out.Ran = append(out.Settled, settled), append(out.Ran, ran)
+	}
+	q.tick()
+	if out.TookEvents = len(x.Events) > 0 && (!checksRoom || len(q.records)+len(x.Events) <= q.spec.Policy.MaxKeys); out.TookEvents {
+		q.acceptArrivals(x)
+	}
+	unfinished := false
+	if !q.paused && len(x.Takers) > 0 {
+		out.Deliveries, unfinished = q.lease(x.Takers)
+	}
+	q.saveGroups()
+	out.NoneOffered = q.ready.Len() == 0
+	if len(out.Deliveries) > 0 {
+		out.Versions = q.readVersions()
+	}
+	if out.InterruptMark = q.interruptMark; out.InterruptMark != x.InterruptsSeen {
+		out.Interrupts = q.pendingInterrupts()
+	}
+	if out.WakeAt = q.wakeAt(!q.paused && len(out.Deliveries) < len(x.Takers)); unfinished {
+		out.WakeAt = q.now
+	}
+	return out
 }
 
 // acceptArrivals accepts the events of an exchange. Keys that are all sure to be leased by it need not take turns.

@@ -21,32 +21,37 @@ type progress struct {
 func newProgress() progress { return progress{checkpoints: map[string]checkpoint.Stored{}} }
 
 func (h *handle) Apply(_ context.Context, b checkpoint.Batch) (answer checkpoint.Applied, err error) {
-	err = change(h, func(q *state) error {
-		if b.Revision != q.spec.Revision {
-			return queue.ErrSpecChanged
+	err = change(h, func(q *state) (err error) {
+		var events []queue.Event
+		answer, events, err = q.apply(&b)
+		for i := range events {
+			q.accept(&events[i])
 		}
-		c := q.checkpoints[b.Source]
-		var taken bool
-		if answer, taken = c.Apply(q.now, &b, q.lagging(b.Lookups)); !taken {
-			return nil
-		}
-		if q.raiseVersions(b.Versions); b.Opens {
-			answer.Versions, answer.Roster = q.readVersions(), string(q.roster)
-		}
-		for i := range b.Events {
-			if e := &b.Events[i]; answer.Took(&b, e) {
-				q.accept(e)
-			}
-		}
-		if !b.Pass.More {
-			q.resyncs.Request(q.now, b.Resync)
-		}
-		if b.Source != "" {
-			q.checkpoints[b.Source] = c
-		}
-		return nil
+		return err
 	})
 	return answer, err
+}
+
+// apply moves a batch's checkpoint, and returns the events that the caller has to accept.
+func (q *state) apply(b *checkpoint.Batch) (answer checkpoint.Applied, events []queue.Event, err error) {
+	if b.Revision != q.spec.Revision {
+		return answer, nil, queue.ErrSpecChanged
+	}
+	c := q.checkpoints[b.Source]
+	answer, taken := c.Apply(q.now, b, q.lagging(b.Lookups))
+	if !taken {
+		return answer, nil, nil
+	}
+	if q.raiseVersions(b.Versions); b.Opens {
+		answer.Versions, answer.Roster = q.readVersions(), string(q.roster)
+	}
+	if !b.Pass.More {
+		q.resyncs.Request(q.now, b.Resync)
+	}
+	if b.Source != "" {
+		q.checkpoints[b.Source] = c
+	}
+	return answer, slices.DeleteFunc(slices.Clone(b.Events), func(e queue.Event) bool { return !answer.Took(b, &e) }), nil
 }
 
 func (q *state) lagging(lookups []checkpoint.Position) bool {

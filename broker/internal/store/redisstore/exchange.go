@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reconq/reconq/broker/internal/checkpoint"
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
@@ -69,20 +70,42 @@ func (q *handle) countNew(ctx context.Context, first, rest []queue.Event) (int, 
 }
 
 func (q *handle) Exchange(ctx context.Context, x queue.Exchange) (queue.Exchanged, error) {
-	if err := q.recoverLost(ctx); err != nil {
+	r, err := q.leasing(ctx, &x, func(l *lane) (*reader, error) { return q.exchangeOn(ctx, l, x) })
+	if err != nil {
 		return queue.Exchanged{}, err
 	}
+	answer := r.exchanged(len(x.Renewals))
+	return answer, r.err
+}
+
+func (q *handle) ApplyAndExchange(ctx context.Context, b checkpoint.Batch, x queue.Exchange) (checkpoint.Applied, queue.Exchanged, error) {
+	if q.store.fullness.isFull() {
+		x.Outcomes = withoutLongErrors(x.Outcomes)
+	}
+	var w writer
+	w.batch(&b)
+	w.exchange(&x)
+	r, err := q.leasing(ctx, &x, func(l *lane) (*reader, error) { return q.runOn(ctx, l, q.store.scripts.applyAndExchange, w) })
+	if err != nil {
+		return checkpoint.Applied{}, queue.Exchanged{}, err
+	}
+	exchanged, applied := r.exchanged(len(x.Renewals)), r.applied()
+	return applied, exchanged, r.err
+}
+
+// leasing makes a call whose result starts with that of an exchange. If the result is lost, the next such call frees its keys.
+func (q *handle) leasing(ctx context.Context, x *queue.Exchange, call func(*lane) (*reader, error)) (*reader, error) {
+	if err := q.recoverLost(ctx); err != nil {
+		return nil, err
+	}
 	l := q.takeLane()
-	r, err := q.exchangeOn(ctx, l, x)
+	r, err := call(l)
 	if err != nil && len(x.Takers) > 0 {
 		q.lose(lostCall{l, len(x.Renewals)})
 	} else {
 		q.returnLane(l)
 	}
-	if err != nil {
-		return queue.Exchanged{}, err
-	}
-	return r.exchanged(len(x.Renewals)), r.err
+	return r, err
 }
 
 // exchangeOn stores events and long errors only if Redis has room for them, since it lets any other exchange pass its maxmemory.
@@ -148,6 +171,12 @@ func (r *reader) versions() (versions []queue.ReadVersion) {
 func packExchange(x *queue.Exchange) writer {
 	w := make(writer, 0, 128+48*(len(x.Events)+len(x.Renewals)+len(x.Outcomes))+len(x.Takers))
 	w.events(x.Events)
+	w.exchange(x)
+	return w
+}
+
+// exchange writes all but the events.
+func (w *writer) exchange(x *queue.Exchange) {
 	w.list(len(x.Renewals), func(i int) { w.text(x.Renewals[i].Key) })
 	w.list(len(x.Renewals), func(i int) { w.token(x.Renewals[i].Token) })
 	w.list(len(x.Outcomes), func(i int) { w.text(x.Outcomes[i].Key) })
@@ -179,7 +208,6 @@ func packExchange(x *queue.Exchange) writer {
 	w.texts(holders)
 	w.text(string(takers))
 	w.number(x.InterruptsSeen)
-	return w
 }
 
 func isBareAck(o *queue.Outcome) bool {

@@ -12,6 +12,17 @@ import (
 
 func (q *handle) Apply(ctx context.Context, b checkpoint.Batch) (checkpoint.Applied, error) {
 	var w writer
+	w.batch(&b)
+	run, script := q.change, q.store.scripts.apply
+	if len(b.Events) == 0 {
+		run, script = q.run, q.store.scripts.advance
+	}
+	r, err := run(ctx, script, w)
+	answer := r.applied()
+	return answer, cmp.Or(err, r.err)
+}
+
+func (w *writer) batch(b *checkpoint.Batch) {
 	w.number(b.Revision)
 	w.text(b.Source)
 	w.bool(b.Counted)
@@ -29,15 +40,12 @@ func (q *handle) Apply(ctx context.Context, b checkpoint.Batch) (checkpoint.Appl
 	w.versions(b.Versions)
 	w.list(len(b.Events), func(i int) { w.text(b.Events[i].Cause.Version) })
 	w.events(b.Events)
+}
 
-	run, script := q.change, q.store.scripts.apply
-	if len(b.Events) == 0 {
-		run, script = q.run, q.store.scripts.advance
-	}
-	r, err := run(ctx, script, w)
+func (r *reader) applied() checkpoint.Applied {
 	answer := checkpoint.Applied{Verdict: checkpoint.Verdict(r.number()), Progress: r.progress(), Previous: r.text(), Pass: r.text(), After: r.text()}
 	answer.Versions, answer.Roster = r.versions(), r.text()
-	return answer, cmp.Or(err, r.err)
+	return answer
 }
 
 func (q *handle) Positions(ctx context.Context, inUse []string) (store.Positions, error) {

@@ -48,6 +48,7 @@ type scripts struct {
 	configure, report, remove, pause, command, purge      *script
 	enqueue, exchange, accountFor, listen, roster         *script
 	apply, positions, forget, startResync, continueResync *script
+	applyAndExchange                                      *script
 	regroup, hold, maintain, visitFields, setClock        *script
 	// advance is apply for a batch without events, which a full server must take.
 	// growingExchange is exchange for a batch with events or long errors, which it must not.
@@ -89,7 +90,8 @@ func loadScripts(standIns map[string]string) *scripts {
 		accountFor: build(writes, "account_for"), listen: build(writes, "listen"), roster: build(writes, "roster"),
 
 		apply: build(grows, "apply"), advance: build(writes, "apply"), positions: build(writes, "positions"), forget: build(writes, "forget"),
-		startResync: build(writes, "start_resync"), continueResync: build(grows, "continue_resync"),
+		applyAndExchange: build(grows, "apply_and_exchange"),
+		startResync:      build(writes, "start_resync"), continueResync: build(grows, "continue_resync"),
 
 		regroup: build(writes, "regroup"), hold: build(writes, "hold"), setClock: build(writes, "set_clock"),
 		maintain: build(writes, "maintain"), visitFields: build(writes, "visit_fields"),

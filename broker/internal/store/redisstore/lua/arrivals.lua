@@ -1,12 +1,9 @@
--- Accepts the events of an exchange, and then leases up to wanted keys. It returns false, and does
--- nothing, if the events might not fit into the queue. Nothing may be waiting for a flush.
+-- Accepts the events of an exchange, and then leases up to wanted keys. Nothing may be waiting for a flush.
 
 local keys, leasing = use('keys'), use('leasing')
 
 return function(q, granted, wanted, event_keys, events, distinct)
   local meta, fairness = q.meta, q.meta.fair
-  if redis.call('HLEN', keys.records) + #event_keys > meta.max_keys then return false end
-
   -- Keys that are all sure to be leased now need not take turns.
   local nobody_waits = #event_keys <= wanted and meta.groups + meta.recounting == 0 and not leasing.has_limits(meta) and redis.call('EXISTS', keys.ready) == 0
   if nobody_waits then meta.fair = 0 end
@@ -18,5 +15,4 @@ return function(q, granted, wanted, event_keys, events, distinct)
     leasing.grant(q, granted, wanted)
   end
   meta.fair = fairness
-  return true
 end

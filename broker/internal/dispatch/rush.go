@@ -6,19 +6,16 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-const (
-	// A queue is in a rush while its exchanges take this many events, and lease as many keys, each rushPeriod.
-	rushKeys   = 16
-	rushPeriod = 2 * time.Millisecond
-)
+// A queue is in a rush for rushPeriod after an exchange has leased rushKeys keys, provided that one
+// has taken as many events within twice that time.
+const rushKeys, rushPeriod = 16, 2 * time.Millisecond
 
 // rush notices that keys pass through Enqueue and the workers about as fast as the store answers. An
 // exchange then waits a moment until it has both events and the credits for them. That halves the calls
 // to the store, and keys that are leased as they arrive cost it half as much.
 type rush struct {
 	tookAt, leasedAt time.Time
-	// offers says that the store has keys for more takers.
-	offers bool
+	noneOffered      bool
 }
 
 func (r *rush) note(b *batch, x *queue.Exchanged) {
@@ -29,12 +26,26 @@ func (r *rush) note(b *batch, x *queue.Exchanged) {
 	if len(x.Deliveries) >= rushKeys {
 		r.leasedAt = now
 	}
-	r.offers = !x.NoneOffered
+	r.noneOffered = x.NoneOffered
 }
 
-// left returns how long the rush lasts unless it is renewed.
+// left returns how long the rush lasts unless it is renewed. It bounds every wait.
 func (r *rush) left() time.Duration {
 	return min(rushPeriod-time.Since(r.leasedAt), 2*rushPeriod-time.Since(r.tookAt))
+}
+
+// plan says whether an exchange in a rush should start now, and whether it should take events.
+func (r *rush) plan(storeEmpty bool, events, credits int) (starts, takesEvents bool) {
+	switch {
+	case !storeEmpty:
+		// The keys that are stored go first, so that later ones find nobody ahead of them.
+		return credits > 0, false
+	case r.noneOffered:
+		return 0 < events && events <= credits, true
+	default:
+		// A limit holds keys back, and outcomes make room under it.
+		return true, true
+	}
 }
 
 // supply returns how many events wait for an exchange, and how many keys the workers could take, up to a batch of each.
