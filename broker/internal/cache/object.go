@@ -1,8 +1,10 @@
 package cache
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/labels"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -84,6 +86,20 @@ func (o *Object) AllFields(limit int) map[string]any {
 		}
 	}
 	return o.Body()
+}
+
+// OnlyVersionDiffers reports whether all that is held of two objects is the same, but for their resourceVersions and
+// generations. It decodes nothing, and may miss that. Most changes look so to a watch of metadata.
+func (o *Object) OnlyVersionDiffers(other *Object) bool {
+	return o.raw == nil && other.raw == nil && bytes.Equal(o.rest, other.rest) && bytes.Equal(o.headWithoutVersion(), other.headWithoutVersion())
+}
+
+func (o *Object) headWithoutVersion() []byte {
+	version := `"resourceVersion":"` + o.Version + `"`
+	if o.Generation != 0 {
+		version += `,"generation":` + strconv.FormatInt(o.Generation, 10)
+	}
+	return bytes.Replace(o.head, []byte(version), nil, 1)
 }
 
 // Labels decodes a copy of the labels alone. It is nil when there are none.

@@ -86,3 +86,16 @@ func TestCompareVersions(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyVersionDiffers(t *testing.T) {
+	before := mustObject(t, []byte(`{"metadata": {"resourceVersion": "9", "generation": 1}, "spec": 1}`))
+	for after, want := range map[string]bool{
+		`{"metadata": {"resourceVersion": "10", "generation": 2}, "spec": 1}`:                       true,
+		`{"metadata": {"resourceVersion": "10", "generation": 2}, "spec": 2}`:                       false,
+		`{"metadata": {"resourceVersion": "10", "generation": 1, "labels": {"a": "b"}}, "spec": 1}`: false,
+	} {
+		if got := mustObject(t, []byte(after)).OnlyVersionDiffers(before); got != want {
+			t.Errorf("%s: got %v", after, got)
+		}
+	}
+}

@@ -30,7 +30,7 @@ func Describe(c *queue.Cause, before, after *cache.Object) {
 	}
 	writer, overwritten := after.Writers(before, time.Now())
 	c.Writer, c.Overwritten = queue.TextOrNone(writer, queue.MaxWriterBytes), queue.TextOrNone(overwritten, queue.MaxWriterBytes)
-	if before == nil {
+	if before == nil || before.OnlyVersionDiffers(after) {
 		return
 	}
 	if old, now := before.AllFields(maxObjectBytes), after.AllFields(maxObjectBytes); old != nil && now != nil {
