@@ -53,9 +53,6 @@ func (d *Dispatcher) gather(withEvents bool) *batch {
 	defer d.mu.Unlock()
 	b := &batch{started: time.Now(), heartbeat: d.heartbeat, opened: d.opened}
 	b.InterruptsSeen = d.interruptsSeen
-	if withEvents {
-		d.intake.fill(b)
-	}
 	status := convert.Status(d.status, d.paused)
 	idleHeartbeat := d.heartbeat * time.Duration(1+min(len(d.sessions)/crowd, maxSkipped))
 	d.sessions = slices.DeleteFunc(d.sessions, func(s *session) bool {
@@ -89,6 +86,12 @@ func (d *Dispatcher) gather(withEvents bool) *batch {
 		if p.versionsTaken == len(p.writes) {
 			b.Outcomes, p.nOutcomes = fill(b.Outcomes, p.outcomes)
 		}
+	}
+	if len(b.Renewals)+len(b.Outcomes) > queue.BatchSize {
+		// That is work enough for one step of the store.
+		d.intake.dismiss(nil)
+	} else if withEvents {
+		d.intake.fill(b)
 	}
 	b.deal(taking)
 	return b

@@ -114,7 +114,7 @@ func (in *intake) dismiss(stopped error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	answerCalls(in.waiting, false)
-	in.waiting, in.stopped = nil, stopped
+	in.waiting, in.stopped = nil, cmp.Or(in.stopped, stopped)
 }
 
 func (in *intake) whyStopped() error {
