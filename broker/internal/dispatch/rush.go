@@ -15,7 +15,9 @@ const rushKeys, rushPeriod = 16, 2 * time.Millisecond
 // to the store, and keys that are leased as they arrive cost it half as much.
 type rush struct {
 	tookAt, leasedAt time.Time
-	noneOffered      bool
+	// credits is how many the workers had at leasedAt. It is no use to wait for more.
+	credits     int
+	noneOffered bool
 }
 
 func (r *rush) note(b *batch, x *queue.Exchanged) {
@@ -24,7 +26,7 @@ func (r *rush) note(b *batch, x *queue.Exchanged) {
 		r.tookAt = now
 	}
 	if len(x.Deliveries) >= rushKeys {
-		r.leasedAt = now
+		r.leasedAt, r.credits = now, len(b.takers)
 	}
 	r.noneOffered = x.NoneOffered
 }
@@ -41,7 +43,7 @@ func (r *rush) plan(storeEmpty bool, events, credits int) (starts, takesEvents b
 		// The keys that are stored go first, so that later ones find nobody ahead of them.
 		return credits > 0, false
 	case r.noneOffered:
-		return 0 < events && events <= credits, true
+		return events > 0 && credits >= min(events, r.credits), true
 	default:
 		// A limit holds keys back, and outcomes make room under it.
 		return true, true

@@ -133,7 +133,9 @@ func (r *reader) exchanged(renewals int) queue.Exchanged {
 	for range renewals {
 		out.Renewed = append(out.Renewed, r.term())
 	}
-	for _, settled := range []byte(r.text()) {
+	flags := r.text()
+	out.Settled = slices.Grow(out.Settled, len(flags))
+	for _, settled := range []byte(flags) {
 		out.Settled = append(out.Settled, settled == 1)
 	}
 	out.Ran = r.ages()
@@ -143,9 +145,15 @@ func (r *reader) exchanged(renewals int) queue.Exchanged {
 	out.Deliveries = slices.Grow(out.Deliveries, len(keys))
 	var anyPolicy queue.Policy // It would only give the term, which the script has done.
 	for i := range min(len(keys), len(records)) {
+		token++
+		// Keys that were leased as they arrived often have equal records. Only a cause's object can depend on the key.
+		if i > 0 && records[i] == records[i-1] && out.Deliveries[i-1].Cause.Object == "" {
+			out.Deliveries = append(out.Deliveries, out.Deliveries[i-1])
+			out.Deliveries[i].Key, out.Deliveries[i].Token = keys[i], token
+			continue
+		}
 		record := r.unpack(keys[i], records[i])
 		waited := max(0, started.Sub(record.Owed.Due))
-		token++
 		record.Start(&anyPolicy, started, token, "")
 		out.Deliveries = append(out.Deliveries, record.Delivery(keys[i], term))
 		out.Deliveries[i].Waited, out.Deliveries[i].ReadLive = waited, record.ReadLive || readLive
