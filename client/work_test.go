@@ -98,6 +98,20 @@ func TestHandlerThatDoesNotReturn(t *testing.T) {
 	}
 }
 
+func TestADeliveryWithoutATermOrCauseHasThoseBeforeIt(t *testing.T) {
+	play(t, "a", func(s *scene) {
+		w := s.work(client.Concurrency(2))
+		st := next(s, "stream", s.streams)
+		equal(s, "asks for that", st.transcript().requests[0].Hello.OmitRepeats, true)
+		st.send(&reconqv1.WorkResponse{Deliveries: []*reconqv1.Delivery{
+			{Key: "a", Token: 1, Term: term(leaseTTL), Cause: &reconqv1.Cause{Event: "Update"}}, {Key: "b", Token: 2},
+		}})
+		for range 2 {
+			equal(s, "event", next(s, "run", w.runs).Cause.Event, "Update")
+		}
+	})
+}
+
 func TestDelivery(t *testing.T) {
 	play(t, "a", func(s *scene) {
 		w := s.work()

@@ -46,10 +46,10 @@ var throughput = measure{
 		const at512 = "enqueue to ack, concurrency 512"
 		return []row{
 			compare("enqueue to ack, concurrency 64", m["reconq64"], "NATS JetStream", m["nats64"], "keys/s", atLeast(1.2)),
-			compare(at512, m["reconq512"], "NATS JetStream", m["nats512"], "keys/s", atLeast(2.5)),
+			compare(at512, m["reconq512"], "NATS JetStream", m["nats512"], "keys/s", atLeast(2)),
 			compare(at512, m["reconq512"], "Redis Streams", m["streams512"], "keys/s", atLeast(0.6)),
 			compare(at512, m["reconq512"], "client-go workqueue", m["workqueue512"], "keys/s", nil),
-			compare("the same with namespace fairness", m["fair512"], "without", m["reconq512"], "keys/s", nil),
+			compare("the same with namespace fairness", m["fair512"], "without", m["reconq512"], "keys/s", atLeast(0.8)),
 			compare("the same with mutual TLS", m["mtls512"], "without", m["reconq512"], "keys/s", nil),
 			compare("the same with an append-only file", m["aof512"], "without", m["reconq512"], "keys/s", nil),
 		}

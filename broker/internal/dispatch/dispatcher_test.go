@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -369,4 +370,22 @@ func TestWritesReachTheNextDelivery(t *testing.T) {
 			t.Errorf("deliveries = %v, want only the second to read live", d)
 		}
 	})
+}
+
+func TestRepeatsAreOmittedOnlyOnRequest(t *testing.T) {
+	for omit, want := range map[bool]string{false: "[true true][true true][true true]", true: "[true true][false false][false true]"} {
+		run(t, queue.DefaultPolicy(), func(f *fixture) {
+			w := f.open(&pb.WorkRequest{Hello: &pb.Hello{Worker: "w", OmitRepeats: omit}, Credits: 3})
+			if err := f.Enqueue(f.t.Context(), []queue.Event{{Key: "a"}, {Key: "b"}, {Key: "c", Cause: queue.Cause{Watch: "pods"}}}, nil); err != nil {
+				t.Fatal(err)
+			}
+			var got string
+			for _, d := range w.listen().GetDeliveries() {
+				got += fmt.Sprint([]bool{d.GetTerm() != nil, d.GetCause() != nil})
+			}
+			if got != want {
+				t.Errorf("which have a term and a cause: got %s, want %s", got, want)
+			}
+		})
+	}
 }

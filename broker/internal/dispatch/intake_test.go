@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/reconq/reconq/broker/internal/checkpoint"
 	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/store/memstore"
 )
@@ -118,6 +119,34 @@ func TestAStoppedDispatcherTellsCallersWhy(t *testing.T) {
 			if err := <-result; !errors.Is(err, cause) {
 				t.Errorf("got %v", err)
 			}
+		}
+	})
+}
+
+func TestChangesAreCarriedOnlyToAnIdleWorker(t *testing.T) {
+	run(t, queue.DefaultPolicy(), func(f *fixture) {
+		spec, err := f.q.Configure(f.t.Context(), queue.Spec{Policy: queue.DefaultPolicy()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		carries := func(revision int64) bool {
+			synctest.Wait()
+			applied, carried := f.Carry(f.t.Context(), &checkpoint.Batch{Revision: revision, Events: []queue.Event{{Key: "a"}}})
+			synctest.Wait()
+			return carried && applied.Verdict == checkpoint.Accepted
+		}
+		if carries(spec.Revision) {
+			t.Error("carried without a worker")
+		}
+		w := f.connect(1)
+		if carries(spec.Revision + 1) {
+			t.Error("carried for another spec")
+		}
+		if before := f.q.exchanges.Load(); !carries(spec.Revision) || len(w.listen().GetDeliveries()) != 1 || f.q.exchanges.Load() != before {
+			t.Error("the idle worker did not get its key from the call that stored it")
+		}
+		if carries(spec.Revision) {
+			t.Error("carried although the worker is busy")
 		}
 	})
 }

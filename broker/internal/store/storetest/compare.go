@@ -33,7 +33,7 @@ var mustReach = []string{
 	"waiting for requeue", "waiting for interval", "ready", "parked", "event during a run", "retry in flight",
 	"expired lease", "stale outcome", "last term", "read live", "held back by a limit", "clock stepped back",
 	"full", "spec-changed", "accepted", "diverged", "lagging", "misplaced", "busy", "resync chunk",
-	"activity of every kind", "deferred spec", "move after a wait", "events without room", "event leased at once",
+	"activity of every kind", "deferred spec", "move after a wait", "events without room", "event leased at once", "changes in an exchange",
 	"run superseded", "run cancelled", "backlog", "group held", "group broken", "group limited", "probe", "run in an earlier group",
 }
 

@@ -159,6 +159,11 @@ func (h *history) exchange(request queue.Exchange) queue.Exchanged {
 		wakes, x.WakeAt = append(wakes, x.WakeAt), 0
 		return x, err
 	})
+	return h.checkExchange(request, x, wakes)
+}
+
+// checkExchange takes an answer without its WakeAt, and that of each store.
+func (h *history) checkExchange(request queue.Exchange, x queue.Exchanged, wakes []queue.Time) queue.Exchanged {
 	// The subject may wake sooner than it has to, but not so that its caller spins.
 	x.WakeAt = wakes[1]
 	if x.WakeAt != wakes[0] && (x.WakeAt != queue.Earliest(wakes[0], x.WakeAt) || x.WakeAt <= x.Now) {

@@ -83,21 +83,42 @@ func (h *history) randomBatch() checkpoint.Batch {
 func (h *history) apply(b checkpoint.Batch) {
 	ctx := h.t.Context()
 	before, _ := both(h, "positions", func(q store.Queue) (store.Positions, error) { return q.Positions(ctx, sources) })
-	applied, ok := both(h, fmt.Sprintf("apply %+v", b), func(q store.Queue) (checkpoint.Applied, error) { return q.Apply(ctx, b) })
-	h.reach(applied.Verdict.String(), ok)
+	type answer struct {
+		Applied   checkpoint.Applied
+		Exchanged queue.Exchanged
+	}
+	var wakes []queue.Time
+	request, exchanges := h.randomExchange(), h.oneIn(3)
+	request.Events = nil
+	got, ok := both(h, fmt.Sprintf("apply %+v, exchange %v %+v", b, exchanges, request), func(q store.Queue) (a answer, err error) {
+		if !exchanges {
+			a.Applied, err = q.Apply(ctx, b)
+			return a, err
+		}
+		a.Applied, a.Exchanged, err = q.ApplyAndExchange(ctx, b, request)
+		wakes, a.Exchanged.WakeAt = append(wakes, a.Exchanged.WakeAt), 0
+		return a, err
+	})
+	if h.reach(got.Applied.Verdict.String(), ok); !ok {
+		return
+	}
 	stored := before.Checkpoints[b.Source].Version
 	if b.Counted {
 		stored = ""
 	}
-	if !ok || applied.Verdict != checkpoint.Accepted || queue.CompareVersions(stored, b.To) >= 0 {
+	if got.Applied.Verdict == checkpoint.Accepted && queue.CompareVersions(stored, b.To) < 0 {
+		h.batch = b
+		request.Events = slices.DeleteFunc(slices.Clone(b.Events), func(e queue.Event) bool { return !b.Gap && queue.CompareVersions(e.Cause.Version, stored) <= 0 })
+	}
+	if !exchanges {
+		h.model.accepted(request.Events...)
 		return
 	}
-	h.batch = b
-	for _, e := range b.Events {
-		if b.Gap || queue.CompareVersions(e.Cause.Version, stored) > 0 {
-			h.model.accepted(e)
-		}
+	if got.Exchanged.TookEvents != (len(request.Events) > 0) {
+		h.fail("the batch has %d new events, and the exchange took them: %v", len(request.Events), got.Exchanged.TookEvents)
 	}
+	h.reach("changes in an exchange", got.Exchanged.TookEvents)
+	h.checkExchange(request, got.Exchanged, wakes)
 }
 
 func (h *history) continueResync() {
