@@ -120,7 +120,7 @@ func TestEnqueueMergesWhatGathers(t *testing.T) {
 			s.enqueue(ctx, "other", "apart", 1), s.enqueue(ctx, "q", "large", 10_000), s.enqueue(ctx, "q", "d", 1), s.enqueue(ctx, "q", "e", 1),
 		}
 		equal(s, "requests in flight, of which two are full", len(requests), 4)
-		for _, keys := range []string{"first", "apart", "b c", "large", "d e"} {
+		for _, keys := range []string{"first", "b c", "apart", "large", "d e"} {
 			s.answer(requests, keys, nil)
 		}
 		for _, result := range results {

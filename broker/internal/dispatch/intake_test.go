@@ -48,14 +48,15 @@ func TestAnIdleWorkerGetsItsKeyFromOneCall(t *testing.T) {
 
 func TestConcurrentEnqueuesShareExchanges(t *testing.T) {
 	run(t, queue.DefaultPolicy(), func(f *fixture) {
-		release := f.q.hold()
+		synctest.Wait()
+		before, release := f.q.exchanges.Load(), f.q.hold()
 		var results []<-chan error
 		for i := range 1 + 2*queue.BatchSize {
 			results = append(results, f.start(f.t.Context(), fmt.Sprint(i)))
 		}
 		release()
 		f.succeeds(results...)
-		if calls, ready := f.q.exchanges.Load()+f.q.enqueues.Load(), f.stats().Ready; calls != 3 || ready != len(results) {
+		if calls, ready := f.q.exchanges.Load()-before+f.q.enqueues.Load(), f.stats().Ready; calls != 3 || ready != len(results) {
 			t.Errorf("%d calls added %d keys, want 3 and %d", calls, ready, len(results))
 		}
 	})
