@@ -44,6 +44,7 @@ func (q *gatedQueue) pass() error {
 }
 
 func (q *gatedQueue) hold() (release func()) {
+	synctest.Wait()
 	gate := make(chan struct{})
 	q.gate.Store(&gate)
 	return func() {

@@ -48,8 +48,8 @@ func TestAnIdleWorkerGetsItsKeyFromOneCall(t *testing.T) {
 
 func TestConcurrentEnqueuesShareExchanges(t *testing.T) {
 	run(t, queue.DefaultPolicy(), func(f *fixture) {
-		synctest.Wait()
-		before, release := f.q.exchanges.Load(), f.q.hold()
+		release := f.q.hold()
+		before := f.q.exchanges.Load()
 		var results []<-chan error
 		for i := range 1 + 2*queue.BatchSize {
 			results = append(results, f.start(f.t.Context(), fmt.Sprint(i)))

@@ -66,11 +66,11 @@ func (h *handle) Exchange(_ context.Context, x queue.Exchange) (queue.Exchanged,
 }
 
 func (h *handle) ApplyAndExchange(_ context.Context, b checkpoint.Batch, x queue.Exchange) (applied checkpoint.Applied, out queue.Exchanged, err error) {
-	out, err = with(h, func(q *state) (_ queue.Exchanged, err error) {
-		if applied, x.Events, err = q.apply(&b); err != nil {
-			return queue.Exchanged{}, err
-		}
-		return q.exchange(&x, false), nil
+	applied, err = with(h, func(q *state) (checkpoint.Applied, error) {
+		return q.apply(&b, func(events []queue.Event) {
+			x.Events = events
+			out = q.exchange(&x, false)
+		})
 	})
 	h.hintAtLeftovers(&x, &out)
 	return applied, out, err
