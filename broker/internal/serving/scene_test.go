@@ -196,3 +196,15 @@ func (l *link) Positions(ctx context.Context, sources []string) (store.Positions
 func (l *link) Exchange(ctx context.Context, x queue.Exchange) (queue.Exchanged, error) {
 	return over(l, func() (queue.Exchanged, error) { return l.Queue.Exchange(ctx, x) })
 }
+
+func (l *link) Reports(ctx context.Context) (map[string][]byte, error) {
+	return over(l, func() (map[string][]byte, error) { return l.Queue.Reports(ctx) })
+}
+
+func (l *link) Maintain(ctx context.Context) (queue.Upkeep, error) {
+	return over(l, func() (queue.Upkeep, error) { return l.Queue.Maintain(ctx) })
+}
+
+func (l *link) WriteHistory(ctx context.Context, w queue.HistoryWrite) ([]string, error) {
+	return over(l, func() ([]string, error) { return l.Queue.WriteHistory(ctx, w) })
+}
