@@ -96,7 +96,7 @@ func (in *intake) fill(b *batch) {
 			}
 			break
 		}
-		if max(len(b.Events)+len(c.events), len(b.Versions)+len(c.versions)) > queue.BatchSize {
+		if max(len(b.Events)+len(c.events), len(b.EventVersions)+len(c.versions)) > queue.BatchSize {
 			break
 		}
 		if b.calls = append(b.calls, c); b.Events == nil {
@@ -104,7 +104,7 @@ func (in *intake) fill(b *batch) {
 		} else {
 			b.Events = append(b.Events, c.events...)
 		}
-		b.Versions = append(b.Versions, c.versions...)
+		b.EventVersions = append(b.EventVersions, c.versions...)
 	}
 	in.waiting = slices.Delete(in.waiting, 0, len(b.calls))
 }

@@ -90,6 +90,7 @@ func TestEventsAreStoredWhileExchangesFail(t *testing.T) {
 func TestACallStoresNothingAfterItHasReturned(t *testing.T) {
 	run(t, queue.DefaultPolicy(), func(f *fixture) {
 		ctx, cancel := context.WithCancel(f.t.Context())
+		synctest.Wait()
 		release := f.q.hold()
 		sent, waiting := f.start(ctx, "sent"), f.start(ctx, "waiting")
 		cancel()
@@ -148,6 +149,22 @@ func TestChangesAreCarriedOnlyToAnIdleWorker(t *testing.T) {
 		}
 		if carries(spec.Revision) {
 			t.Error("carried although the worker is busy")
+		}
+	})
+}
+
+func TestOnlyAnAcceptedCallRaisesReadVersions(t *testing.T) {
+	policy := queue.DefaultPolicy()
+	policy.MaxKeys = 1
+	run(t, policy, func(f *fixture) {
+		enqueue := func(key, version string) error {
+			return f.Enqueue(f.t.Context(), []queue.Event{{Key: key}}, []queue.ReadVersion{{Resource: "pods", Version: version}})
+		}
+		if accepted, refused := enqueue("a", "1"), enqueue("b", "2"); accepted != nil || !errors.Is(refused, queue.ErrFull) {
+			t.Fatalf("the calls got %v and %v", accepted, refused)
+		}
+		if got := f.connect(1).listen().GetReadVersions(); len(got) != 1 || got[0].GetResourceVersion() != "1" {
+			t.Errorf("the read versions are %v, want pods at 1", got)
 		}
 	})
 }

@@ -12,10 +12,12 @@ type Renewal struct {
 // BatchSize items.
 type Exchange struct {
 	// Events come along so that they need no call of their own. See Exchanged.TookEvents.
-	Events   []Event
-	Renewals []Renewal
-	Outcomes []Outcome
-	// Versions are the writes that the outcomes reported, and those that came with the events.
+	Events []Event
+	// EventVersions came with the events, and are stored only if those are.
+	EventVersions []ReadVersion
+	Renewals      []Renewal
+	Outcomes      []Outcome
+	// Versions are the writes that the outcomes reported.
 	Versions []ReadVersion
 	// Takers names a holder for each key that is wanted.
 	Takers []string

@@ -66,11 +66,12 @@ func (h *handle) Exchange(_ context.Context, x queue.Exchange) (queue.Exchanged,
 }
 
 func (h *handle) ApplyAndExchange(_ context.Context, b checkpoint.Batch, x queue.Exchange) (applied checkpoint.Applied, out queue.Exchanged, err error) {
-	out, err = with(h, func(q *state) (_ queue.Exchanged, err error) {
-		if applied, x.Events, err = q.apply(&b); err != nil {
-			return queue.Exchanged{}, err
-		}
-		return q.exchange(&x, false), nil
+	out, err = with(h, func(q *state) (answer queue.Exchanged, err error) {
+		applied, err = q.apply(&b, func(events []queue.Event) {
+			x.Events, x.EventVersions = events, nil
+			answer = q.exchange(&x, false)
+		})
+		return answer, err
 	})
 	h.hintAtLeftovers(&x, &out)
 	return applied, out, err
@@ -97,6 +98,7 @@ func (q *state) exchange(x *queue.Exchange, checksRoom bool) queue.Exchanged {
 	}
 	q.tick()
 	if out.TookEvents = len(x.Events) > 0 && (!checksRoom || len(q.records)+len(x.Events) <= q.spec.Policy.MaxKeys); out.TookEvents {
+		q.raiseVersions(x.EventVersions)
 		q.acceptArrivals(x)
 	}
 	unfinished := false

@@ -22,27 +22,30 @@ func newProgress() progress { return progress{checkpoints: map[string]checkpoint
 
 func (h *handle) Apply(_ context.Context, b checkpoint.Batch) (answer checkpoint.Applied, err error) {
 	err = change(h, func(q *state) (err error) {
-		var events []queue.Event
-		answer, events, err = q.apply(&b)
-		for i := range events {
-			q.accept(&events[i])
-		}
+		answer, err = q.apply(&b, func(events []queue.Event) {
+			for i := range events {
+				q.accept(&events[i])
+			}
+		})
 		return err
 	})
 	return answer, err
 }
 
-// apply moves a batch's checkpoint, and returns the events that the caller has to accept.
-func (q *state) apply(b *checkpoint.Batch) (answer checkpoint.Applied, events []queue.Event, err error) {
+// apply moves a batch's checkpoint, and gives the new events to accept, even if there are none.
+func (q *state) apply(b *checkpoint.Batch, accept func([]queue.Event)) (answer checkpoint.Applied, err error) {
 	if b.Revision != q.spec.Revision {
-		return answer, nil, queue.ErrSpecChanged
+		return answer, queue.ErrSpecChanged
 	}
 	c := q.checkpoints[b.Source]
 	answer, taken := c.Apply(q.now, b, q.lagging(b.Lookups))
 	if !taken {
-		return answer, nil, nil
+		accept(nil)
+		return answer, nil
 	}
-	if q.raiseVersions(b.Versions); b.Opens {
+	q.raiseVersions(b.Versions)
+	accept(slices.DeleteFunc(slices.Clone(b.Events), func(e queue.Event) bool { return !answer.Took(b, &e) }))
+	if b.Opens {
 		answer.Versions, answer.Roster = q.readVersions(), string(q.roster)
 	}
 	if !b.Pass.More {
@@ -51,7 +54,7 @@ func (q *state) apply(b *checkpoint.Batch) (answer checkpoint.Applied, events []
 	if b.Source != "" {
 		q.checkpoints[b.Source] = c
 	}
-	return answer, slices.DeleteFunc(slices.Clone(b.Events), func(e queue.Event) bool { return !answer.Took(b, &e) }), nil
+	return answer, nil
 }
 
 func (q *state) lagging(lookups []checkpoint.Position) bool {

@@ -179,6 +179,7 @@ func (r *reader) versions() (versions []queue.ReadVersion) {
 func packExchange(x *queue.Exchange) writer {
 	w := make(writer, 0, 128+48*(len(x.Events)+len(x.Renewals)+len(x.Outcomes))+len(x.Takers))
 	w.events(x.Events)
+	w.versions(x.EventVersions)
 	w.exchange(x)
 	return w
 }

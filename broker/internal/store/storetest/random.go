@@ -131,7 +131,7 @@ func (h *history) randomStep() {
 // randomExchange mostly speaks of the latest leases, which may have ended.
 func (h *history) randomExchange() queue.Exchange {
 	x := queue.Exchange{Takers: some(h, 4, func() string { return pick(h, "w1", "w2") }), Versions: h.readVersions(), InterruptsSeen: maybe(h, h.interruptMark)}
-	x.Events = maybe(h, some(h, 4, h.randomEvent))
+	x.Events, x.EventVersions = maybe(h, some(h, 4, h.randomEvent)), h.readVersions()
 	if len(h.leases) == 0 {
 		return x
 	}

@@ -1,6 +1,6 @@
 -- Renews and settles leases, expires others, makes due keys ready, accepts events, and leases.
 --
--- It is an operation that is given its events, and whether to leave them out if they might not fit.
+-- It is an operation that is given its events, any read versions of theirs, and whether to leave both out if the events might not fit.
 --
 -- Arguments  ["key"] to renew, and their [token]; ["key"] to settle, and their [token]; how many of the first
 --            are bare acks of different keys, and the ["outcome"] of each other, which settling.lua reads;
@@ -24,7 +24,7 @@ local function wake_at(q, granted, wanted, offers)
   return wake
 end
 
-return function(q, input, output, check_room, event_keys, events, distinct)
+return function(q, input, output, check_room, event_keys, events, distinct, event_versions)
   local meta = q.meta
   local renewing, renewal_tokens = input.list(), input.list()
   local settled_keys, tokens, bare_acks, outcomes = input.list(), input.list(), input.number(), input.list()
@@ -41,6 +41,7 @@ return function(q, input, output, check_room, event_keys, events, distinct)
   local wanted = meta.paused == 1 and 0 or #takers
   local granted = leasing.none(q, holders, takers)
   local took_events = #event_keys > 0 and (not check_room or redis.call('HLEN', keys.records) + #event_keys <= meta.max_keys)
+  if took_events and event_versions and event_versions[1] then use('versions').raise(event_versions) end
   if took_events then use('arrivals')(q, granted, wanted, event_keys, events, distinct) else leasing.grant(q, granted, wanted) end
   commit(q)
   local offers = redis.call('EXISTS', keys.ready) == 1
