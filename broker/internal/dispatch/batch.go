@@ -125,7 +125,7 @@ func (b *batch) deal(taking []*part) {
 
 // answer passes the store's answer on to the streams.
 func (d *Dispatcher) answer(b *batch, x *queue.Exchanged) {
-	if x.TookEvents && d.OnActivity != nil {
+	if (x.TookEvents || b.changes != nil) && d.OnActivity != nil {
 		d.OnActivity()
 	}
 	d.Telemetry.Exchanged(&b.Exchange, x)

@@ -32,19 +32,19 @@ func (h *handle) Apply(_ context.Context, b checkpoint.Batch) (answer checkpoint
 	return answer, err
 }
 
-// apply has the batch's new events stored, also if there are none, and moves its checkpoint.
-func (q *state) apply(b *checkpoint.Batch, storeEvents func([]queue.Event)) (checkpoint.Applied, error) {
+// apply moves a batch's checkpoint, and gives the new events to accept, even if there are none.
+func (q *state) apply(b *checkpoint.Batch, accept func([]queue.Event)) (answer checkpoint.Applied, err error) {
 	if b.Revision != q.spec.Revision {
-		return checkpoint.Applied{}, queue.ErrSpecChanged
+		return answer, queue.ErrSpecChanged
 	}
 	c := q.checkpoints[b.Source]
 	answer, taken := c.Apply(q.now, b, q.lagging(b.Lookups))
 	if !taken {
-		storeEvents(nil)
+		accept(nil)
 		return answer, nil
 	}
 	q.raiseVersions(b.Versions)
-	storeEvents(slices.DeleteFunc(slices.Clone(b.Events), func(e queue.Event) bool { return !answer.Took(b, &e) }))
+	accept(slices.DeleteFunc(slices.Clone(b.Events), func(e queue.Event) bool { return !answer.Took(b, &e) }))
 	if b.Opens {
 		answer.Versions, answer.Roster = q.readVersions(), string(q.roster)
 	}
