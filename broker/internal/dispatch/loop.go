@@ -65,10 +65,11 @@ func (l *loop) next(due bool) *batch {
 		l.intake.dismiss(nil)
 		return nil
 	}
-	starts, takesEvents := true, true
+	takesEvents := true
 	if left := l.rush.left(); left > 0 && !due {
 		l.rushEnd.Reset(left)
 		events, credits := l.supply()
+		var starts bool
 		if starts, takesEvents = l.rush.plan(l.storeEmpty, events, credits); !starts {
 			return nil
 		}
