@@ -32,6 +32,7 @@ type session struct {
 	since     instant // of the first answer
 	credits   int     // granted, and neither used nor taken back
 	drainSent bool
+	compact   bool     // the broker reads plain acks in their short form
 	kinds     []string // the watched kinds that the broker has been told
 
 	heartbeat time.Duration
@@ -129,13 +130,14 @@ func (w *worker) hasNews() bool {
 
 func (w *worker) send() {
 	s, now := &w.session, w.now()
-	request := &reconqv1.WorkRequest{Stamp: uint64(now), Outcomes: w.leases.takeUnsent(maxOutcomes)}
+	request := &reconqv1.WorkRequest{Stamp: uint64(now)}
+	s.addOutcomes(request, w.leases.takeUnsent(maxOutcomes))
 	credits := w.freeCredits()
 	request.Credits = uint32(credits)
 	s.credits += credits
 	if !s.greeted {
 		s.greeted = true
-		request.Hello = &reconqv1.Hello{Queue: w.queue, Worker: w.name, Concurrency: uint32(w.concurrency), Application: w.application, OmitRepeats: true}
+		request.Hello = &reconqv1.Hello{Queue: w.queue, Worker: w.name, Concurrency: uint32(w.concurrency), Application: w.application, Compact: true}
 	}
 	if s.pingOwed {
 		request.Ping, request.Renewals = true, w.leases.renewals()
@@ -153,12 +155,27 @@ func (w *worker) send() {
 	s.requests <- request
 }
 
+func (s *session) addOutcomes(request *reconqv1.WorkRequest, outcomes []*reconqv1.Outcome) {
+	if !s.compact {
+		request.Outcomes = outcomes
+		return
+	}
+	request.AckedKeys, request.AckedTokens = make([]string, 0, len(outcomes)), make([]uint64, 0, len(outcomes))
+	for _, o := range outcomes {
+		if o.GetResult() == plainAck && o.Priority == nil && len(o.GetWrites()) == 0 && !o.GetUnversionedWrite() {
+			request.AckedKeys, request.AckedTokens = append(request.AckedKeys, o.GetKey()), append(request.AckedTokens, o.GetToken())
+		} else {
+			request.Outcomes = append(request.Outcomes, o)
+		}
+	}
+}
+
 func (w *worker) receive(response *reconqv1.WorkResponse) {
 	s, now := &w.session, w.now()
 	stamp := instant(min(response.GetStamp(), uint64(now)))
 	first := !s.answered
 	if first {
-		s.answered, s.since, w.deniedUntil = true, now, never
+		s.answered, s.compact, s.since, w.deniedUntil = true, response.GetCompact(), now, never
 		w.notices.connected(w.log, s.address)
 	}
 	if interval := response.GetHeartbeatInterval().AsDuration(); interval > 0 {
@@ -177,6 +194,9 @@ func (w *worker) receive(response *reconqv1.WorkResponse) {
 		}
 	}
 
+	for _, token := range response.GetAcceptedOutcomes() {
+		delete(w.leases.unconfirmed, token)
+	}
 	for _, receipt := range response.GetOutcomeReceipts() {
 		delete(w.leases.unconfirmed, receipt.GetToken())
 	}

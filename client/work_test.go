@@ -102,7 +102,7 @@ func TestADeliveryWithoutATermOrCauseHasThoseBeforeIt(t *testing.T) {
 	play(t, "a", func(s *scene) {
 		w := s.work(client.Concurrency(2))
 		st := next(s, "stream", s.streams)
-		equal(s, "asks for that", st.transcript().requests[0].Hello.OmitRepeats, true)
+		equal(s, "asks for that", st.transcript().requests[0].Hello.Compact, true)
 		st.send(&reconqv1.WorkResponse{Deliveries: []*reconqv1.Delivery{
 			{Key: "a", Token: 1, Term: term(leaseTTL), Cause: &reconqv1.Cause{Event: "Update"}}, {Key: "b", Token: 2},
 		}})

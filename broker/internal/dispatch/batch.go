@@ -7,7 +7,6 @@ import (
 
 	"github.com/reconq/reconq/broker/internal/convert"
 	"github.com/reconq/reconq/broker/internal/queue"
-	"github.com/reconq/reconq/broker/internal/telemetry"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
@@ -174,67 +173,4 @@ func (d *Dispatcher) passOnInterrupts(b *batch, x *queue.Exchanged) {
 			s.send(&pb.WorkResponse{Stamp: s.stamp, Interrupts: some})
 		}
 	}
-}
-
-func (b *batch) buildResponses(x *queue.Exchanged, t *telemetry.Queue) {
-	renewal, outcome := 0, 0
-	for _, p := range b.parts {
-		for end := renewal + p.nRenewals; renewal < end; renewal++ {
-			receipt := &pb.Receipt{Token: b.Renewals[renewal].Token}
-			if term := x.Renewed[renewal]; term.TTL > 0 {
-				receipt.Accepted, receipt.Term = true, convert.Term(term, p.stampAge)
-			}
-			r := p.respond()
-			r.RenewalReceipts = append(r.RenewalReceipts, receipt)
-		}
-		if p.nOutcomes > 0 {
-			receipts, r := make([]pb.Receipt, p.nOutcomes), p.respond()
-			r.OutcomeReceipts = make([]*pb.Receipt, p.nOutcomes)
-			for i := range receipts {
-				receipts[i].Token, receipts[i].Accepted = b.Outcomes[outcome].Token, x.Settled[outcome]
-				r.OutcomeReceipts[i] = &receipts[i]
-				outcome++
-			}
-		}
-	}
-
-	versions := convert.ReadVersions(x.Versions)
-	deliveries := convert.Deliveries(x.Deliveries, func(i int) time.Duration { return b.takers[i].stampAge })
-	for i := range deliveries {
-		p, delivery := b.takers[i], &deliveries[i]
-		delivery.ReadLive = delivery.GetReadLive() || len(versions) >= queue.MaxReadVersions
-		if leased := &x.Deliveries[i]; leased.Cause.Trace != "" {
-			delivery.Traceparent = t.EndWait(leased, p.worker)
-		}
-		r := p.respond()
-		if r.Deliveries == nil {
-			r.Deliveries, r.ReadVersions = make([]*pb.Delivery, 0, min(p.offered, len(deliveries))), versions
-		}
-		r.Deliveries = append(r.Deliveries, delivery)
-	}
-	for _, p := range b.parts {
-		if p.omitsRepeats {
-			omitRepeats(p.response.GetDeliveries())
-		}
-	}
-}
-
-// omitRepeats relies on convert.Deliveries, by which equal neighbours share their messages.
-func omitRepeats(deliveries []*pb.Delivery) {
-	for i := len(deliveries) - 1; i > 0; i-- {
-		d, before := deliveries[i], deliveries[i-1]
-		if d.GetTerm() == before.GetTerm() {
-			d.Term = nil
-		}
-		if d.GetCause() == before.GetCause() {
-			d.Cause = nil
-		}
-	}
-}
-
-func (p *part) respond() *pb.WorkResponse {
-	if p.response == nil {
-		p.response = &pb.WorkResponse{Stamp: p.stampSent}
-	}
-	return p.response
 }

@@ -375,7 +375,7 @@ func TestWritesReachTheNextDelivery(t *testing.T) {
 func TestRepeatsAreOmittedOnlyOnRequest(t *testing.T) {
 	for omit, want := range map[bool]string{false: "[true true][true true][true true]", true: "[true true][false false][false true]"} {
 		run(t, queue.DefaultPolicy(), func(f *fixture) {
-			w := f.open(&pb.WorkRequest{Hello: &pb.Hello{Worker: "w", OmitRepeats: omit}, Credits: 3})
+			w := f.open(&pb.WorkRequest{Hello: &pb.Hello{Worker: "w", Compact: omit}, Credits: 3})
 			if err := f.Enqueue(f.t.Context(), []queue.Event{{Key: "a"}, {Key: "b"}, {Key: "c", Cause: queue.Cause{Watch: "pods"}}}, nil); err != nil {
 				t.Fatal(err)
 			}
@@ -388,4 +388,23 @@ func TestRepeatsAreOmittedOnlyOnRequest(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPlainAcksOnACompactStream(t *testing.T) {
+	run(t, queue.DefaultPolicy(), func(f *fixture) {
+		f.enqueue(1)
+		w := f.open(&pb.WorkRequest{Hello: &pb.Hello{Worker: "w", Compact: true}, Credits: 1})
+		first := w.listen()
+		d := first.GetDeliveries()[0]
+		w.say(&pb.WorkRequest{AckedKeys: []string{d.GetKey(), "stale"}, AckedTokens: []uint64{d.GetToken(), 1}})
+		heard := w.listen()
+		if receipts := heard.GetOutcomeReceipts(); !first.GetCompact() || fmt.Sprint(heard.GetAcceptedOutcomes()) != fmt.Sprint([]uint64{d.GetToken()}) ||
+			len(receipts) != 1 || receipts[0].GetToken() != 1 || receipts[0].GetAccepted() || f.stats().Totals.Acks != 1 {
+			t.Errorf("heard %v, and then %v", first, heard)
+		}
+		w.say(&pb.WorkRequest{AckedKeys: []string{"a"}})
+		if _, err := w.result(); err == nil || !strings.Contains(err.Error(), "1 acked_keys and 0 acked_tokens") {
+			t.Errorf("a key without a token gave %v", err)
+		}
+	})
 }

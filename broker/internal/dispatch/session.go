@@ -19,7 +19,7 @@ const reconnectGrace = 30 * time.Second
 type session struct {
 	worker, address string
 	concurrency     uint32
-	omitsRepeats    bool
+	compact         bool
 	opened, retires time.Time
 	deliveries      uint64
 	busyUntil       time.Time
@@ -76,7 +76,7 @@ func (s *session) attend(now time.Time, status *pb.QueueStatus, heartbeat time.D
 	}
 	kindsChanged := !slices.Equal(s.missing, s.toldMissing)
 	if reconnect || s.drainAsked || status != s.toldStatus || heartbeat != s.toldHeartbeat || kindsChanged {
-		r := &pb.WorkResponse{Stamp: s.stamp, Drained: s.drainAsked, Reconnect: reconnect}
+		r := &pb.WorkResponse{Stamp: s.stamp, Drained: s.drainAsked, Reconnect: reconnect, Compact: s.compact && s.toldStatus == nil}
 		if kindsChanged {
 			r.MissingKinds, s.toldMissing = &pb.KindList{Kinds: s.missing}, s.missing
 		}

@@ -91,7 +91,7 @@ func (d *Dispatcher) open(first *pb.WorkRequest, address string) (*session, erro
 	now := time.Now()
 	s := &session{
 		fit:    fit{application: hello.GetApplication(), kinds: kinds},
-		worker: hello.GetWorker(), address: address, concurrency: hello.GetConcurrency(), omitsRepeats: hello.GetOmitRepeats(),
+		worker: hello.GetWorker(), address: address, concurrency: hello.GetConcurrency(), compact: hello.GetCompact(),
 		// Workers that connected together should not all come back together.
 		opened: now, retires: now.Add(time.Duration(float64(d.MaxStreamAge) * (0.8 + 0.4*rand.Float64()))),
 		mail: make(chan struct{}, 1), room: make(chan struct{}, 1),
@@ -162,12 +162,16 @@ func (d *Dispatcher) awaitRoom(ctx context.Context, s *session) error {
 // take applies all of a request to the session, or none of it.
 func (d *Dispatcher) take(s *session, req *pb.WorkRequest) error {
 	received := time.Now()
-	if err := cmp.Or(convert.Count("outcomes", len(req.GetOutcomes()), 0), convert.Count("renewals", len(req.GetRenewals()), 0)); err != nil {
+	if err := cmp.Or(convert.Count("outcomes", len(req.GetOutcomes())+len(req.GetAckedKeys()), 0), convert.Count("renewals", len(req.GetRenewals()), 0)); err != nil {
 		return err
 	}
 	outcomes, writes, err := readOutcomes(req.GetOutcomes())
 	if err != nil {
 		return err
+	}
+	acked, tokens := req.GetAckedKeys(), req.GetAckedTokens()
+	if len(acked) != len(tokens) {
+		return refusal.New(refusal.ErrInvalid, "there are %d acked_keys and %d acked_tokens", len(acked), len(tokens))
 	}
 	kinds, err := convert.Kinds(req.GetWatchedKinds())
 	if err != nil {
@@ -194,6 +198,9 @@ func (d *Dispatcher) take(s *session, req *pb.WorkRequest) error {
 	}
 	for resource, version := range writes {
 		s.writes = append(s.writes, queue.ReadVersion{Resource: resource, Version: version})
+	}
+	for i, key := range acked {
+		s.outcomes = append(s.outcomes, queue.Outcome{Key: convert.LeasedKey(key), Token: tokens[i]})
 	}
 	s.outcomes = append(s.outcomes, outcomes...)
 	for _, r := range req.GetRenewals() {

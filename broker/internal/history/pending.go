@@ -47,6 +47,8 @@ type pending struct {
 	line    []*pendingKey
 	runs    int
 	skipped int64
+	// lastKept is the token of the latest run whose start was not skipped.
+	lastKept uint64
 	// open and openBefore have the tokens of runs that were taken without their ends. One whose end goes
 	// to another broker stays until both have filled up.
 	open, openBefore map[uint64]bool
@@ -76,11 +78,14 @@ func (p *pending) started(d *queue.Delivery, worker string, now queue.Time, runs
 		}
 	}
 	k := p.key(d.Key)
-	k.starts++
+	k.starts, p.lastKept = k.starts+1, max(p.lastKept, d.Token)
 	p.add(k, run{token: d.Token, startedAt: now, start: &start{*d, worker}}, now, runsPerKey)
 }
 
 func (p *pending) ended(o *queue.Outcome, ran time.Duration, now queue.Time, runsPerKey int) {
+	if p.runs >= maxPendingRuns/2 && o.Token > p.lastKept {
+		return
+	}
 	if k := p.byName[o.Key]; k != nil {
 		if i := slices.IndexFunc(k.runs, func(r run) bool { return r.token == o.Token }); i >= 0 {
 			k.runs[i].end = &end{*o, ran}

@@ -108,7 +108,12 @@ type WorkRequest struct {
 	Drain bool `protobuf:"varint,7,opt,name=drain,proto3" json:"drain,omitempty"`
 	// The kinds that the worker's controller watches, and expects the queue's manifest
 	// to watch. It replaces the last list on this stream. Unset means no change.
-	WatchedKinds  *KindList `protobuf:"bytes,8,opt,name=watched_kinds,json=watchedKinds,proto3" json:"watched_kinds,omitempty"`
+	WatchedKinds *KindList `protobuf:"bytes,8,opt,name=watched_kinds,json=watchedKinds,proto3" json:"watched_kinds,omitempty"`
+	// The keys of outcomes that are an ack and say nothing else. They count among the outcomes. Use
+	// them only after WorkResponse.compact on this stream: an older broker would ignore them.
+	AckedKeys []string `protobuf:"bytes,9,rep,name=acked_keys,json=ackedKeys,proto3" json:"acked_keys,omitempty"`
+	// The token of each of those.
+	AckedTokens   []uint64 `protobuf:"varint,10,rep,packed,name=acked_tokens,json=ackedTokens,proto3" json:"acked_tokens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -199,6 +204,20 @@ func (x *WorkRequest) GetWatchedKinds() *KindList {
 	return nil
 }
 
+func (x *WorkRequest) GetAckedKeys() []string {
+	if x != nil {
+		return x.AckedKeys
+	}
+	return nil
+}
+
+func (x *WorkRequest) GetAckedTokens() []uint64 {
+	if x != nil {
+		return x.AckedTokens
+	}
+	return nil
+}
+
 // KindList is a set of Kubernetes kinds.
 type KindList struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -262,9 +281,10 @@ type Hello struct {
 	// first, this one gets no keys, and its status is pending with the reason
 	// "OtherApplication". A worker without one is never held back, and holds nobody back.
 	Application string `protobuf:"bytes,4,opt,name=application,proto3" json:"application,omitempty"`
-	// Lets the broker leave out a delivery's term or cause when it equals that of the delivery
-	// before it in the same response. That saves time at many thousands of keys a second.
-	OmitRepeats   bool `protobuf:"varint,5,opt,name=omit_repeats,json=omitRepeats,proto3" json:"omit_repeats,omitempty"`
+	// Asks for shorter messages, which saves time at many thousands of keys a second. The broker may then
+	// leave out a delivery's term or cause when it equals that of the delivery before it in the same
+	// response, and may use WorkResponse.accepted_outcomes.
+	Compact       bool `protobuf:"varint,5,opt,name=compact,proto3" json:"compact,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -327,9 +347,9 @@ func (x *Hello) GetApplication() string {
 	return ""
 }
 
-func (x *Hello) GetOmitRepeats() bool {
+func (x *Hello) GetCompact() bool {
 	if x != nil {
-		return x.OmitRepeats
+		return x.Compact
 	}
 	return false
 }
@@ -748,9 +768,13 @@ type WorkResponse struct {
 	// Runs that are asked to stop. Ignore one whose token is not that of a run under way.
 	// One can come twice, and comes again on a new stream with the same worker name.
 	// Keep renewing the lease until the handler has returned.
-	Interrupts    []*Interrupt `protobuf:"bytes,11,rep,name=interrupts,proto3" json:"interrupts,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Interrupts []*Interrupt `protobuf:"bytes,11,rep,name=interrupts,proto3" json:"interrupts,omitempty"`
+	// Answers Hello.compact, in the first response: the broker reads WorkRequest.acked_keys.
+	Compact bool `protobuf:"varint,12,opt,name=compact,proto3" json:"compact,omitempty"`
+	// On a compact stream, the tokens of the outcomes that were accepted, in place of their receipts.
+	AcceptedOutcomes []uint64 `protobuf:"varint,13,rep,packed,name=accepted_outcomes,json=acceptedOutcomes,proto3" json:"accepted_outcomes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *WorkResponse) Reset() {
@@ -860,6 +884,20 @@ func (x *WorkResponse) GetInterrupts() []*Interrupt {
 	return nil
 }
 
+func (x *WorkResponse) GetCompact() bool {
+	if x != nil {
+		return x.Compact
+	}
+	return false
+}
+
+func (x *WorkResponse) GetAcceptedOutcomes() []uint64 {
+	if x != nil {
+		return x.AcceptedOutcomes
+	}
+	return nil
+}
+
 // Interrupt asks for a run to stop. A handler that succeeds all the same is acked.
 type Interrupt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -932,13 +970,13 @@ type Delivery struct {
 	// Names the lease. Within a queue tokens only grow, so they can fence an
 	// outside system. A token is below 2^53.
 	Token uint64 `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
-	// How long the lease lasts. See Hello.omit_repeats.
+	// How long the lease lasts. See Hello.compact.
 	Term *Term `protobuf:"bytes,3,opt,name=term,proto3" json:"term,omitempty"`
 	// The key's failure count plus one.
 	Attempt uint32 `protobuf:"varint,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// The priority that the key ran at.
 	Priority int32 `protobuf:"zigzag32,5,opt,name=priority,proto3" json:"priority,omitempty"`
-	// The latest event on the key. See Hello.omit_repeats.
+	// The latest event on the key. See Hello.compact.
 	Cause *Cause `protobuf:"bytes,6,opt,name=cause,proto3" json:"cause,omitempty"`
 	// How many events were merged into this run. Zero for a plain retry or requeue.
 	EventCount uint32 `protobuf:"varint,7,opt,name=event_count,json=eventCount,proto3" json:"event_count,omitempty"`
@@ -1603,7 +1641,7 @@ var File_reconq_v1_worker_proto protoreflect.FileDescriptor
 
 const file_reconq_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\x16reconq/v1/worker.proto\x12\treconq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15reconq/v1/queue.proto\"\xa9\x02\n" +
+	"\x16reconq/v1/worker.proto\x12\treconq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15reconq/v1/queue.proto\"\xeb\x02\n" +
 	"\vWorkRequest\x12&\n" +
 	"\x05hello\x18\x01 \x01(\v2\x10.reconq.v1.HelloR\x05hello\x12\x14\n" +
 	"\x05stamp\x18\x02 \x01(\x04R\x05stamp\x12\x18\n" +
@@ -1612,15 +1650,19 @@ const file_reconq_v1_worker_proto_rawDesc = "" +
 	"\brenewals\x18\x05 \x03(\v2\x12.reconq.v1.RenewalR\brenewals\x12\x12\n" +
 	"\x04ping\x18\x06 \x01(\bR\x04ping\x12\x14\n" +
 	"\x05drain\x18\a \x01(\bR\x05drain\x128\n" +
-	"\rwatched_kinds\x18\b \x01(\v2\x13.reconq.v1.KindListR\fwatchedKinds\" \n" +
+	"\rwatched_kinds\x18\b \x01(\v2\x13.reconq.v1.KindListR\fwatchedKinds\x12\x1d\n" +
+	"\n" +
+	"acked_keys\x18\t \x03(\tR\tackedKeys\x12!\n" +
+	"\facked_tokens\x18\n" +
+	" \x03(\x04R\vackedTokens\" \n" +
 	"\bKindList\x12\x14\n" +
-	"\x05kinds\x18\x01 \x03(\tR\x05kinds\"\x9c\x01\n" +
+	"\x05kinds\x18\x01 \x03(\tR\x05kinds\"\x93\x01\n" +
 	"\x05Hello\x12\x14\n" +
 	"\x05queue\x18\x01 \x01(\tR\x05queue\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\tR\x06worker\x12 \n" +
 	"\vconcurrency\x18\x03 \x01(\rR\vconcurrency\x12 \n" +
-	"\vapplication\x18\x04 \x01(\tR\vapplication\x12!\n" +
-	"\fomit_repeats\x18\x05 \x01(\bR\vomitRepeats\"\xc1\x02\n" +
+	"\vapplication\x18\x04 \x01(\tR\vapplication\x12\x18\n" +
+	"\acompact\x18\x05 \x01(\bR\acompact\"\xc1\x02\n" +
 	"\aOutcome\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12\"\n" +
@@ -1644,7 +1686,7 @@ const file_reconq_v1_worker_proto_rawDesc = "" +
 	"\aRelease\"1\n" +
 	"\aRenewal\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\x04R\x05token\"\xb6\x04\n" +
+	"\x05token\x18\x02 \x01(\x04R\x05token\"\xfd\x04\n" +
 	"\fWorkResponse\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\x04R\x05stamp\x123\n" +
 	"\n" +
@@ -1661,7 +1703,9 @@ const file_reconq_v1_worker_proto_rawDesc = "" +
 	" \x01(\v2\x13.reconq.v1.KindListR\fmissingKinds\x124\n" +
 	"\n" +
 	"interrupts\x18\v \x03(\v2\x14.reconq.v1.InterruptR\n" +
-	"interrupts\"d\n" +
+	"interrupts\x12\x18\n" +
+	"\acompact\x18\f \x01(\bR\acompact\x12+\n" +
+	"\x11accepted_outcomes\x18\r \x03(\x04R\x10acceptedOutcomes\"d\n" +
 	"\tInterrupt\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\x12/\n" +
