@@ -131,6 +131,7 @@ type broker struct {
 	server   *grpc.Server
 
 	down, blackHole atomic.Bool
+	compact         atomic.Bool
 	refuse          atomic.Pointer[error]
 	enqueue         func(context.Context, *reconqv1.EnqueueRequest) error
 }
@@ -195,9 +196,9 @@ func (st *script) answer(request *reconqv1.WorkRequest) {
 	st.seen.credits += int(request.Credits)
 	st.seen.drain = st.seen.drain || request.Drain
 
-	response := &reconqv1.WorkResponse{Stamp: st.stamp, Drained: request.Drain}
+	response := &reconqv1.WorkResponse{Stamp: st.stamp, Drained: request.Drain, AcceptedOutcomes: request.AckedTokens}
 	if request.Hello != nil {
-		response.HeartbeatInterval = durationpb.New(heartbeat)
+		response.HeartbeatInterval, response.Compact = durationpb.New(heartbeat), st.broker.compact.Load()
 		response.Status = &reconqv1.QueueStatus{State: reconqv1.QueueState_QUEUE_STATE_ACTIVE}
 	}
 	for _, o := range request.Outcomes {

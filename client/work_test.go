@@ -112,6 +112,33 @@ func TestADeliveryWithoutATermOrCauseHasThoseBeforeIt(t *testing.T) {
 	})
 }
 
+func TestPlainAcksAreShortOnlyIfTheBrokerReadsThem(t *testing.T) {
+	for compact, want := range map[bool]string{false: "[] [] plain:ack later:ack bad:nack", true: "[plain] [1] later:ack bad:nack"} {
+		play(t, "a", func(s *scene) {
+			s.brokers["a"].compact.Store(compact)
+			w := s.workWith(func(_ context.Context, d client.Delivery) (client.Result, error) {
+				return map[string]client.Result{"later": {RequeueAfter: time.Hour}}[d.Key], map[string]error{"bad": errBoom}[d.Key]
+			})
+			st := next(s, "stream", s.streams)
+			for i, key := range []string{"plain", "later", "bad"} {
+				st.deliver(key, uint64(i+1))
+			}
+			var keys []string
+			var tokens []uint64
+			for _, r := range st.transcript().requests {
+				keys, tokens = append(keys, r.AckedKeys...), append(tokens, r.AckedTokens...)
+			}
+			equal(s, "outcomes", fmt.Sprint(keys, tokens, " ", st.results()), want)
+
+			// A worker stops at once only if all its outcomes are confirmed.
+			stopped := time.Now()
+			w.stop()
+			equal(s, "result", next(s, "result", w.result), nil)
+			equal(s, "time to stop", time.Since(stopped), 0)
+		})
+	}
+}
+
 func TestDelivery(t *testing.T) {
 	play(t, "a", func(s *scene) {
 		w := s.work()
