@@ -119,13 +119,13 @@ type Broker struct {
 	name      string
 	store     store.Store
 	telemetry *telemetry.Telemetry
-	tails     tail.Hub
+	tails     tail.Subscriptions
 	reads     *objects.Service
 	// wasReady says that Ready has returned nil.
 	wasReady atomic.Bool
 
 	clusterMu sync.Mutex
-	cluster   *serving.Cluster
+	cluster   *serving.SharedCluster
 	// resources is nil without ClusterQueues.
 	resources *clusterqueue.Follower
 
@@ -137,7 +137,7 @@ type Broker struct {
 	hasFiles atomic.Bool
 
 	mu        sync.RWMutex
-	queues    map[string]*serving.Queue
+	queues    map[string]*serving.Instance
 	draining  bool
 	manifests *manifest.Watcher
 	// manifestError is why the latest edit of the manifests was refused.
@@ -194,7 +194,7 @@ func New(c Config) (_ *Broker, err error) {
 }
 
 // connect returns the cluster that all queues share.
-func (b *Broker) connect() (*serving.Cluster, error) {
+func (b *Broker) connect() (*serving.SharedCluster, error) {
 	b.clusterMu.Lock()
 	defer b.clusterMu.Unlock()
 	if b.cluster != nil {
@@ -278,7 +278,7 @@ func (b *Broker) Ready() error {
 	// What befalls one queue, such as an edit, a new CRD or the loss of its shard,
 	// does so on all brokers at once, and the other queues must stay in service.
 	queues := b.served()
-	if len(queues) > 0 && !slices.ContainsFunc(queues, func(q *serving.Queue) bool { return q.Reachable() == nil }) {
+	if len(queues) > 0 && !slices.ContainsFunc(queues, func(q *serving.Instance) bool { return q.Reachable() == nil }) {
 		return queues[0].Reachable()
 	}
 	for _, q := range queues {
@@ -291,8 +291,8 @@ func (b *Broker) Ready() error {
 }
 
 // served returns the queues that have a manifest, by name.
-func (b *Broker) served() []*serving.Queue {
+func (b *Broker) served() []*serving.Instance {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	return slices.SortedFunc(maps.Values(b.queues), func(x, y *serving.Queue) int { return strings.Compare(x.Name, y.Name) })
+	return slices.SortedFunc(maps.Values(b.queues), func(x, y *serving.Instance) int { return strings.Compare(x.Name, y.Name) })
 }

@@ -100,7 +100,7 @@ func (q stored) storedSpec(ctx context.Context) (spec manifest.Spec, _ error) {
 }
 
 // noGroups adds to queue.ErrNoGroups that the groups wait for format 2, if they do.
-func noGroups(served *serving.Queue, err error) error {
+func noGroups(served *serving.Instance, err error) error {
 	if errors.Is(err, queue.ErrNoGroups) && served != nil && served.SpecWaiting() != "" {
 		return refusal.New(ErrPrecondition, "queue %q has no groups yet: %s", served.Name, served.SpecWaiting())
 	}

@@ -31,7 +31,7 @@ var stoppedStatus = &pb.QueueStatus{
 type stored struct {
 	store.Queue
 	name   string
-	served *serving.Queue
+	served *serving.Instance
 	reads  *objects.Service
 }
 

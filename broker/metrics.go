@@ -119,7 +119,7 @@ func collectWatchState(queue, watch string, current pb.WatchState, out chan<- pr
 }
 
 // collectOwn sends what this broker knows of a queue without asking the store.
-func collectOwn(q *serving.Queue, out chan<- prometheus.Metric) {
+func collectOwn(q *serving.Instance, out chan<- prometheus.Metric) {
 	recorded := q.Dispatcher.Telemetry
 	recorded.Collect(out)
 	status, watches := q.Describe()

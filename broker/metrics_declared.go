@@ -15,7 +15,7 @@ var (
 )
 
 // collectDeclared sends what this broker knows of the watches that a queue's workers have declared.
-func collectDeclared(q *serving.Queue, out chan<- prometheus.Metric) {
+func collectDeclared(q *serving.Instance, out chan<- prometheus.Metric) {
 	declared := q.DescribeDeclared()
 	out <- needsWorker(oneIf(declared.NeedsWorker != ""), q.Name)
 	out <- mappingRefused(oneIf(declared.AnyRefused), q.Name)

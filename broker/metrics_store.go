@@ -46,7 +46,7 @@ var (
 // queueWide returns the series that hold for a whole queue, if this broker is the first
 // by name of those that serve it. So no sum over brokers doubles them. What cannot be
 // read is left out: a zero would look like an empty queue.
-func queueWide(ctx context.Context, q *serving.Queue) []prometheus.Metric {
+func queueWide(ctx context.Context, q *serving.Instance) []prometheus.Metric {
 	reports, err := q.Store.Reports(ctx)
 	if err != nil || len(reports) == 0 || slices.Min(slices.Collect(maps.Keys(reports))) != q.Broker {
 		return nil

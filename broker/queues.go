@@ -45,7 +45,7 @@ func (b *Broker) serve() {
 
 	b.mu.Lock()
 	removed := b.queues
-	b.queues = map[string]*serving.Queue{}
+	b.queues = map[string]*serving.Instance{}
 	for name, m := range manifests {
 		q := removed[name]
 		delete(removed, name)
@@ -93,7 +93,7 @@ func (b *Broker) lastManifestError() string {
 }
 
 // lookup returns the queue with a name, or nil if that has no manifest here.
-func (b *Broker) lookup(name string) (*serving.Queue, error) {
+func (b *Broker) lookup(name string) (*serving.Instance, error) {
 	b.mu.RLock()
 	q, started := b.queues[name], b.queues != nil
 	b.mu.RUnlock()
@@ -111,7 +111,7 @@ func (b *Broker) lookup(name string) (*serving.Queue, error) {
 }
 
 // lookupServed is lookup for a request that needs the queue's manifest.
-func (b *Broker) lookupServed(name string) (*serving.Queue, error) {
+func (b *Broker) lookupServed(name string) (*serving.Instance, error) {
 	// In this order, a queue that the first list brings is not taken for missing.
 	unknown := b.resourcesUnknown()
 	q, err := b.lookup(name)

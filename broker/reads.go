@@ -44,13 +44,13 @@ func (b *Broker) RememberIndexValues(ctx context.Context, req *pb.RememberIndexV
 }
 
 // lookupSharing is lookup for a request that needs the queue to share objects.
-func (b *Broker) lookupSharing(name string) (objects.Queue, error) {
+func (b *Broker) lookupSharing(name string) (objects.SharedQueue, error) {
 	q, err := b.lookupServed(name)
 	if err != nil {
-		return objects.Queue{}, err
+		return objects.SharedQueue{}, err
 	}
 	caches, err := q.SharedCaches()
-	return objects.Queue{Name: name, Caches: caches, For: q.Spec().For}, err
+	return objects.SharedQueue{Name: name, Caches: caches, For: q.Spec().For}, err
 }
 
 // sharedBy returns the caches that a queue shares, or nil.

@@ -18,7 +18,7 @@ func (b *Broker) TailQueue(ctx context.Context, req *pb.TailQueueRequest, send f
 	if err != nil {
 		return err
 	}
-	reader, err := operate(b, req.GetQueue(), func(q stored) (*tail.Reader, error) {
+	reader, err := operate(b, req.GetQueue(), func(q stored) (*tail.ActivityReader, error) {
 		// A subscription outlasts an outage, but a new reader should hear of one.
 		if _, err := q.Spec(ctx); err != nil {
 			return nil, err
@@ -49,7 +49,7 @@ func (b *Broker) TailQueue(ctx context.Context, req *pb.TailQueueRequest, send f
 }
 
 // joinTail holds the lock, so that a drain or a removal either refuses the reader or ends it.
-func (b *Broker) joinTail(q stored, wants func(string) bool) (*tail.Reader, error) {
+func (b *Broker) joinTail(q stored, wants func(string) bool) (*tail.ActivityReader, error) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	switch {

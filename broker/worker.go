@@ -37,7 +37,7 @@ type hello interface {
 }
 
 // openStream reads a stream's first request, and finds the queue that its hello names.
-func openStream[R any, H hello](b *Broker, receive func() (R, error), helloOf func(R) H) (first R, q *serving.Queue, err error) {
+func openStream[R any, H hello](b *Broker, receive func() (R, error), helloOf func(R) H) (first R, q *serving.Instance, err error) {
 	if first, err = receive(); err != nil && !errors.Is(err, io.EOF) {
 		return first, nil, err
 	}

@@ -27,8 +27,8 @@ const (
 	maxMargin = 2 * time.Second
 )
 
-// run is one delivery, from its arrival until it has an outcome.
-type run struct {
+// leasedRun is one delivery, from its arrival until it has an outcome.
+type leasedRun struct {
 	Delivery
 	ctx    context.Context
 	cancel context.CancelCauseFunc
@@ -45,16 +45,16 @@ type run struct {
 	// The rest belongs to the worker's loop.
 	end     instant // the lease holds at least until then
 	margin  time.Duration
-	last    bool // no renewal will move the end
-	refused bool // the lease is known to be gone
-	next    *run // a later delivery of the key, which waits for this one
+	last    bool       // no renewal will move the end
+	refused bool       // the lease is known to be gone
+	next    *leasedRun // a later delivery of the key, which waits for this one
 }
 
-func (r *run) deadline() instant { return r.end - r.margin }
+func (r *leasedRun) deadline() instant { return r.end - r.margin }
 
 // cause says why the run was asked to stop, if it was. A context keeps its first cause,
 // but an operator's cancellation decides the outcome even if it came second.
-func (r *run) cause() error {
+func (r *leasedRun) cause() error {
 	if r.cancelled.Load() {
 		return ErrCancelled
 	}
@@ -65,10 +65,10 @@ func (r *run) cause() error {
 // confirmed. It knows nothing of streams, and only the worker's loop uses it.
 type leases struct {
 	base  context.Context // the parent of each run's context
-	start func(*run)
+	start func(*leasedRun)
 
-	held    map[uint64]*run
-	running map[string]*run
+	held    map[uint64]*leasedRun
+	running map[string]*leasedRun
 	// No run reaches its deadline before nextExpiry, and one needs a renewal by
 	// renewBy. Both may be early, which spares the work when a run ends.
 	nextExpiry, renewBy instant
@@ -77,10 +77,10 @@ type leases struct {
 	unsent      []*reconqv1.Outcome
 }
 
-func newLeases(base context.Context, start func(*run)) *leases {
+func newLeases(base context.Context, start func(*leasedRun)) *leases {
 	return &leases{
 		base: base, start: start, nextExpiry: never, renewBy: never,
-		held: map[uint64]*run{}, running: map[string]*run{}, unconfirmed: map[uint64]*reconqv1.Outcome{},
+		held: map[uint64]*leasedRun{}, running: map[string]*leasedRun{}, unconfirmed: map[uint64]*reconqv1.Outcome{},
 	}
 }
 
@@ -90,7 +90,7 @@ func (l *leases) admit(d Delivery, traceparent string, term *reconqv1.Term, stam
 	if l.held[d.Token] != nil {
 		return
 	}
-	r := &run{Delivery: d, traceparent: traceparent, outcome: reconqv1.Outcome{Key: d.Key, Token: d.Token, Result: released}}
+	r := &leasedRun{Delivery: d, traceparent: traceparent, outcome: reconqv1.Outcome{Key: d.Key, Token: d.Token, Result: released}}
 	l.extend(r, term, stamp, now)
 	older := l.running[d.Key]
 	if older != nil {
@@ -114,7 +114,7 @@ func (l *leases) admit(d Delivery, traceparent string, term *reconqv1.Term, stam
 	l.start(r)
 }
 
-func (l *leases) extend(r *run, term *reconqv1.Term, stamp, now instant) {
+func (l *leases) extend(r *leasedRun, term *reconqv1.Term, stamp, now instant) {
 	r.end = max(r.end, stamp+min(term.GetTtl().AsDuration(), maxDuration))
 	// The ttl includes the age of the stamp, so the margin goes by what is left.
 	left := max(r.end-now, 0)
@@ -205,7 +205,7 @@ func (l *leases) releaseWaiting() {
 	}
 }
 
-func (l *leases) releaseNext(r *run) {
+func (l *leases) releaseNext(r *leasedRun) {
 	if next := r.next; next != nil {
 		r.next = nil
 		next.cancel(nil)
@@ -215,7 +215,7 @@ func (l *leases) releaseNext(r *run) {
 }
 
 // finish takes back a run from the runner.
-func (l *leases) finish(r *run) {
+func (l *leases) finish(r *leasedRun) {
 	delete(l.held, r.Token)
 	l.settle(&r.outcome)
 	if r.next == nil {

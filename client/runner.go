@@ -26,22 +26,22 @@ type runner struct {
 	handler    Handler
 	log        *slog.Logger
 	stop       context.Context // once it has ended, no run starts
-	todo       chan *run
+	todo       chan *leasedRun
 	goroutines sync.WaitGroup
 	size, busy int // used by the worker's loop alone
 
 	wake     chan struct{} // says that there is something to collect
 	mu       sync.Mutex
-	finished []*run
-	spare    []*run
+	finished []*leasedRun
+	spare    []*leasedRun
 }
 
 func newRunner(stop context.Context, h Handler, concurrency int, log *slog.Logger) *runner {
-	return &runner{handler: h, log: log, stop: stop, todo: make(chan *run, concurrency), wake: make(chan struct{}, 1)}
+	return &runner{handler: h, log: log, stop: stop, todo: make(chan *leasedRun, concurrency), wake: make(chan struct{}, 1)}
 }
 
 // start never blocks, as long as the caller keeps to the concurrency.
-func (p *runner) start(r *run) {
+func (p *runner) start(r *leasedRun) {
 	if p.busy++; p.busy > p.size {
 		p.size++
 		p.goroutines.Go(p.serve)
@@ -51,7 +51,7 @@ func (p *runner) start(r *run) {
 
 // collect returns the runs that have an outcome, in a slice that is good until
 // the next call.
-func (p *runner) collect() []*run {
+func (p *runner) collect() []*leasedRun {
 	clear(p.spare)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -66,7 +66,7 @@ func (p *runner) close() {
 }
 
 func (p *runner) serve() {
-	var current *run
+	var current *leasedRun
 	defer func() {
 		if current == nil {
 			return
@@ -99,7 +99,7 @@ func (p *runner) serve() {
 	}
 }
 
-func (p *runner) finish(r *run) {
+func (p *runner) finish(r *leasedRun) {
 	r.cancel(nil)
 	r.endSpan()
 	r.writes.addTo(&r.outcome)

@@ -23,9 +23,9 @@ const (
 	defaultHeartbeat = time.Second
 )
 
-// session is the state of the protocol on the worker's current stream.
-type session struct {
-	*stream
+// workerSession is the state of the protocol on the worker's current stream.
+type workerSession struct {
+	*workStream
 	canSend   bool
 	greeted   bool
 	answered  bool
@@ -44,9 +44,9 @@ type session struct {
 
 func (w *worker) connect() {
 	w.leases.resend()
-	w.session = session{
-		stream:    openStream(w.base, &w.streams, w.brokers, w.rotation),
-		heartbeat: defaultHeartbeat, pingOwed: true, answerBy: never,
+	w.session = workerSession{
+		workStream: openStream(w.base, &w.streams, w.brokers, w.rotation),
+		heartbeat:  defaultHeartbeat, pingOwed: true, answerBy: never,
 	}
 }
 
@@ -155,7 +155,7 @@ func (w *worker) send() {
 	s.requests <- request
 }
 
-func (s *session) addOutcomes(request *reconqv1.WorkRequest, outcomes []*reconqv1.Outcome) {
+func (s *workerSession) addOutcomes(request *reconqv1.WorkRequest, outcomes []*reconqv1.Outcome) {
 	if !s.compact {
 		request.Outcomes = outcomes
 		return

@@ -19,9 +19,9 @@ var (
 	errEnded  = errors.New("the broker ended the stream")
 )
 
-// stream does the blocking work of one Work call, on a connection of its own, so
+// workStream does the blocking work of one Work call, on a connection of its own, so
 // that the worker's loop never waits for the network.
-type stream struct {
+type workStream struct {
 	// address may be read, and the rotation used again, after a receive from any
 	// of the next three channels.
 	address   route.Address
@@ -36,8 +36,8 @@ type stream struct {
 
 // openStream starts a stream to the rotation's next broker. The caller must
 // leave or abort it, and then wait for wg.
-func openStream(ctx context.Context, wg *sync.WaitGroup, brokers *route.Brokers, rotation *route.Rotation) *stream {
-	s := &stream{
+func openStream(ctx context.Context, wg *sync.WaitGroup, brokers *route.Brokers, rotation *route.Rotation) *workStream {
+	s := &workStream{
 		writable:  make(chan struct{}, 1),
 		responses: make(chan *reconqv1.WorkResponse),
 		ended:     make(chan error, 1),
@@ -57,11 +57,11 @@ func openStream(ctx context.Context, wg *sync.WaitGroup, brokers *route.Brokers,
 }
 
 // leave closes the sending side, so that the broker sees an orderly end.
-func (s *stream) leave() { close(s.left) }
+func (s *workStream) leave() { close(s.left) }
 
-func (s *stream) abort() { s.cancel(nil) }
+func (s *workStream) abort() { s.cancel(nil) }
 
-func (s *stream) run(ctx context.Context, wg *sync.WaitGroup, brokers *route.Brokers, rotation *route.Rotation) error {
+func (s *workStream) run(ctx context.Context, wg *sync.WaitGroup, brokers *route.Brokers, rotation *route.Rotation) error {
 	var err error
 	if s.address, err = rotation.Next(ctx); err != nil {
 		return err
@@ -101,7 +101,7 @@ func (s *stream) run(ctx context.Context, wg *sync.WaitGroup, brokers *route.Bro
 }
 
 // send leaves errors to Recv, which has the stream's status.
-func (s *stream) send(ctx context.Context, call reconqv1.WorkerService_WorkClient) {
+func (s *workStream) send(ctx context.Context, call reconqv1.WorkerService_WorkClient) {
 	for {
 		s.writable <- struct{}{}
 		select {
@@ -119,7 +119,7 @@ func (s *stream) send(ctx context.Context, call reconqv1.WorkerService_WorkClien
 }
 
 // boundLeaving is apart from send, which may be blocked.
-func (s *stream) boundLeaving(ctx context.Context) {
+func (s *workStream) boundLeaving(ctx context.Context) {
 	select {
 	case <-s.left:
 	case <-ctx.Done():

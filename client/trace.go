@@ -27,7 +27,7 @@ func traceparent(ctx context.Context) string {
 
 // startSpan returns the handler's context. The broker decides which runs are traced,
 // so the others cost nothing.
-func (r *run) startSpan() context.Context {
+func (r *leasedRun) startSpan() context.Context {
 	if r.traceparent == "" {
 		return r.ctx
 	}
@@ -39,7 +39,7 @@ func (r *run) startSpan() context.Context {
 	return ctx
 }
 
-func (r *run) endSpan() {
+func (r *leasedRun) endSpan() {
 	if r.span == nil {
 		return
 	}

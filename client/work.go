@@ -90,7 +90,7 @@ type worker struct {
 	brokers  *route.Brokers
 	rotation *route.Rotation
 	streams  sync.WaitGroup
-	session  session
+	session  workerSession
 	notices  notices
 	state    stateReporter
 	kinds    kindList

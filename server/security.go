@@ -101,7 +101,7 @@ func (s Security) start(log *slog.Logger) (p protection, err error) {
 			certificates = access.NewCertificates(files.VerifyClient)
 		}
 	}
-	var policy access.Policy = access.Open{}
+	var policy access.Authority = access.Open{}
 	switch auth {
 	case AuthMTLS:
 		policy = certificates

@@ -23,7 +23,7 @@ const defaultRenewDeadline = 10 * time.Second
 // election holds the parts of the leader election that have to wait for the manager.
 type election struct {
 	// watch is nil if the lock is not a plain Lease.
-	watch *handover.Watch
+	watch *handover.LeaseWatch
 	// needsRecorder is a lock that is to record its Events through the manager, or nil.
 	needsRecorder *resourcelock.LeaseLock
 }
@@ -60,7 +60,7 @@ func (m *wrapper) gateByLease(config *rest.Config, o *manager.Options) (bridge.A
 			m.election.needsRecorder = lease
 		}
 	}
-	m.election.watch = &handover.Watch{Gate: gate, Leases: leases.Leases(lease.LeaseMeta.Namespace), Name: lease.LeaseMeta.Name}
+	m.election.watch = &handover.LeaseWatch{Gate: gate, Leases: leases.Leases(lease.LeaseMeta.Namespace), Name: lease.LeaseMeta.Name}
 	return gate.Admit, nil
 }
 

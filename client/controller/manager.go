@@ -78,7 +78,7 @@ func (m *wrapper) guardReads(config *rest.Config, managerOptions *manager.Option
 		newCache = cache.New
 	}
 	if o.Mode != ModeStateless {
-		managerOptions.NewCache = reads.Guard(newCache, map[Reads]reads.Policy{ReadsLive: reads.Live, ReadsUnchecked: reads.Unchecked}[o.Reads])
+		managerOptions.NewCache = reads.Guard(newCache, map[Reads]reads.ReadPolicy{ReadsLive: reads.Live, ReadsUnchecked: reads.Unchecked}[o.Reads])
 		return reads.ReportWrites(config, &managerOptions.Client)
 	}
 	if o.Revision == "" {

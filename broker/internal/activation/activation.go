@@ -20,14 +20,14 @@ import (
 // that to merge with the first resync.
 const optionalPatience = 5 * time.Second
 
-// Cluster is what a queue reads. No method waits for the API server.
-type Cluster interface {
-	Discover(gvk schema.GroupVersionKind) Discovery
+// KindFinder is what a queue reads. No method waits for the API server.
+type KindFinder interface {
+	Discover(gvk schema.GroupVersionKind) KindSearch
 	Subscribe(scope cache.Scope, o cache.SubscribeOptions) cache.Reader
 }
 
-// Discovery is the search for a kind, as in [cluster.Discovery].
-type Discovery interface {
+// KindSearch is the search for a kind, as in [cluster.Discovery].
+type KindSearch interface {
 	Answer() (cluster.Resource, error)
 	Close()
 }
@@ -36,11 +36,11 @@ type Discovery interface {
 type Activation struct {
 	Kinds []*Kind
 	// Watches start with that of the `for` kind, if there is one.
-	Watches []*Watch
+	Watches []*WatchUse
 	// Served has the kinds that are served now.
 	Served rule.Served
 
-	inputs       map[*rule.Input]*Input
+	inputs       map[*rule.Input]*InputUse
 	requirements []*requirement
 	// patientUntil is when the queue stops waiting for optional watches.
 	patientUntil time.Time
@@ -50,12 +50,12 @@ type Activation struct {
 
 // New returns the needs of a queue that starts now. None of its kinds is served yet.
 func New(now time.Time, rules *rule.Rules, requires []manifest.Requirement) (*Activation, error) {
-	a := &Activation{Served: rule.Served{}, inputs: map[*rule.Input]*Input{}, patientUntil: now.Add(optionalPatience), status: Starting}
+	a := &Activation{Served: rule.Served{}, inputs: map[*rule.Input]*InputUse{}, patientUntil: now.Add(optionalPatience), status: Starting}
 	for _, rules := range rules.Inputs() {
 		if !rules.Via {
-			a.Watches = append(a.Watches, &Watch{})
+			a.Watches = append(a.Watches, &WatchUse{})
 		}
-		in := &Input{Input: rules, Kind: a.kindOf(rules.GVK), Watch: a.Watches[len(a.Watches)-1]}
+		in := &InputUse{Input: rules, Kind: a.kindOf(rules.GVK), Watch: a.Watches[len(a.Watches)-1]}
 		a.inputs[rules], in.Kind.Inputs, in.Watch.Inputs = in, append(in.Kind.Inputs, in), append(in.Watch.Inputs, in)
 	}
 	for _, needed := range requires {
@@ -77,7 +77,7 @@ func (a *Activation) kindOf(gvk schema.GroupVersionKind) *Kind {
 }
 
 // For returns the input of the `for` kind, or nil.
-func (a *Activation) For() *Input {
+func (a *Activation) For() *InputUse {
 	if len(a.Watches) == 0 || !a.Watches[0].own().For {
 		return nil
 	}
@@ -85,7 +85,7 @@ func (a *Activation) For() *Input {
 }
 
 // Input returns the state of one of the rules' inputs.
-func (a *Activation) Input(in *rule.Input) *Input { return a.inputs[in] }
+func (a *Activation) Input(in *rule.Input) *InputUse { return a.inputs[in] }
 
 // Close ends the searches for kinds, and the watches of required objects.
 func (a *Activation) Close() {
@@ -122,15 +122,15 @@ func (a *Activation) Assess(now time.Time) Status {
 }
 
 // awaits reports whether the queue is about to get past a watch's obstacle.
-func (a *Activation) awaits(now time.Time, w *Watch, obstacle Status) bool {
+func (a *Activation) awaits(now time.Time, w *WatchUse, obstacle Status) bool {
 	return obstacle == stillListing && (!w.own().Optional || now.Before(a.patientUntil))
 }
 
 // AwaitsIndex reports whether mapping has to wait for an input to be listed. The queue is
 // pending meanwhile, unless the input is optional. Then the other watches of a source
 // go on without it before long, and its first list makes up for that with a resync.
-func (a *Activation) AwaitsIndex(now time.Time, in *Input) bool {
-	unlisted := !in.Kind.Served() || slices.ContainsFunc(in.Sources, func(s Source) bool { return !s.Listed() })
+func (a *Activation) AwaitsIndex(now time.Time, in *InputUse) bool {
+	unlisted := !in.Kind.Served() || slices.ContainsFunc(in.Sources, func(s InputSource) bool { return !s.Listed() })
 	if in.Optional {
 		return unlisted && in.obstacle() == stillListing && now.Before(a.patientUntil)
 	}
@@ -140,7 +140,7 @@ func (a *Activation) AwaitsIndex(now time.Time, in *Input) bool {
 // CanResync reports whether the objects that a resync passes over are known, and every
 // other watch has either caught up or cannot. One that caught up later would start it anew.
 func (a *Activation) CanResync(now time.Time) bool {
-	return !slices.ContainsFunc(a.Watches, func(w *Watch) bool {
+	return !slices.ContainsFunc(a.Watches, func(w *WatchUse) bool {
 		o := w.obstacle()
 		return o != Active && (w.own().For || a.awaits(now, w, o) || (a.For() == nil && !w.own().Optional))
 	})

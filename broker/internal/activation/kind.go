@@ -14,7 +14,7 @@ import (
 
 // Kind is a kind that the queue watches or requires an object of.
 type Kind struct {
-	Inputs []*Input
+	Inputs []*InputUse
 
 	gvk          schema.GroupVersionKind
 	requirements []*requirement
@@ -23,7 +23,7 @@ type Kind struct {
 	// err is why the kind is not known to be served.
 	err error
 	// search is the discovery under way, or nil.
-	search Discovery
+	search KindSearch
 }
 
 // Served reports whether the cluster serves the kind.
@@ -37,7 +37,7 @@ func (k *Kind) Resource() cluster.Resource { return k.served[k.gvk] }
 
 // Follow looks for the kind while it is not served, and reads its required objects while it
 // is. It reports whether the kind has just been found.
-func (k *Kind) Follow(c Cluster) (found bool) {
+func (k *Kind) Follow(c KindFinder) (found bool) {
 	found = !k.Served() && k.find(c)
 	for _, r := range k.requirements {
 		r.read()
@@ -45,7 +45,7 @@ func (k *Kind) Follow(c Cluster) (found bool) {
 	return found
 }
 
-func (k *Kind) find(c Cluster) bool {
+func (k *Kind) find(c KindFinder) bool {
 	if k.search == nil {
 		k.search = c.Discover(k.gvk)
 	}
@@ -67,8 +67,8 @@ func (k *Kind) find(c Cluster) bool {
 
 // Removed reports whether a kind that was found has since been refused as unknown.
 func (k *Kind) Removed() bool {
-	return slices.ContainsFunc(k.Inputs, func(in *Input) bool {
-		return slices.ContainsFunc(in.Sources, func(s Source) bool { return s.Status().Reason == cache.ReasonNotServed })
+	return slices.ContainsFunc(k.Inputs, func(in *InputUse) bool {
+		return slices.ContainsFunc(in.Sources, func(s InputSource) bool { return s.Status().Reason == cache.ReasonNotServed })
 	}) || slices.ContainsFunc(k.requirements, func(r *requirement) bool {
 		return r.sub != nil && r.sub.Status().Reason == cache.ReasonNotServed
 	})

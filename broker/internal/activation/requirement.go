@@ -33,7 +33,7 @@ func newRequirement(needed manifest.Requirement, k *Kind) (r *requirement, err e
 	return r, err
 }
 
-func (r *requirement) subscribe(c Cluster, resource cluster.Resource) {
+func (r *requirement) subscribe(c KindFinder, resource cluster.Resource) {
 	if resource.Namespaced && r.Namespace == "" {
 		r.unmet = Status{"RequirementUnmet", fmt.Sprintf("%s is a namespaced kind, so the requirement needs a namespace", r.Kind)}
 		return

@@ -26,7 +26,7 @@ func (s Status) definite() bool {
 }
 
 // cacheObstacle says why a cache holds things up. Once it has been listed, only a refusal does.
-func cacheObstacle(status cache.Status, listed bool) Status {
+func cacheObstacle(status cache.SubscriptionStatus, listed bool) Status {
 	switch {
 	case status.State == cache.Refused, status.State == cache.Retrying && !listed:
 		return Status{status.Reason, status.LastError}

@@ -5,26 +5,26 @@ import (
 	"github.com/reconq/reconq/broker/internal/rule"
 )
 
-// Source is a kind in one namespace or all, as the queue reads it.
-type Source interface {
-	Status() cache.Status
+// InputSource is a kind in one namespace or all, as the queue reads it.
+type InputSource interface {
+	Status() cache.SubscriptionStatus
 	// Listed reports whether its objects are in the indexes.
 	Listed() bool
 	// Started reports whether the store has, at some time, had everything up to its list.
 	Started() bool
 }
 
-// Input is one watch's use of a kind.
-type Input struct {
+// InputUse is one watch's use of a kind.
+type InputUse struct {
 	*rule.Input
 	Kind  *Kind
-	Watch *Watch
+	Watch *WatchUse
 	// Sources bring its objects. Whoever reads them sets this once the kind is found.
-	Sources []Source
+	Sources []InputSource
 }
 
 // obstacle ignores a via kind that is not served, whether discovery or a source says so.
-func (in *Input) obstacle() Status {
+func (in *InputUse) obstacle() Status {
 	o := in.Kind.obstacle()
 	for i := 0; o == Active && i < len(in.Sources); i++ {
 		o = cacheObstacle(in.Sources[i].Status(), in.Sources[i].Started())
@@ -35,10 +35,10 @@ func (in *Input) obstacle() Status {
 	return o
 }
 
-// Watch is the `for` kind or an entry of spec.watches.
-type Watch struct {
+// WatchUse is the `for` kind or an entry of spec.watches.
+type WatchUse struct {
 	// Inputs are its own kind and then its via kinds.
-	Inputs []*Input
+	Inputs []*InputUse
 	// Counts are kept by whoever maps its changes.
 	Counts Counts
 }
@@ -57,13 +57,13 @@ func (c *Counts) Fail(err error) {
 	}
 }
 
-func (w *Watch) own() *Input { return w.Inputs[0] }
+func (w *WatchUse) own() *InputUse { return w.Inputs[0] }
 
 // Name returns the watch's name in the manifest.
-func (w *Watch) Name() string { return w.own().Input.Watch }
+func (w *WatchUse) Name() string { return w.own().Input.Watch }
 
 // obstacle prefers a definite answer to the lack of one.
-func (w *Watch) obstacle() (found Status) {
+func (w *WatchUse) obstacle() (found Status) {
 	for _, in := range w.Inputs {
 		if o := in.obstacle(); o != Active && (found == Active || found == stillListing || (o.definite() && !found.definite())) {
 			found = o
@@ -83,8 +83,8 @@ const (
 	WatchPending
 )
 
-// Description is a watch at one moment.
-type Description struct {
+// WatchDescription is a watch at one moment.
+type WatchDescription struct {
 	// Input is the watch's own.
 	Input  *rule.Input
 	State  WatchState
@@ -95,8 +95,8 @@ type Description struct {
 }
 
 // Describe returns the watch as it is now.
-func (w *Watch) Describe() Description {
-	d := Description{Input: w.own().Input, Counts: w.Counts}
+func (w *WatchUse) Describe() WatchDescription {
+	d := WatchDescription{Input: w.own().Input, Counts: w.Counts}
 	for _, in := range w.Inputs {
 		for _, s := range in.Sources {
 			status := s.Status()

@@ -12,9 +12,9 @@ type cache struct {
 	stop context.CancelFunc
 
 	full          bool
-	history       *history // nil until the first list is in
+	history       *changeLog // nil until the first list is in
 	subscriptions []*Subscription
-	status        Status
+	status        SubscriptionStatus
 	interrupt     context.CancelCauseFunc // ends the current watch
 	// A short watch is one that CatchUp asked for.
 	watchIsShort, nextWatchIsShort bool
@@ -36,7 +36,7 @@ func (c *cache) name() string {
 
 // install takes in a list. It starts a new history, unless the scope has no order:
 // such a scope is listed beside every watch, and what differs is ordinary changes.
-func (c *cache) install(ctx context.Context, h *history) {
+func (c *cache) install(ctx context.Context, h *changeLog) {
 	p := c.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -153,7 +153,7 @@ func (c *cache) restarting(err error) {
 
 // failed records an error. A refusal stands until a watch works: an outage
 // says nothing about whether it was lifted.
-func (c *cache) failed(state State, reason string, err error) {
+func (c *cache) failed(state SubscriptionState, reason string, err error) {
 	c.pool.mu.Lock()
 	was := c.status
 	if state == Refused || was.State != Refused {

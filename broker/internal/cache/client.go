@@ -38,7 +38,7 @@ type listRequest struct {
 // list reads the scope in pages. It and stream decode the responses themselves,
 // because client-go's dynamic and metadata clients decode every object into maps,
 // retry out of sight, and report a broken watch as one that ended.
-func (p *pool) list(ctx context.Context, l listRequest) (*history, error) {
+func (p *pool) list(ctx context.Context, l listRequest) (*changeLog, error) {
 	accept := p.scope.accept(l.full, acceptMetadataList)
 	p.mu.Lock()
 	restores := p.restores
@@ -76,7 +76,7 @@ func (p *pool) list(ctx context.Context, l listRequest) (*history, error) {
 
 // listExactly lists at l.exactly. If [cannotListExactly] is true of the error, that
 // will never work.
-func (p *pool) listExactly(ctx context.Context, l listRequest) (*history, error) {
+func (p *pool) listExactly(ctx context.Context, l listRequest) (*changeLog, error) {
 	// Asked for a version that it does not have yet, the server waits for seconds.
 	current, err := p.probe(ctx, l.retrying)
 	if err != nil {

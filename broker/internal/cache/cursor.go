@@ -5,7 +5,7 @@ import "time"
 // This file moves a subscription's cursor. The caller holds the pool's lock.
 
 // advance moves the cursor past either an update or a listing.
-func (s *Subscription) advance(limit int) (u Update, list *listing, ok bool) {
+func (s *Subscription) advance(limit int) (u Update, list *pendingList, ok bool) {
 	switch {
 	case s.phase == closed:
 	case s.phase != following:
@@ -53,7 +53,7 @@ func (s *Subscription) canReplay() bool {
 
 // owedList returns the list of a subscriber that is starting or rewinding, or nil if
 // that has to wait for the server.
-func (s *Subscription) owedList() *listing {
+func (s *Subscription) owedList() *pendingList {
 	h, from := s.cache.history, position{version: s.from}
 	switch {
 	case h == nil:
@@ -80,17 +80,17 @@ func (s *Subscription) owedList() *listing {
 	default:
 		return s.newestList()
 	}
-	return &listing{state: s.history.stateAt(s.cursor), version: s.at.version}
+	return &pendingList{state: s.history.stateAt(s.cursor), version: s.at.version}
 }
 
 // newestList moves the cursor to the cache's newest state, and lists that. It returns
 // nil while that state is from before a restore, or is behind the subscriber's own.
-func (s *Subscription) newestList() *listing {
+func (s *Subscription) newestList() *pendingList {
 	h, p := s.cache.history, s.pool
 	if p.outdated(h) || !p.unordered && h.restores == s.restores && before(h.head.version, s.at.version) {
 		return nil
 	}
-	list := &listing{state: h.stateAt(h.end()), version: h.head.version}
+	list := &pendingList{state: h.stateAt(h.end()), version: h.head.version}
 	if s.phase != starting {
 		if s.history != h {
 			s.keepDeletes(s.history, s.history.log)
@@ -112,7 +112,7 @@ func (s *Subscription) enter(at position) {
 }
 
 // canEnter reports whether the subscriber could carry on in a history and miss nothing.
-func (s *Subscription) canEnter(h *history) bool {
+func (s *Subscription) canEnter(h *changeLog) bool {
 	return s.phase == following && !s.pool.unordered && h.restores == s.restores && h.continues(s.at)
 }
 
@@ -132,7 +132,7 @@ func (s *Subscription) endReplay() {
 
 // beforeDrop is called before the cache drops the oldest entry of its history. A
 // subscriber that has yet to read that entry gets a private copy of its state.
-func (s *Subscription) beforeDrop(h *history) {
+func (s *Subscription) beforeDrop(h *changeLog) {
 	s.keepDeletes(h, h.log[:1])
 	if s.history != h || s.cursor > h.first {
 		return
@@ -148,7 +148,7 @@ func (s *Subscription) beforeDrop(h *history) {
 }
 
 // keepDeletes remembers the deletes among entries of h that the subscriber has not read.
-func (s *Subscription) keepDeletes(h *history, entries []entry) {
+func (s *Subscription) keepDeletes(h *changeLog, entries []logEntry) {
 	if s.phase == starting {
 		return
 	}

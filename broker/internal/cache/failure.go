@@ -27,7 +27,7 @@ func cannotListExactly(err error) bool {
 	return errors.Is(err, errNoSuchVersion) || historyLost(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
 }
 
-func classify(scope Scope, err error) (State, string) {
+func classify(scope Scope, err error) (SubscriptionState, string) {
 	var status apierrors.APIStatus
 	switch {
 	case errors.Is(err, cluster.ErrSilent):

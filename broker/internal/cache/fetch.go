@@ -27,7 +27,7 @@ func (set *Set) Fetch(ctx context.Context, scope Scope, name string) (o *Object,
 }
 
 // Failure describes the error of a request for the scope as a cache's status would.
-func (s Scope) Failure(err error) Status {
+func (s Scope) Failure(err error) SubscriptionStatus {
 	state, reason := classify(s, err)
-	return Status{State: state, Reason: reason, LastError: err.Error()}
+	return SubscriptionStatus{State: state, Reason: reason, LastError: err.Error()}
 }

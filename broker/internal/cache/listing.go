@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// listing is the makings of a listed update. It refers to nothing that can
+// pendingList is the makings of a listed update. It refers to nothing that can
 // still change, so the slow part of the work needs no lock.
-type listing struct {
+type pendingList struct {
 	state    map[objectKey]*Object
 	version  string
 	restored bool
@@ -21,7 +21,7 @@ type listing struct {
 	deleted []*Object
 }
 
-func (l *listing) update(full bool) Update {
+func (l *pendingList) update(full bool) Update {
 	u := Update{Listed: true, Objects: sortedObjects(l.state), Version: l.version, Restored: l.restored}
 	if l.reached == nil {
 		return u
@@ -39,7 +39,7 @@ func (l *listing) update(full bool) Update {
 		}
 	}
 	for _, e := range difference(l.reached, l.state, full) {
-		change := entry{at: position{version: l.version}, prev: l.reached[e.object.key()], object: e.object, deleted: e.kind == watch.Deleted}
+		change := logEntry{at: position{version: l.version}, prev: l.reached[e.object.key()], object: e.object, deleted: e.kind == watch.Deleted}
 		u.Changes = change.appendChanges(u.Changes)
 	}
 	return u

@@ -17,7 +17,7 @@ type missedDelete struct {
 }
 
 // add keeps what an entry deleted, if anything.
-func (m *missedDeletes) add(e entry, restores int, bounds Options) {
+func (m *missedDeletes) add(e logEntry, restores int, bounds Options) {
 	if !e.deleted && !e.replaced() {
 		return
 	}

@@ -97,18 +97,18 @@ func (p *pool) startCache(full bool, from string) *cache {
 		from = ""
 	}
 	ctx, stop := context.WithCancel(p.set.ctx)
-	c := &cache{pool: p, stop: stop, full: full, status: Status{State: Syncing}, interrupt: func(error) {}}
+	c := &cache{pool: p, stop: stop, full: full, status: SubscriptionStatus{State: Syncing}, interrupt: func(error) {}}
 	p.caches = append(p.caches, c)
 	p.set.running.Add(1)
 	if !p.set.start(func() { c.run(ctx, from) }) {
-		c.status = Status{State: Retrying, Reason: ReasonUnreachable, LastError: cluster.ErrClosed.Error()}
+		c.status = SubscriptionStatus{State: Retrying, Reason: ReasonUnreachable, LastError: cluster.ErrClosed.Error()}
 	}
 	return c
 }
 
 // checkOrder looks for a change whose version goes back, which shows that an
 // aggregated API counts versions for each object. Kubernetes' own groups never do.
-func (p *pool) checkOrder(h *history, e event) {
+func (p *pool) checkOrder(h *changeLog, e event) {
 	if e.isChange() && before(e.object.Version, h.head.version) && !cluster.BuiltIn(p.scope.Resource.GVK.Group) {
 		p.unordered = true
 	}
@@ -124,4 +124,4 @@ func (p *pool) restored() {
 
 // outdated reports whether a history is from before a restore. Its versions may
 // then be given out again, for other changes.
-func (p *pool) outdated(h *history) bool { return !p.unordered && h.restores != p.restores }
+func (p *pool) outdated(h *changeLog) bool { return !p.unordered && h.restores != p.restores }

@@ -8,6 +8,6 @@ type Reader interface {
 	Rewind(from string)
 	List() (objects []*Object, version string)
 	UnreadSince() time.Time
-	Status() Status
+	Status() SubscriptionStatus
 	Close()
 }

@@ -44,7 +44,7 @@ func (r *reader) until(what string, condition func() bool) {
 	}
 }
 
-func (r *reader) awaitStatus(state State, reason string) (status Status) {
+func (r *reader) awaitStatus(state SubscriptionState, reason string) (status SubscriptionStatus) {
 	r.t.Helper()
 	r.until(string(state)+" "+reason, func() bool {
 		status = r.Status()

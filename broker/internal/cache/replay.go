@@ -30,10 +30,10 @@ type replay struct {
 	// room is poked when the subscriber has read something.
 	room chan struct{}
 	// history is nil until the state at the subscription's from has been listed.
-	history *history
+	history *changeLog
 }
 
-func newReplay(s *Subscription, h *history) *replay {
+func newReplay(s *Subscription, h *changeLog) *replay {
 	return &replay{subscription: s, history: h, stop: func() {}, room: make(chan struct{}, 1)}
 }
 

@@ -20,8 +20,8 @@ const (
 	shortestWatch = 3 * time.Second
 )
 
-// progress is what a cache's goroutine carries from one attempt to the next.
-type progress struct {
+// watchPosition is what a cache's goroutine carries from one attempt to the next.
+type watchPosition struct {
 	needList bool
 	// from is the version of the first list. It is empty for a consistent one.
 	from string
@@ -38,7 +38,7 @@ type progress struct {
 }
 
 func (c *cache) run(ctx context.Context, from string) {
-	tries := progress{needList: true, from: from, watches: rand.N(1 << 16)}
+	tries := watchPosition{needList: true, from: from, watches: rand.N(1 << 16)}
 	for {
 		opened, err := c.attempt(ctx, &tries)
 		if ctx.Err() != nil {
@@ -61,7 +61,7 @@ func (c *cache) run(ctx context.Context, from string) {
 	}
 }
 
-func (c *cache) report(tries *progress, wasWatching bool, err error) {
+func (c *cache) report(tries *watchPosition, wasWatching bool, err error) {
 	if historyLost(err) {
 		if !tries.needList {
 			c.restarting(err)
@@ -90,7 +90,7 @@ func (c *cache) retrying(err error) {
 
 // attempt lists if need be, and then runs one watch. It returns the time at
 // which that watch was accepted, if it was.
-func (c *cache) attempt(ctx context.Context, tries *progress) (opened time.Time, err error) {
+func (c *cache) attempt(ctx context.Context, tries *watchPosition) (opened time.Time, err error) {
 	switch {
 	case tries.needList:
 		err = c.list(ctx, tries)
@@ -104,14 +104,14 @@ func (c *cache) attempt(ctx context.Context, tries *progress) (opened time.Time,
 	return c.watch(ctx, tries)
 }
 
-func (c *cache) list(ctx context.Context, tries *progress) (err error) {
+func (c *cache) list(ctx context.Context, tries *watchPosition) (err error) {
 	p := c.pool
 	p.mu.Lock()
 	request := listRequest{full: c.full, exactly: tries.from, retrying: c.retrying}
 	p.mu.Unlock()
 	request.patience = p.set.cluster.Patience() << min(tries.silentLists, 2)
 
-	var h *history
+	var h *changeLog
 	if tries.from != "" {
 		if h, err = p.listExactly(ctx, request); cannotListExactly(err) {
 			c.giveUpFrom(tries.from, err)
@@ -133,7 +133,7 @@ func (c *cache) list(ctx context.Context, tries *progress) (err error) {
 }
 
 // watch runs one watch from the history's end.
-func (c *cache) watch(ctx context.Context, tries *progress) (opened time.Time, err error) {
+func (c *cache) watch(ctx context.Context, tries *watchPosition) (opened time.Time, err error) {
 	p := c.pool
 	var wg sync.WaitGroup
 	defer wg.Wait()

@@ -2,19 +2,19 @@ package cache
 
 import "time"
 
-// State says whether a subscription is following the server.
-type State string
+// SubscriptionState says whether a subscription is following the server.
+type SubscriptionState string
 
 // The states of a subscription.
 const (
 	// Syncing means that the first list is under way.
-	Syncing State = "Syncing"
+	Syncing SubscriptionState = "Syncing"
 	// Watching means that changes arrive as they happen.
-	Watching State = "Watching"
+	Watching SubscriptionState = "Watching"
 	// Retrying means that the server is away or silent.
-	Retrying State = "Retrying"
+	Retrying SubscriptionState = "Retrying"
 	// Refused means that the server gave a definite no. The source keeps asking.
-	Refused State = "Refused"
+	Refused SubscriptionState = "Refused"
 )
 
 // Reasons for the state Refused.
@@ -33,9 +33,9 @@ const (
 	ReasonServerError  = "ServerError"
 )
 
-// Status describes the list and watch behind a subscription.
-type Status struct {
-	State State
+// SubscriptionStatus describes the list and watch behind a subscription.
+type SubscriptionStatus struct {
+	State SubscriptionState
 	// Reason is set while the state is Retrying or Refused.
 	Reason string
 	// LastError is the latest failure. It stays after a recovery.

@@ -48,7 +48,7 @@ type Subscription struct {
 	// The subscriber has the state of history at cursor, whose position is at. The
 	// history is the cache's, one that the cache had before a relist, or a private
 	// one. It is nil while starting, and its log never drops the entry at cursor.
-	history *history
+	history *changeLog
 	cursor  int
 	at      position
 	// restores is the pool's count of restores that at and from belong to.
@@ -152,7 +152,7 @@ func (s *Subscription) view(o *Object) *Object {
 }
 
 // Status describes the list and watch that serve the subscription.
-func (s *Subscription) Status() Status {
+func (s *Subscription) Status() SubscriptionStatus {
 	s.pool.mu.Lock()
 	defer s.pool.mu.Unlock()
 	status := s.cache.status

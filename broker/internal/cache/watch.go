@@ -22,7 +22,7 @@ type watchRequest struct {
 
 // watch runs one watch that continues a history. It returns nil if the next watch
 // can follow at once.
-func (p *pool) watch(ctx context.Context, h *history, w watchRequest) error {
+func (p *pool) watch(ctx context.Context, h *changeLog, w watchRequest) error {
 	p.mu.Lock()
 	confirmed, head := h.confirmed, h.head.version
 	p.mu.Unlock()

@@ -35,8 +35,8 @@ func (t *Tracker) Assign(now time.Time, mayShare bool) *Assignment {
 	switch t.plan.work {
 	case orderedWork:
 		a.Changes = t.backlog.ordered
-	case unplacedWork:
-		a.Changes = t.backlog.unplaced
+	case unorderedWork:
+		a.Changes = t.backlog.unordered
 	case missedWork:
 		a.Changes, a.Listed = t.backlog.missed, true
 	case gapWork:
@@ -58,7 +58,7 @@ func (a *Assignment) Batch(now time.Time) Batch {
 
 // HasPrivateWork reports whether the tracker holds changes that no other broker may know of.
 func (t *Tracker) HasPrivateWork() bool {
-	return len(t.backlog.missed)+len(t.backlog.unplaced) > 0 || t.state == UnorderedGap
+	return len(t.backlog.missed)+len(t.backlog.unordered) > 0 || t.state == UnorderedGap
 }
 
 // TakeBack makes the tracker give out again changes that the checkpoint has passed. It

@@ -11,20 +11,20 @@ import (
 type backlog struct {
 	// ordered changes are stored together with the checkpoint. Their versions never fall.
 	ordered []cache.Change
-	// unplaced changes have no certain place in the order, so every broker stores them.
-	unplaced []cache.Change
+	// unordered changes have no certain place in the order, so every broker stores them.
+	unordered []cache.Change
 	// missed changes are those that a gap may have jumped over. A gap is closed from the objects
 	// that exist, so it lacks the keys that only a change's old state gives: those of a deleted
 	// object, or of the owner that an object has left. Each has an old state.
 	missed []cache.Change
 }
 
-func (b *backlog) size() int { return len(b.ordered) + len(b.unplaced) + len(b.missed) }
+func (b *backlog) size() int { return len(b.ordered) + len(b.unordered) + len(b.missed) }
 
 func (b *backlog) add(changes []cache.Change) {
 	for _, c := range changes {
 		if c.Version == "" {
-			b.unplaced = append(b.unplaced, c)
+			b.unordered = append(b.unordered, c)
 		} else {
 			b.ordered = append(b.ordered, c)
 		}

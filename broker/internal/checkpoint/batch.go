@@ -135,14 +135,14 @@ const (
 	// Lagging says that an index was behind what the queue has already applied. The
 	// broker has to catch up and map again.
 	Lagging
-	// Misplaced says that the pass stands at another key, from which it has to continue.
-	Misplaced
+	// PassMoved says that the pass stands at another key, from which it has to continue.
+	PassMoved
 	// Busy says that another pass is under way for the source.
 	Busy
 )
 
 func (v Verdict) String() string {
-	return [...]string{"accepted", "diverged", "lagging", "misplaced", "busy"}[v]
+	return [...]string{"accepted", "diverged", "lagging", "pass-moved", "busy"}[v]
 }
 
 // Progress is what a store tells brokers about one checkpoint. It is zero if there is none.
@@ -163,7 +163,7 @@ type Applied struct {
 	Progress
 	Previous string
 	// Pass is the ID of the pass under way if the verdict is Busy, and After is where the
-	// batch's own pass stands if the verdict is Misplaced.
+	// batch's own pass stands if the verdict is PassMoved.
 	Pass, After string
 	// Versions, which are by resource, and Roster are set for a batch that Opens and was applied.
 	Versions []queue.ReadVersion

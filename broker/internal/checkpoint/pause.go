@@ -38,7 +38,7 @@ func (p *pause) begin(now time.Time, ended *plan) {
 }
 
 // holds reports whether the waiting changes should go on waiting.
-func (p *pause) holds(now time.Time, waiting []cache.Change, batchSize int, m Mapper) bool {
+func (p *pause) holds(now time.Time, waiting []cache.Change, batchSize int, m ChangeMapper) bool {
 	if !now.Before(p.until) || len(waiting) >= batchSize {
 		return false
 	}

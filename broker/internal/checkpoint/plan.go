@@ -12,19 +12,19 @@ import (
 	"github.com/reconq/reconq/broker/internal/rule"
 )
 
-// work says where a plan's changes came from.
-type work uint8
+// planKind says where a plan's changes came from.
+type planKind uint8
 
 const (
-	orderedWork work = iota
-	unplacedWork
+	orderedWork planKind = iota
+	unorderedWork
 	missedWork
 	gapWork
 )
 
 // plan is some changes, mapped. It is sent as one batch or, if it is too large, as a pass.
 type plan struct {
-	work work
+	work planKind
 	// changes is how many it covers, from the start of the list that they came from.
 	changes int
 	started time.Time
@@ -53,7 +53,7 @@ func (p *plan) add(m rule.Mapped, batchSize int) {
 }
 
 // addChanges maps changes that were watched, and finishes the plan.
-func (p *plan) addChanges(changes []cache.Change, m Mapper, batchSize int) *plan {
+func (p *plan) addChanges(changes []cache.Change, m ChangeMapper, batchSize int) *plan {
 	digest := fnv.New64a()
 	for i, mapped := range m.Map(changes) {
 		if len(mapped.Events) > batchSize {

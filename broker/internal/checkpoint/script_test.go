@@ -40,7 +40,7 @@ func TestScripts(t *testing.T) {
 
 var (
 	epoch   = time.Unix(1_700_000_000, 0)
-	scripts = Source{Name: "pods", Resource: "pods", BatchSize: 3}
+	scripts = Followed{Name: "pods", Resource: "pods", BatchSize: 3}
 )
 
 // stage is some brokers' trackers of one source, and the store's side of it.

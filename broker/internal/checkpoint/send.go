@@ -8,8 +8,8 @@ import (
 	"github.com/reconq/reconq/broker/internal/rule"
 )
 
-// Mapper turns a source's changes into events, as [rule.Mapper] does for one input.
-type Mapper interface {
+// ChangeMapper turns a source's changes into events, as [rule.Mapper] does for one input.
+type ChangeMapper interface {
 	// Lookups returns the versions of the indexes that mapping reads, unless it has to wait
 	// for one of them to be filled.
 	Lookups() (lookups []Position, ready bool)
@@ -18,7 +18,7 @@ type Mapper interface {
 }
 
 // Next returns the batch to send now, if there is one. The driver sets its Revision.
-func (t *Tracker) Next(now time.Time, m Mapper) (Batch, bool) {
+func (t *Tracker) Next(now time.Time, m ChangeMapper) (Batch, bool) {
 	if t.plan == nil && t.HasWork() {
 		t.plan = t.makePlan(now, m)
 	}
@@ -34,7 +34,7 @@ func (t *Tracker) Next(now time.Time, m Mapper) (Batch, bool) {
 
 // makePlan maps the most urgent work. What only this broker may know of goes first, since
 // no other can make up for it once the checkpoint has moved.
-func (t *Tracker) makePlan(now time.Time, m Mapper) *plan {
+func (t *Tracker) makePlan(now time.Time, m ChangeMapper) *plan {
 	var lookups []Position
 	if t.backlog.size() > 0 || (t.list != nil && len(t.list.changed) > 0) {
 		var ready bool
@@ -46,8 +46,8 @@ func (t *Tracker) makePlan(now time.Time, m Mapper) *plan {
 	switch {
 	case len(t.backlog.missed) > 0:
 		p = t.planMissed(m)
-	case len(t.backlog.unplaced) > 0:
-		p = t.planUnplaced(m)
+	case len(t.backlog.unordered) > 0:
+		p = t.planUnordered(m)
 	case t.state == Gap || t.state == UnorderedGap:
 		p = t.planGap(m)
 	case t.state == Following && t.settled != t.read && !t.pause.holds(now, t.backlog.ordered, t.BatchSize, m):
@@ -61,7 +61,7 @@ func (t *Tracker) makePlan(now time.Time, m Mapper) *plan {
 	return p
 }
 
-func (t *Tracker) planMissed(m Mapper) *plan {
+func (t *Tracker) planMissed(m ChangeMapper) *plan {
 	p := &plan{work: missedWork, changes: len(t.backlog.missed)}
 	var newest string
 	for _, c := range t.backlog.missed {
@@ -91,12 +91,12 @@ func withoutKeys(events, covered []queue.Event) (rest []queue.Event) {
 	return rest
 }
 
-func (t *Tracker) planUnplaced(m Mapper) *plan {
-	p := &plan{work: unplacedWork, changes: len(t.backlog.unplaced), batch: Batch{Versions: t.readVersion(t.read)}}
-	return p.addChanges(t.backlog.unplaced, m, t.BatchSize)
+func (t *Tracker) planUnordered(m ChangeMapper) *plan {
+	p := &plan{work: unorderedWork, changes: len(t.backlog.unordered), batch: Batch{Versions: t.readVersion(t.read)}}
+	return p.addChanges(t.backlog.unordered, m, t.BatchSize)
 }
 
-func (t *Tracker) planGap(m Mapper) *plan {
+func (t *Tracker) planGap(m ChangeMapper) *plan {
 	p := &plan{work: gapWork, changes: len(t.list.changed)}
 	for _, c := range t.list.changed {
 		p.add(m.MapListed(c), t.BatchSize)
@@ -110,7 +110,7 @@ func (t *Tracker) planGap(m Mapper) *plan {
 	return p.sorted(t.BatchSize)
 }
 
-func (t *Tracker) planOrdered(m Mapper) *plan {
+func (t *Tracker) planOrdered(m ChangeMapper) *plan {
 	to := t.read
 	if t.joining != "" {
 		to = t.joining
@@ -148,7 +148,7 @@ func (t *Tracker) Answered(now time.Time, b *Batch, a *Applied) (moved bool) {
 		if p.batch.Pass.After = b.PassEnd(); !b.Pass.More {
 			t.finish(now, p)
 		}
-	case Misplaced:
+	case PassMoved:
 		p.batch.Pass.After = a.After
 		p.sort()
 	case Lagging:
@@ -163,7 +163,7 @@ func (t *Tracker) Answered(now time.Time, b *Batch, a *Applied) (moved bool) {
 		t.observe(now, a.Progress)
 	}
 	joined := a.Verdict == Busy && t.join(a.Pass, b)
-	return a.Verdict == Accepted || a.Verdict == Misplaced || joined || t.state != state || t.settled != settled
+	return a.Verdict == Accepted || a.Verdict == PassMoved || joined || t.state != state || t.settled != settled
 }
 
 // finish ends a plan whose last batch was accepted. Work that moves the checkpoint ends when
@@ -172,8 +172,8 @@ func (t *Tracker) finish(now time.Time, p *plan) {
 	switch {
 	case p.work == missedWork:
 		t.backlog.missed = dropFirst(t.backlog.missed, p.changes)
-	case p.work == unplacedWork:
-		t.backlog.unplaced = dropFirst(t.backlog.unplaced, p.changes)
+	case p.work == unorderedWork:
+		t.backlog.unordered = dropFirst(t.backlog.unordered, p.changes)
 	case t.state == UnorderedGap:
 		// The resync covers whatever the store has lost up to now.
 		t.state, t.list, t.count = Unordered, nil, ""

@@ -1,6 +1,6 @@
 package checkpoint
 
-// State is how a broker stands to a source's checkpoint.
+// TrackerState is how a broker stands to a source's checkpoint.
 //
 //	Starting --> Rewinding --> Listing --> Following <--> Gap <-- Restored
 //	                 ^                         |           |
@@ -8,12 +8,12 @@ package checkpoint
 //
 // A list can lead to Restored from any later state, and any update to UnorderedGap, which
 // alternates with Unordered.
-type State uint8
+type TrackerState uint8
 
 // The states of a [Tracker].
 const (
 	// Starting means that the store has not yet said where the checkpoint is.
-	Starting State = iota
+	Starting TrackerState = iota
 	// Rewinding means that the source has to be read again from the checkpoint.
 	Rewinding
 	// Listing means that the source was asked for its state at the checkpoint, and has
@@ -35,11 +35,11 @@ const (
 	UnorderedGap
 )
 
-func (s State) String() string {
+func (s TrackerState) String() string {
 	return [...]string{"starting", "rewinding", "listing", "following", "gap", "restored", "unordered", "unordered-gap"}[s]
 }
 
 // CaughtUp reports whether the store has everything from before the source's latest list.
-func (s State) CaughtUp() bool { return s == Following || s == Unordered }
+func (s TrackerState) CaughtUp() bool { return s == Following || s == Unordered }
 
-func (s State) unordered() bool { return s == Unordered || s == UnorderedGap }
+func (s TrackerState) unordered() bool { return s == Unordered || s == UnorderedGap }

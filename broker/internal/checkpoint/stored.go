@@ -46,7 +46,7 @@ func (s *Stored) Apply(now queue.Time, b *Batch, lagging bool) (answer Applied, 
 	case b.ordered() && !b.ReplacesPass() && s.busy(now, b):
 		answer.Verdict, answer.Pass = Busy, s.pass
 	case b.ordered() && !b.ReplacesPass() && s.standing(b) != b.Pass.After:
-		answer.Verdict, answer.After = Misplaced, s.standing(b)
+		answer.Verdict, answer.After = PassMoved, s.standing(b)
 	default:
 		s.take(now, b)
 		taken = true

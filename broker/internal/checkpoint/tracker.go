@@ -8,8 +8,8 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-// Source says what a Tracker follows.
-type Source struct {
+// Followed says what a Tracker follows.
+type Followed struct {
 	// Name is the checkpoint's, and Resource that of the read version, as in "deployments.apps".
 	Name, Resource string
 	// BatchSize bounds the events of a batch, and the changes that are read ahead.
@@ -20,8 +20,8 @@ type Source struct {
 // source and the store have said, and does what it wants done. A call to the store that fails
 // need not be reported, since every request can be repeated. It belongs to one goroutine.
 type Tracker struct {
-	Source
-	state State
+	Followed
+	state TrackerState
 
 	// stored is the checkpoint as the store last reported it.
 	stored Progress
@@ -63,22 +63,22 @@ type list struct {
 }
 
 // Leftovers are the changes that a tracker could not store before it ended.
-type Leftovers struct{ unplaced, missed []cache.Change }
+type Leftovers struct{ unordered, missed []cache.Change }
 
 // NewTracker starts to follow a source, and takes on what an earlier tracker of it left over.
-func NewTracker(s Source, left Leftovers) *Tracker {
-	return &Tracker{Source: s, backlog: backlog{unplaced: left.unplaced, missed: left.missed}}
+func NewTracker(s Followed, left Leftovers) *Tracker {
+	return &Tracker{Followed: s, backlog: backlog{unordered: left.unordered, missed: left.missed}}
 }
 
 // End returns what the next tracker of the source has to store, should it not get it from
 // a replay. The driver must first give Read all that the source has.
 func (t *Tracker) End() Leftovers {
 	t.abandonOrder(Starting)
-	return Leftovers{t.backlog.unplaced, t.backlog.missed}
+	return Leftovers{t.backlog.unordered, t.backlog.missed}
 }
 
 // State returns how the broker stands to the checkpoint.
-func (t *Tracker) State() State { return t.state }
+func (t *Tracker) State() TrackerState { return t.state }
 
 // Checkpoint returns the checkpoint as the store last reported it.
 func (t *Tracker) Checkpoint() string { return t.stored.Version }
@@ -126,7 +126,7 @@ func (t *Tracker) Room() int {
 		// could never catch up.
 		waiting := len(t.backlog.ordered)
 		if t.state == Unordered || !before(t.read, t.stored.Newest) {
-			waiting += len(t.backlog.unplaced)
+			waiting += len(t.backlog.unordered)
 		}
 		return max(0, t.BatchSize-waiting)
 	}
@@ -174,7 +174,7 @@ func (t *Tracker) observe(now time.Time, checkpoint Progress) {
 			t.settle(now)
 		}
 	case Gap:
-		t.placeList()
+		t.checkListForGap()
 	}
 }
 
@@ -189,7 +189,7 @@ func (t *Tracker) Read(now time.Time, u *cache.Update) {
 		t.distrustOrder()
 	}
 	if t.state.unordered() {
-		t.backlog.unplaced = append(t.backlog.unplaced, u.Changes...)
+		t.backlog.unordered = append(t.backlog.unordered, u.Changes...)
 		return
 	}
 	t.backlog.add(u.Changes)
@@ -230,7 +230,7 @@ func (t *Tracker) readList(u *cache.Update) {
 	case was == Rewinding:
 		t.abandonOrder(Rewinding)
 	default:
-		if t.placeList(); t.state == Gap && t.settled != "" {
+		if t.checkListForGap(); t.state == Gap && t.settled != "" {
 			for _, o := range u.Objects {
 				if !queue.Ordered(o.Version) || before(t.settled, o.Version) {
 					t.list.changed = append(t.list.changed, cache.Change{New: o, Version: u.Version})
@@ -240,8 +240,8 @@ func (t *Tracker) readList(u *cache.Update) {
 	}
 }
 
-// placeList decides whether the latest list still leaves a gap.
-func (t *Tracker) placeList() {
+// checkListForGap decides whether the latest list still leaves a gap.
+func (t *Tracker) checkListForGap() {
 	switch {
 	case !before(t.stored.Version, t.read):
 		// The changes that follow lead up to the checkpoint, and on from it.
@@ -281,19 +281,19 @@ func (t *Tracker) settle(now time.Time) {
 
 // abandonOrder enters a state in which the changes that were read no longer continue
 // from the checkpoint.
-func (t *Tracker) abandonOrder(next State) {
+func (t *Tracker) abandonOrder(next TrackerState) {
 	t.backlog.miss(t.doubt.release()...)
 	t.backlog.abandonOrder()
 	t.state, t.list, t.joining, t.pause = next, nil, "", pause{}
-	if t.plan != nil && t.plan.work != unplacedWork {
+	if t.plan != nil && t.plan.work != unorderedWork {
 		t.plan = nil
 	}
 }
 
-// distrustOrder makes every change from now on an unplaced one. The checkpoint may have
+// distrustOrder makes every change from now on an unordered one. The checkpoint may have
 // hidden earlier ones, so a resync is due.
 func (t *Tracker) distrustOrder() {
-	t.backlog.unplaced = slices.Concat(t.backlog.unplaced, t.backlog.ordered)
+	t.backlog.unordered = slices.Concat(t.backlog.unordered, t.backlog.ordered)
 	t.backlog.ordered = nil
 	changed := t.list
 	t.abandonOrder(UnorderedGap)

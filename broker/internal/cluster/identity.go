@@ -95,8 +95,8 @@ type prober struct {
 	hangUp bool
 }
 
-// answer is what a response says about the cluster.
-type answer struct {
+// identityAnswer is what a response says about the cluster.
+type identityAnswer struct {
 	code int
 	// level is the UID of the request's priority level. It is empty, although
 	// classified is true, until a starting API server has read the levels.
@@ -139,10 +139,10 @@ func isOutage(code int) bool {
 	return code == http.StatusUnauthorized || code == http.StatusTooManyRequests || code >= http.StatusInternalServerError
 }
 
-func (p prober) get(ctx context.Context, path string) (answer, error) {
+func (p prober) get(ctx context.Context, path string) (identityAnswer, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.server.JoinPath(path).String(), http.NoBody)
 	if err != nil {
-		return answer{}, err
+		return identityAnswer{}, err
 	}
 	if p.header != nil {
 		request.Header = p.header.Clone()
@@ -151,17 +151,17 @@ func (p prober) get(ctx context.Context, path string) (answer, error) {
 	request.Close = p.hangUp
 	response, err := p.transport.RoundTrip(request)
 	if err != nil {
-		return answer{}, err
+		return identityAnswer{}, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
 	if err != nil {
-		return answer{}, err
+		return identityAnswer{}, err
 	}
 	var object metav1.PartialObjectMetadata
 	_ = json.Unmarshal(body, &object) // Any other body has no UID.
 	const header = flowcontrolv1.ResponseHeaderMatchedPriorityLevelConfigurationUID
-	return answer{
+	return identityAnswer{
 		code: response.StatusCode, uid: string(object.UID),
 		level: response.Header.Get(header), classified: len(response.Header.Values(header)) > 0,
 	}, nil

@@ -34,7 +34,7 @@ func TestIdentitiesAreComparedByWhatBothHave(t *testing.T) {
 
 // cannedAnswers are what an API server says to the two requests for its identity. A real
 // one gives most of them only for a moment, while it starts.
-type cannedAnswers struct{ livez, namespace answer }
+type cannedAnswers struct{ livez, namespace identityAnswer }
 
 func (c cannedAnswers) RoundTrip(r *http.Request) (*http.Response, error) {
 	a, header := c.namespace, http.Header{}
@@ -48,7 +48,7 @@ func (c cannedAnswers) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func TestOnlyTheExemptLevelIsTakenForAnIdentity(t *testing.T) {
-	at := func(code int, level, uid string) answer { return answer{code, level, true, uid} }
+	at := func(code int, level, uid string) identityAnswer { return identityAnswer{code, level, true, uid} }
 	for name, c := range map[string]struct {
 		cannedAnswers
 		want  Identity
@@ -56,8 +56,8 @@ func TestOnlyTheExemptLevelIsTakenForAnIdentity(t *testing.T) {
 	}{
 		"no right":             {cannedAnswers{at(200, "e", ""), at(403, "low", "")}, Identity{"", "e"}, false},
 		"an administrator":     {cannedAnswers{at(200, "e", ""), at(200, "e", "n")}, Identity{"n", "e"}, false},
-		"no priority levels":   {cannedAnswers{answer{code: 200}, answer{code: 200, uid: "n"}}, Identity{"n", ""}, false},
-		"neither":              {cannedAnswers{answer{code: 404}, answer{code: 404}}, Identity{}, false},
+		"no priority levels":   {cannedAnswers{identityAnswer{code: 200}, identityAnswer{code: 200, uid: "n"}}, Identity{"n", ""}, false},
+		"neither":              {cannedAnswers{identityAnswer{code: 404}, identityAnswer{code: 404}}, Identity{}, false},
 		"levels not read yet":  {cannedAnswers{at(500, "", ""), at(200, "", "n")}, Identity{"n", ""}, true},
 		"a new cluster":        {cannedAnswers{at(403, "low", ""), at(403, "low", "")}, Identity{}, true},
 		"no schema for /livez": {cannedAnswers{at(200, "low", ""), at(403, "low", "")}, Identity{}, true},

@@ -24,12 +24,12 @@ type transport struct {
 	config *rest.Config
 
 	mu      sync.Mutex
-	current *link // nil once retired
+	current *connection // nil once retired
 	closed  bool
 }
 
-// link is a client with connections of its own.
-type link struct {
+// connection is a client with connections of its own.
+type connection struct {
 	rest     *rest.RESTClient
 	close    func()
 	requests int // guarded by transport.mu
@@ -54,7 +54,7 @@ func newTransport(cfg *rest.Config) (*transport, error) {
 	return &transport{config: config, current: l}, nil
 }
 
-func newLink(base *rest.Config) (*link, error) {
+func newLink(base *rest.Config) (*connection, error) {
 	dialer := connrotation.NewDialer(base.Dial)
 	open, cancel := context.WithCancel(context.Background())
 	config := rest.CopyConfig(base)
@@ -71,10 +71,10 @@ func newLink(base *rest.Config) (*link, error) {
 		cancel()
 		return nil, err
 	}
-	return &link{rest: client, close: func() { cancel(); dialer.CloseAll() }}, nil
+	return &connection{rest: client, close: func() { cancel(); dialer.CloseAll() }}, nil
 }
 
-func (t *transport) acquire() (*link, error) {
+func (t *transport) acquire() (*connection, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.closed {
@@ -91,7 +91,7 @@ func (t *transport) acquire() (*link, error) {
 	return t.current, nil
 }
 
-func (t *transport) release(l *link, retire bool) {
+func (t *transport) release(l *connection, retire bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if retire && t.current == l {

@@ -38,7 +38,7 @@ var (
 
 // Follower follows the resources for one broker.
 type Follower struct {
-	cluster *serving.Cluster
+	cluster *serving.SharedCluster
 	api     dynamic.ResourceInterface
 	log     *slog.Logger
 
@@ -49,7 +49,7 @@ type Follower struct {
 }
 
 // New returns a follower. It does not call the server.
-func New(cluster *serving.Cluster, log *slog.Logger) (*Follower, error) {
+func New(cluster *serving.SharedCluster, log *slog.Logger) (*Follower, error) {
 	config := rest.CopyConfig(cluster.Config)
 	config.QPS = -1
 	client, err := dynamic.NewForConfig(config)
@@ -149,7 +149,7 @@ func (f *Follower) apply(resources map[string]resource, u cache.Update) {
 	}
 }
 
-func (f *Follower) publish(resources map[string]resource, listed bool, status cache.Status) {
+func (f *Follower) publish(resources map[string]resource, listed bool, status cache.SubscriptionStatus) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.resources = resources

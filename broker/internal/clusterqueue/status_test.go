@@ -15,12 +15,12 @@ import (
 var (
 	second  = queue.Origin{UID: "a", Generation: 2}
 	inForce = queue.InForce{Revision: 7, Origin: second}
-	active  = serving.State{Revision: 7}
+	active  = serving.BrokerState{Revision: 7}
 )
 
 func TestTheVerdictDoesNotDependOnTheOrderOfBrokers(t *testing.T) {
-	forbidden, unmet := serving.State{Revision: 7, Reason: "Forbidden", Message: "no"}, serving.State{Revision: 7, Reason: "RequirementUnmet"}
-	for want, states := range map[string][]serving.State{
+	forbidden, unmet := serving.BrokerState{Revision: 7, Reason: "Forbidden", Message: "no"}, serving.BrokerState{Revision: 7, Reason: "RequirementUnmet"}
+	for want, states := range map[string][]serving.BrokerState{
 		"Active":       {active, {Revision: 7, Reason: "Starting"}, {Revision: 6, Reason: "Forbidden"}},
 		"PartlyActive": {active, unmet, forbidden},
 		"Forbidden":    {unmet, forbidden},
@@ -36,7 +36,7 @@ func TestTheVerdictDoesNotDependOnTheOrderOfBrokers(t *testing.T) {
 }
 
 func TestASpecThatALaterReleaseAcceptedIsNotCalledInvalid(t *testing.T) {
-	if got := judge(resource{origin: second, invalid: errors.New("unknown field")}, inForce, []serving.State{active}); got.accepted != valid {
+	if got := judge(resource{origin: second, invalid: errors.New("unknown field")}, inForce, []serving.BrokerState{active}); got.accepted != valid {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -49,7 +49,7 @@ func TestStartingIsWrittenLateAndOnlyForANewGeneration(t *testing.T) {
 	if status, due := rec.due(r, starting, now.Add(patience)); !due || status.ObservedGeneration != 2 {
 		t.Errorf("got %+v, %v; want a write for generation 2", status, due)
 	}
-	r.status, _ = judge(r, inForce, []serving.State{active}).statusOf(r)
+	r.status, _ = judge(r, inForce, []serving.BrokerState{active}).statusOf(r)
 	if _, due := rec.due(r, starting, now.Add(time.Hour)); due {
 		t.Error("it replaces an answer")
 	}

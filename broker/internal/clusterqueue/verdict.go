@@ -41,7 +41,7 @@ var outages = []string{cache.ReasonUnreachable, cache.ReasonSilent, cache.Reason
 
 // judge reads only the resource and what the store holds, and names no broker. So all
 // brokers reach the same verdict, and it outlasts their restarts.
-func judge(r resource, inForce queue.InForce, states []serving.State) verdict {
+func judge(r resource, inForce queue.InForce, states []serving.BrokerState) verdict {
 	switch {
 	case inForce.Origin == r.origin:
 		// Even if this broker finds mistakes: one of a later release has found none.
@@ -70,7 +70,7 @@ func judgeForeign(r resource, refusal activation.Status) verdict {
 	return verdict{accepted: valid, ready: finding{false, refusal.Reason, queue.CleanError(refusal.Message)}}
 }
 
-func judgeInForce(revision int64, states []serving.State) verdict {
+func judgeInForce(revision int64, states []serving.BrokerState) verdict {
 	active := false
 	var pending []finding
 	for _, s := range states {

@@ -40,12 +40,12 @@ func MapHello(hello *pb.MapHello) ([]roster.Declaration, error) {
 }
 
 // Change returns a change as a mapper is sent it.
-func Change(c mapping.Change) *pb.Change {
+func Change(c mapping.WorkerChange) *pb.Change {
 	return &pb.Change{Old: Object(c.Old), New: Object(c.New), Listed: c.Origin != mapping.Watched}
 }
 
 // AddMapResult adds one part of a change's result to the rest. An invalid key makes the change fail.
-func AddMapResult(out *mapping.Result, in *pb.MapResult) {
+func AddMapResult(out *mapping.ChangeResult, in *pb.MapResult) {
 	failure := in.GetError()
 	for _, k := range in.GetKeys() {
 		if err := queue.CheckKey(k.GetKey()); err != nil {
@@ -59,7 +59,7 @@ func AddMapResult(out *mapping.Result, in *pb.MapResult) {
 }
 
 // MapStatuses tells a mapper of its watches.
-func MapStatuses(statuses []mapping.Status) (out []*pb.MapWatchStatus) {
+func MapStatuses(statuses []mapping.WatchStatus) (out []*pb.MapWatchStatus) {
 	for _, s := range statuses {
 		out = append(out, &pb.MapWatchStatus{State: watchStates[s.State], Reason: s.Reason, Message: queue.CleanError(s.Message), Refused: s.Refused})
 	}

@@ -21,7 +21,7 @@ var watchStates = map[activation.WatchState]pb.WatchState{
 }
 
 // Watches describes a queue's watches.
-func Watches(described []activation.Description) (watches []*pb.Watch) {
+func Watches(described []activation.WatchDescription) (watches []*pb.Watch) {
 	for _, d := range described {
 		watches = append(watches, &pb.Watch{
 			Name: d.Input.Watch, ApiVersion: d.Input.GVK.GroupVersion().String(), Kind: d.Input.GVK.Kind, Optional: d.Input.Optional,

@@ -18,13 +18,13 @@ const maxTakingSessions = 32
 type batch struct {
 	queue.Exchange
 	// calls have the events. changes is the only one, if it has the cluster's.
-	calls   []*call
-	changes *call
+	calls   []*intakeCall
+	changes *intakeCall
 	parts   []*part
-	// takers follows Exchange.Takers.
-	takers    []*part
-	started   time.Time
-	heartbeat time.Duration
+	// requesters follows Exchange.Requesters.
+	requesters []*part
+	started    time.Time
+	heartbeat  time.Duration
 	// opened is how many sessions the dispatcher had had.
 	opened int
 }
@@ -32,7 +32,7 @@ type batch struct {
 // part is one session's share of a batch. Its renewals and outcomes stay at the
 // front of the session's lists until the store has answered.
 type part struct {
-	*session
+	*workSession
 	index                  int
 	nRenewals, nOutcomes   int
 	stampSent              uint64
@@ -53,8 +53,8 @@ func (d *Dispatcher) gather(withEvents bool) *batch {
 	b := &batch{started: time.Now(), heartbeat: d.heartbeat, opened: d.opened}
 	b.InterruptsSeen = d.interruptsSeen
 	status := convert.Status(d.status, d.paused)
-	idleHeartbeat := d.heartbeat * time.Duration(1+min(len(d.sessions)/crowd, maxSkipped))
-	d.sessions = slices.DeleteFunc(d.sessions, func(s *session) bool {
+	idleHeartbeat := d.heartbeat * time.Duration(1+min(len(d.sessions)/streamsPerSkip, maxSkipped))
+	d.sessions = slices.DeleteFunc(d.sessions, func(s *workSession) bool {
 		if b.started.Before(s.busyUntil) {
 			return s.attend(b.started, status, d.heartbeat, d.leaving)
 		}
@@ -70,7 +70,7 @@ func (d *Dispatcher) gather(withEvents bool) *batch {
 		if !takes && s.pending() == 0 {
 			continue
 		}
-		p := &part{session: s, index: index, stampSent: s.stamp, stampAge: b.started.Sub(s.stampAt)}
+		p := &part{workSession: s, index: index, stampSent: s.stamp, stampAge: b.started.Sub(s.stampAt)}
 		b.parts = append(b.parts, p)
 		if takes {
 			taking = append(taking, p)
@@ -109,14 +109,14 @@ func (b *batch) deal(taking []*part) {
 	for _, p := range taking {
 		credits = min(credits+p.credits, queue.BatchSize)
 	}
-	b.takers, b.Takers = make([]*part, 0, credits), make([]string, 0, credits)
+	b.requesters, b.Requesters = make([]*part, 0, credits), make([]string, 0, credits)
 	for len(taking) > 0 {
 		for _, p := range taking {
-			if len(b.takers) == queue.BatchSize {
+			if len(b.requesters) == queue.BatchSize {
 				return
 			}
 			p.offered++
-			b.takers, b.Takers = append(b.takers, p), append(b.Takers, p.worker)
+			b.requesters, b.Requesters = append(b.requesters, p), append(b.Requesters, p.worker)
 		}
 		taking = slices.DeleteFunc(taking, func(p *part) bool { return p.offered == p.credits })
 	}
@@ -134,10 +134,10 @@ func (d *Dispatcher) answer(b *batch, x *queue.Exchanged) {
 	defer d.mu.Unlock()
 	d.paused, d.refused = x.Paused, nil
 	if n := len(x.Deliveries); n > 0 {
-		d.turn = b.takers[n-1].index + 1
+		d.turn = b.requesters[n-1].index + 1
 	}
 	for _, p := range b.parts {
-		s := p.session
+		s := p.workSession
 		s.renewals = slices.Delete(s.renewals, 0, p.nRenewals)
 		s.outcomes = slices.Delete(s.outcomes, 0, p.nOutcomes)
 		s.writes = slices.Delete(s.writes, 0, p.versionsTaken)

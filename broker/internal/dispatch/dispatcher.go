@@ -30,9 +30,9 @@ const (
 	// a dead broker and to renew through another.
 	heartbeatsPerLease = 4
 	maxHeartbeat       = 5 * time.Second
-	// Hearing a worker costs the broker a wake-up. So for each crowd of this many
+	// Hearing a worker costs the broker a wake-up. So for every streamsPerSkip
 	// streams, the idle ones leave out one more heartbeat, up to maxSkipped.
-	crowd, maxSkipped = 400, 2
+	streamsPerSkip, maxSkipped = 400, 2
 )
 
 // Options describes the queue to dispatch.
@@ -44,7 +44,7 @@ type Options struct {
 	// reconnect, which spreads workers over new brokers.
 	MaxStreamAge time.Duration
 	Logger       *slog.Logger
-	Telemetry    *telemetry.Queue
+	Telemetry    *telemetry.Instruments
 	// OnApplication, if set, is called when a worker has to wait for SetApplication. It must not block.
 	OnApplication func()
 	// OnActivity, if set, is called when a stream has opened or ended, and when an exchange has
@@ -62,7 +62,7 @@ type Dispatcher struct {
 	workersIdle atomic.Bool
 
 	mu       sync.Mutex
-	sessions []*session
+	sessions []*workSession
 	// turn is the index of the session that is next to be given a key.
 	turn      int
 	status    *pb.QueueStatus
@@ -128,5 +128,5 @@ func (d *Dispatcher) Workers() []*pb.Worker {
 func (d *Dispatcher) HasWorkers() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return slices.ContainsFunc(d.sessions, func(s *session) bool { return !s.gone })
+	return slices.ContainsFunc(d.sessions, func(s *workSession) bool { return !s.gone })
 }

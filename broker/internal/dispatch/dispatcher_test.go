@@ -121,18 +121,18 @@ func TestAnIdleQueueRestsAndStillDeliversAtOnce(t *testing.T) {
 	})
 }
 
-func TestInACrowdOnlyIdleWorkersSpeakLess(t *testing.T) {
+func TestAmongManyStreamsOnlyIdleWorkersSpeakLess(t *testing.T) {
 	run(t, queue.DefaultPolicy(), func(f *fixture) {
 		w := f.connect(1)
 		told := func() time.Duration { return w.listen().GetHeartbeatInterval().AsDuration() }
 		if got := told(); got != heartbeat {
 			t.Errorf("alone, the heartbeat is %v", got)
 		}
-		for range 2 * crowd {
+		for range 2 * streamsPerSkip {
 			f.connect(0)
 		}
 		if got := told(); got != 3*heartbeat {
-			t.Errorf("in a crowd, the heartbeat is %v", got)
+			t.Errorf("in a streamsPerSkip, the heartbeat is %v", got)
 		}
 		time.Sleep(3 * heartbeat)
 		f.enqueue(1)

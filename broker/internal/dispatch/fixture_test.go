@@ -56,7 +56,7 @@ func (q *gatedQueue) hold() (release func()) {
 
 func (q *gatedQueue) Exchange(ctx context.Context, x queue.Exchange) (queue.Exchanged, error) {
 	q.exchanges.Add(1)
-	if n := max(len(x.Events), len(x.Outcomes), len(x.Renewals), len(x.Takers), len(x.Versions)); n > queue.BatchSize {
+	if n := max(len(x.Events), len(x.Outcomes), len(x.Renewals), len(x.Requesters), len(x.Versions)); n > queue.BatchSize {
 		panic(fmt.Sprintf("an exchange has a list of %d", n))
 	}
 	if err := q.pass(); err != nil {

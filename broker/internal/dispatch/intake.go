@@ -10,8 +10,8 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-// call has events that wait for an exchange: those of an Enqueue, or the cluster's changes.
-type call struct {
+// intakeCall has events that wait for an exchange: those of an Enqueue, or the cluster's changes.
+type intakeCall struct {
 	events   []queue.Event
 	versions []queue.ReadVersion
 	changes  *checkpoint.Batch
@@ -23,7 +23,7 @@ type call struct {
 // intake has the calls that wait, the oldest first.
 type intake struct {
 	mu      sync.Mutex
-	waiting []*call
+	waiting []*intakeCall
 	// stopped says why the dispatcher has stopped, if it has.
 	stopped error
 }
@@ -31,7 +31,7 @@ type intake struct {
 // Enqueue is store.Keys's. Events that fit into an exchange go with the next one, so that concurrent
 // calls share it, and an idle worker gets its key from the same call to the store. They wait for Run.
 func (d *Dispatcher) Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) error {
-	if 0 < len(events) && len(events) <= queue.BatchSize && d.carry(ctx, &call{events: events, versions: versions}) {
+	if 0 < len(events) && len(events) <= queue.BatchSize && d.carry(ctx, &intakeCall{events: events, versions: versions}) {
 		return nil
 	}
 	if err := cmp.Or(d.intake.whyStopped(), ctx.Err()); err != nil {
@@ -47,19 +47,19 @@ func (d *Dispatcher) Carry(ctx context.Context, changes *checkpoint.Batch) (appl
 	if len(changes.Events) == 0 || !d.workersIdle.Load() {
 		return applied, false
 	}
-	c := &call{changes: changes}
+	c := &intakeCall{changes: changes}
 	carried = d.carry(ctx, c)
 	return c.applied, carried
 }
 
-func (d *Dispatcher) carry(ctx context.Context, c *call) (taken bool) {
+func (d *Dispatcher) carry(ctx context.Context, c *intakeCall) (taken bool) {
 	c.taken = make(chan bool, 1)
 	d.intake.add(c)
 	poke(d.news)
 	return d.intake.await(ctx, c)
 }
 
-func (in *intake) add(c *call) {
+func (in *intake) add(c *intakeCall) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.stopped != nil {
@@ -70,7 +70,7 @@ func (in *intake) add(c *call) {
 }
 
 // await outlasts ctx once an exchange has the events, so that they are not stored after their call has returned.
-func (in *intake) await(ctx context.Context, c *call) (taken bool) {
+func (in *intake) await(ctx context.Context, c *intakeCall) (taken bool) {
 	select {
 	case taken = <-c.taken:
 		return taken
@@ -123,7 +123,7 @@ func (in *intake) whyStopped() error {
 	return in.stopped
 }
 
-func answerCalls(calls []*call, taken bool) {
+func answerCalls(calls []*intakeCall, taken bool) {
 	for _, c := range calls {
 		c.taken <- taken
 	}

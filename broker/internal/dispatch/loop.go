@@ -80,8 +80,8 @@ func (l *loop) next(due bool) *batch {
 		l.sessionsSeen = b.opened
 		l.pacer.stir()
 	}
-	if !due && b.nothingSaid() && (l.storeEmpty || len(b.takers) == 0) {
-		l.workersIdle.Store(len(b.takers) > 0)
+	if !due && b.nothingSaid() && (l.storeEmpty || len(b.requesters) == 0) {
+		l.workersIdle.Store(len(b.requesters) > 0)
 		return nil
 	}
 	return b
@@ -108,7 +108,7 @@ func (l *loop) send(ctx context.Context, b *batch) bool {
 	l.answer(b, &answer)
 	l.rush.note(b, &answer)
 	// Outcomes and time can make keys ready, and give no hint to this broker.
-	l.storeEmpty = answer.NoneOffered || len(answer.Deliveries) < len(b.takers)
+	l.storeEmpty = answer.NoneOffered || len(answer.Deliveries) < len(b.requesters)
 	if !b.nothingSaid() || len(answer.Deliveries) > 0 {
 		l.pacer.stir()
 	}
@@ -127,7 +127,7 @@ func (d *Dispatcher) idlePoll() time.Duration {
 	if len(d.sessions) == 0 {
 		return 4 * idlePollInterval
 	}
-	if slices.ContainsFunc(d.sessions, func(s *session) bool { return s.closed }) {
+	if slices.ContainsFunc(d.sessions, func(s *workSession) bool { return s.closed }) {
 		return pollInterval
 	}
 	return min(max(d.MaxStreamAge/100, pollInterval), idlePollInterval)

@@ -10,7 +10,7 @@ import (
 )
 
 // buildResponses gives each part of a batch its share of the store's answer.
-func (b *batch) buildResponses(x *queue.Exchanged, t *telemetry.Queue) {
+func (b *batch) buildResponses(x *queue.Exchanged, t *telemetry.Instruments) {
 	renewal, outcome := 0, 0
 	for _, p := range b.parts {
 		for end := renewal + p.nRenewals; renewal < end; renewal++ {
@@ -28,9 +28,9 @@ func (b *batch) buildResponses(x *queue.Exchanged, t *telemetry.Queue) {
 	}
 
 	versions := convert.ReadVersions(x.Versions)
-	deliveries := convert.Deliveries(x.Deliveries, func(i int) time.Duration { return b.takers[i].stampAge })
+	deliveries := convert.Deliveries(x.Deliveries, func(i int) time.Duration { return b.requesters[i].stampAge })
 	for i := range deliveries {
-		p, delivery := b.takers[i], &deliveries[i]
+		p, delivery := b.requesters[i], &deliveries[i]
 		delivery.ReadLive = delivery.GetReadLive() || len(versions) >= queue.MaxReadVersions
 		if leased := &x.Deliveries[i]; leased.Cause.Trace != "" {
 			delivery.Traceparent = t.EndWait(leased, p.worker)

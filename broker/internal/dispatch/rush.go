@@ -26,7 +26,7 @@ func (r *rush) note(b *batch, x *queue.Exchanged) {
 		r.tookAt = now
 	}
 	if len(x.Deliveries) >= rushKeys {
-		r.leasedAt, r.credits = now, len(b.takers)
+		r.leasedAt, r.credits = now, len(b.requesters)
 	}
 	r.noneOffered = x.NoneOffered
 }

@@ -15,8 +15,8 @@ import (
 // reconnectGrace is how long a worker has to close a stream once it was asked to.
 const reconnectGrace = 30 * time.Second
 
-// session is the dispatcher's side of one stream. The dispatcher's lock guards it.
-type session struct {
+// workSession is the dispatcher's side of one stream. The dispatcher's lock guards it.
+type workSession struct {
 	worker, address string
 	concurrency     uint32
 	compact         bool
@@ -54,22 +54,22 @@ type session struct {
 	err         error
 }
 
-func (s *session) pending() int { return len(s.renewals) + len(s.outcomes) + len(s.writes) }
+func (s *workSession) pending() int { return len(s.renewals) + len(s.outcomes) + len(s.writes) }
 
 // busy keeps a session that has to do with leases to the short heartbeat. That lasts
 // for two long ones, so a worker that freezes now is not given more time later.
-func (s *session) busy(now time.Time, heartbeat time.Duration) {
+func (s *workSession) busy(now time.Time, heartbeat time.Duration) {
 	s.busyUntil = now.Add(2 * (1 + maxSkipped) * heartbeat)
 }
 
 // takes says whether to lease keys for the session. A worker that has gone quiet
 // may be frozen, and its keys would only wait for their leases to expire.
-func (s *session) takes(now time.Time, heartbeat time.Duration) bool {
+func (s *workSession) takes(now time.Time, heartbeat time.Duration) bool {
 	return s.credits > 0 && !s.closed && s.admitted && now.Sub(s.stampAt) < 2*max(heartbeat, s.toldHeartbeat)
 }
 
 // attend tells the worker what has changed, and reports whether the session is over.
-func (s *session) attend(now time.Time, status *pb.QueueStatus, heartbeat time.Duration, leaving bool) (over bool) {
+func (s *workSession) attend(now time.Time, status *pb.QueueStatus, heartbeat time.Duration, leaving bool) (over bool) {
 	reconnect := s.toldReconnect.IsZero() && !s.finished && (leaving || now.After(s.retires))
 	if s.heldBack != nil && status.GetState() == pb.QueueState_QUEUE_STATE_ACTIVE {
 		status = s.heldBack
@@ -102,7 +102,7 @@ func (s *session) attend(now time.Time, status *pb.QueueStatus, heartbeat time.D
 }
 
 // send queues a response. If the stream has gone, the keys in it go back.
-func (s *session) send(r *pb.WorkResponse) {
+func (s *workSession) send(r *pb.WorkResponse) {
 	if s.gone {
 		for _, d := range r.GetDeliveries() {
 			s.outcomes = append(s.outcomes, queue.Outcome{Key: d.GetKey(), Token: d.GetToken(), Result: queue.Release})
@@ -114,7 +114,7 @@ func (s *session) send(r *pb.WorkResponse) {
 }
 
 // end asks the stream to end. The first reason counts.
-func (s *session) end(err error) {
+func (s *workSession) end(err error) {
 	if !s.ended {
 		s.closed, s.ended, s.err = true, true, err
 		poke(s.mail)
@@ -123,7 +123,7 @@ func (s *session) end(err error) {
 
 // leave records that the stream has ended. Only the keys that it was never given
 // go back: the worker may be running the others.
-func (s *session) leave() {
+func (s *workSession) leave() {
 	s.closed, s.gone = true, true
 	unsent := s.outbox
 	s.outbox = nil
@@ -132,7 +132,7 @@ func (s *session) leave() {
 	}
 }
 
-func (s *session) describe() *pb.Worker {
+func (s *workSession) describe() *pb.Worker {
 	w := &pb.Worker{
 		Name: s.worker, Address: s.address, Concurrency: s.concurrency,
 		Deliveries: s.deliveries, ConnectTime: timestamppb.New(s.opened),

@@ -21,15 +21,15 @@ const (
 	maxOutbox  = 256
 )
 
-// Stream is a worker's connection. Recv must return once Serve has.
-type Stream interface {
+// WorkStream is a worker's connection. Recv must return once Serve has.
+type WorkStream interface {
 	Context() context.Context
 	Recv() (*pb.WorkRequest, error)
 	Send(*pb.WorkResponse) error
 }
 
 // Serve runs a stream, whose first request has been read, until it ends.
-func (d *Dispatcher) Serve(stream Stream, first *pb.WorkRequest, address string) error {
+func (d *Dispatcher) Serve(stream WorkStream, first *pb.WorkRequest, address string) error {
 	s, err := d.open(first, address)
 	if err != nil {
 		return err
@@ -71,7 +71,7 @@ func (d *Dispatcher) Serve(stream Stream, first *pb.WorkRequest, address string)
 	}
 }
 
-func (d *Dispatcher) open(first *pb.WorkRequest, address string) (*session, error) {
+func (d *Dispatcher) open(first *pb.WorkRequest, address string) (*workSession, error) {
 	hello := first.GetHello()
 	if err := queue.CheckHolder(hello.GetWorker()); err != nil {
 		return nil, refusal.New(refusal.ErrInvalid, "hello: %v", err)
@@ -89,7 +89,7 @@ func (d *Dispatcher) open(first *pb.WorkRequest, address string) (*session, erro
 		return nil, err
 	}
 	now := time.Now()
-	s := &session{
+	s := &workSession{
 		fit:    fit{application: hello.GetApplication(), kinds: kinds},
 		worker: hello.GetWorker(), address: address, concurrency: hello.GetConcurrency(), compact: hello.GetCompact(),
 		// Workers that connected together should not all come back together.
@@ -117,7 +117,7 @@ func (d *Dispatcher) open(first *pb.WorkRequest, address string) (*session, erro
 }
 
 // read passes the worker's requests to the session until either has ended.
-func (d *Dispatcher) read(ctx context.Context, s *session, stream Stream, first *pb.WorkRequest) {
+func (d *Dispatcher) read(ctx context.Context, s *workSession, stream WorkStream, first *pb.WorkRequest) {
 	err := d.take(s, first)
 	poke(d.news)
 	for err == nil {
@@ -143,7 +143,7 @@ func (d *Dispatcher) read(ctx context.Context, s *session, stream Stream, first 
 	})
 }
 
-func (d *Dispatcher) awaitRoom(ctx context.Context, s *session) error {
+func (d *Dispatcher) awaitRoom(ctx context.Context, s *workSession) error {
 	for {
 		d.mu.Lock()
 		full := s.pending() >= maxPending || len(s.outbox) >= maxOutbox
@@ -160,7 +160,7 @@ func (d *Dispatcher) awaitRoom(ctx context.Context, s *session) error {
 }
 
 // take applies all of a request to the session, or none of it.
-func (d *Dispatcher) take(s *session, req *pb.WorkRequest) error {
+func (d *Dispatcher) take(s *workSession, req *pb.WorkRequest) error {
 	received := time.Now()
 	if err := cmp.Or(convert.Count("outcomes", len(req.GetOutcomes())+len(req.GetAckedKeys()), 0), convert.Count("renewals", len(req.GetRenewals()), 0)); err != nil {
 		return err

@@ -146,7 +146,7 @@ func TestNoOverloadAllocatesPastTheLimit(t *testing.T) {
 	large := operandsOfLength(20_000)
 	forEachOverload(t, func(source string) {
 		p := mustCompile(t, source)
-		p.limit = work{steps: 5_000, bytes: 16 << 10}
+		p.limit = effort{steps: 5_000, bytes: 16 << 10}
 		if bytes := allocated(func() { _, _, _ = p.plan.Eval(p.newEvaluation(large, nil)) }); bytes > 64<<10 {
 			t.Errorf("%s allocated %d bytes", source, bytes)
 		}
@@ -296,7 +296,7 @@ func TestCostlyEvaluationsStopEarly(t *testing.T) {
 	o := costlyObject()
 	for _, source := range costly {
 		p := mustCompile(t, source)
-		p.limit = work{steps: evalLimit.steps / 200, bytes: evalLimit.bytes / 32} // To keep the test quick.
+		p.limit = effort{steps: evalLimit.steps / 200, bytes: evalLimit.bytes / 32} // To keep the test quick.
 		var err error
 		if bytes := allocated(func() { _, err = p.eval(o, o) }); bytes > 16<<20 {
 			t.Errorf("%.100s allocated %d bytes", source, bytes)
@@ -325,7 +325,7 @@ func TestLimitsApplyBeforeTheCall(t *testing.T) {
 func TestWorkDoesNotDependOnTheOrderOfAMap(t *testing.T) {
 	o := operandsOfLength(100)
 	p := mustCompile(t, "object.map.exists(k, k == 'name-50') && {1: 1, 2: 2, 'a': 3, 4: 4}.exists(k, k == 2)")
-	seen := map[work]bool{}
+	seen := map[effort]bool{}
 	for range 20 {
 		vars := p.newEvaluation(o, nil)
 		if got, _, err := p.plan.Eval(vars); got != types.True {

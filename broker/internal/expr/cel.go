@@ -56,7 +56,7 @@ func newEnv(variables ...string) (*cel.Env, error) {
 type program struct {
 	source       string
 	plan         cel.Program
-	limit        work
+	limit        effort
 	metadataOnly bool
 }
 

@@ -14,21 +14,21 @@ const (
 	wantReferences = "a name, a map with a name, or a list of these"
 )
 
-// Keys is a CEL expression over object that gives a string or a list of strings.
-type Keys struct{ program }
+// KeysExpression is a CEL expression over object that gives a string or a list of strings.
+type KeysExpression struct{ program }
 
 // CompileKeys compiles the expression of a keys mapping.
-func CompileKeys(source string) (*Keys, error) {
+func CompileKeys(source string) (*KeysExpression, error) {
 	p, err := compile(objectEnv, source, wantKeys, oneOrMany(types.StringKind))
 	if err != nil {
 		return nil, err
 	}
-	return &Keys{p}, nil
+	return &KeysExpression{p}, nil
 }
 
 // Eval returns the strings, empty and repeated ones included. Null and an
 // optional without a value give nothing.
-func (k *Keys) Eval(object map[string]any) ([]string, error) {
+func (k *KeysExpression) Eval(object map[string]any) ([]string, error) {
 	value, err := k.eval(object, nil)
 	if err != nil {
 		return nil, err

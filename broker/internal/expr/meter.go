@@ -19,9 +19,9 @@ const (
 	longNumberBytes = 330
 )
 
-// work is an amount of time and memory. It is counted from the operands, not
+// effort is an amount of time and memory. It is counted from the operands, not
 // measured, so it is the same on every broker.
-type work struct {
+type effort struct {
 	// steps stands for time. One step is about the time to compare two small values.
 	steps int64
 	// bytes is the memory of the values that are built, including those dropped again.
@@ -29,8 +29,8 @@ type work struct {
 }
 
 var (
-	evalLimit    = work{steps: 20_000_000, bytes: 64 << 20}
-	compileLimit = work{steps: 4_000_000, bytes: 16 << 20}
+	evalLimit    = effort{steps: 20_000_000, bytes: 64 << 20}
+	compileLimit = effort{steps: 4_000_000, bytes: 16 << 20}
 )
 
 // meter counts work before it is done, and stops at a limit.
@@ -41,7 +41,7 @@ var (
 // A meter stops by panicking with CEL's cancellation error, as CEL's cost limit
 // does, because an error value could be absorbed by || or exists. A program's
 // Eval turns that panic into an error. Elsewhere, use run.
-type meter struct{ used, limit work }
+type meter struct{ used, limit effort }
 
 func (m *meter) step(n int64) {
 	if n > m.limit.steps-m.used.steps {

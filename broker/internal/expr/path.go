@@ -18,13 +18,13 @@ import (
 // Path leads to values in an object: a.b, a[*].b or a['x.y/z'].
 type Path struct {
 	text  string
-	steps []step
+	steps []pathStep
 }
 
-// step is one field or, with no field, every element.
-type step struct{ field string }
+// pathStep is one field or, with no field, every element.
+type pathStep struct{ field string }
 
-func (s step) every() bool { return s.field == "" }
+func (s pathStep) every() bool { return s.field == "" }
 
 // ParsePath parses a path. The error says what to write instead.
 func ParsePath(text string) (Path, error) {
@@ -40,7 +40,7 @@ func ParsePath(text string) (Path, error) {
 	}
 	p := Path{text: text}
 	for rest := text; rest != ""; {
-		var s step
+		var s pathStep
 		var err error
 		switch {
 		case rest[0] == '[':
@@ -60,7 +60,7 @@ func ParsePath(text string) (Path, error) {
 	return p, nil
 }
 
-func cutField(text string) (s step, rest string, err error) {
+func cutField(text string) (s pathStep, rest string, err error) {
 	end := strings.IndexAny(text, ".[")
 	if end < 0 {
 		end = len(text)
@@ -73,12 +73,12 @@ func cutField(text string) (s step, rest string, err error) {
 			return s, "", fmt.Errorf("%q cannot stand in a bare field name; put the whole key in brackets, as in metadata.labels['example.com/team']", r)
 		}
 	}
-	return step{field: text[:end]}, text[end:], nil
+	return pathStep{field: text[:end]}, text[end:], nil
 }
 
-func cutBracket(text string) (s step, rest string, err error) {
+func cutBracket(text string) (s pathStep, rest string, err error) {
 	if rest, ok := strings.CutPrefix(text, "[*]"); ok {
-		return step{}, rest, nil
+		return pathStep{}, rest, nil
 	}
 	if len(text) < 2 || text[1] != '\'' && text[1] != '"' {
 		return s, "", errors.New("brackets hold * or a quoted key, as in a[*] or a['x.y/z']; there are no indexes or filters")
@@ -92,7 +92,7 @@ func cutBracket(text string) (s step, rest string, err error) {
 	case key == "":
 		return s, "", errors.New("the key in brackets is empty")
 	}
-	return step{field: key}, rest, nil
+	return pathStep{field: key}, rest, nil
 }
 
 // String returns the path as it was written.
@@ -108,7 +108,7 @@ func (p Path) Values(object map[string]any) []any {
 	return collect(nil, object, p.steps)
 }
 
-func collect(found []any, value any, steps []step) []any {
+func collect(found []any, value any, steps []pathStep) []any {
 	if value == nil {
 		return found
 	}
@@ -134,12 +134,12 @@ func collect(found []any, value any, steps []step) []any {
 }
 
 // LeadsToOne reports whether the path gives at most one value.
-func (p Path) LeadsToOne() bool { return !slices.ContainsFunc(p.steps, step.every) }
+func (p Path) LeadsToOne() bool { return !slices.ContainsFunc(p.steps, pathStep.every) }
 
 // HasPrefix reports whether the path begins with these fields.
 func (p Path) HasPrefix(fields ...string) bool {
 	return len(p.steps) >= len(fields) &&
-		slices.EqualFunc(p.steps[:len(fields)], fields, func(s step, field string) bool { return s.field == field })
+		slices.EqualFunc(p.steps[:len(fields)], fields, func(s pathStep, field string) bool { return s.field == field })
 }
 
 // MetadataOnly reports whether the path stays within metadata, apiVersion and kind.

@@ -18,8 +18,8 @@ type board struct {
 	mu sync.Mutex
 	// status is nil until the first is published.
 	status   *activation.Status
-	watches  []activation.Description
-	declared mapping.Description
+	watches  []activation.WatchDescription
+	declared mapping.DeclaredState
 
 	// logged is how many failed expressions the log has told of, and nextLog when it may again.
 	logged  uint64
@@ -27,7 +27,7 @@ type board struct {
 }
 
 // logFailures warns of failed expressions, at most once a minute.
-func (b *board) logFailures(watches []activation.Description) {
+func (b *board) logFailures(watches []activation.WatchDescription) {
 	var failures uint64
 	for _, w := range watches {
 		failures += w.Errors
@@ -43,7 +43,7 @@ func (b *board) logFailures(watches []activation.Description) {
 	}
 }
 
-func (b *board) publish(status activation.Status, watches []activation.Description) {
+func (b *board) publish(status activation.Status, watches []activation.WatchDescription) {
 	b.mu.Lock()
 	old := b.status
 	b.status, b.watches = &status, watches
@@ -60,19 +60,19 @@ func (b *board) publish(status activation.Status, watches []activation.Descripti
 	}
 }
 
-func (b *board) read() (activation.Status, []activation.Description) {
+func (b *board) read() (activation.Status, []activation.WatchDescription) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return *b.status, b.watches
 }
 
-func (b *board) publishDeclared(declared mapping.Description) {
+func (b *board) publishDeclared(declared mapping.DeclaredState) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.declared = declared
 }
 
-func (b *board) readDeclared() mapping.Description {
+func (b *board) readDeclared() mapping.DeclaredState {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.declared

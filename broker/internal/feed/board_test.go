@@ -17,7 +17,7 @@ func TestFailedExpressionsAreLoggedOnceAMinute(t *testing.T) {
 		b := board{onStatus: func(activation.Status) {}, log: slog.New(slog.NewTextHandler(&log, nil))}
 		publish := func(failures uint64, wantLines int) {
 			t.Helper()
-			b.publish(activation.Active, []activation.Description{{Input: &rule.Input{Watch: "w"}, Counts: activation.Counts{Errors: failures, LastError: "no such key"}}})
+			b.publish(activation.Active, []activation.WatchDescription{{Input: &rule.Input{Watch: "w"}, Counts: activation.Counts{Errors: failures, LastError: "no such key"}}})
 			if got := strings.Count(log.String(), "no such key"); got != wantLines {
 				t.Fatalf("after %d failures the log has %d warnings, want %d", failures, got, wantLines)
 			}

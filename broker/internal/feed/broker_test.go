@@ -24,7 +24,7 @@ type broker struct {
 	calls tap[call]
 	feed  *Feed
 	// leftovers go to the next feed that starts.
-	leftovers Leftovers
+	leftovers LeftoversByName
 	// hideLookups keeps from the store what a batch was mapped with.
 	hideLookups bool
 }
@@ -153,7 +153,7 @@ func (b *broker) Forget(ctx context.Context, f checkpoint.Forget) error {
 	return c.err
 }
 
-func (b *broker) ContinueResync(ctx context.Context, chunk resync.Chunk) (at resync.Cursor, _ checkpoint.Verdict, _ error) {
+func (b *broker) ContinueResync(ctx context.Context, chunk resync.Chunk) (at resync.Progress, _ checkpoint.Verdict, _ error) {
 	c := call{method: "ContinueResync"}
 	b.send(ctx, &c, func() { at, c.answer.Verdict, c.err = b.store.ContinueResync(ctx, chunk) })
 	return at, c.answer.Verdict, c.err

@@ -20,7 +20,7 @@ type liveCluster struct {
 	running *sync.WaitGroup
 }
 
-func (c *liveCluster) Discover(gvk schema.GroupVersionKind) activation.Discovery {
+func (c *liveCluster) Discover(gvk schema.GroupVersionKind) activation.KindSearch {
 	return c.caches.Cluster().Discover(gvk, c.wake)
 }
 

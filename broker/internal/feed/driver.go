@@ -37,12 +37,12 @@ type Config struct {
 	// Sharing is nil unless the queue shares objects.
 	Sharing *mapping.Sharing
 	// Leftovers are from the driver that this one replaces, if any.
-	Leftovers Leftovers
-	Telemetry *telemetry.Queue
+	Leftovers LeftoversByName
+	Telemetry *telemetry.Instruments
 }
 
-// Leftovers are the changes that were read and not stored, by the name of their checkpoint.
-type Leftovers map[string]checkpoint.Leftovers
+// LeftoversByName are the changes that were read and not stored, by the name of their checkpoint.
+type LeftoversByName map[string]checkpoint.Leftovers
 
 // Driver does a feed's work, one round at a time. It starts no goroutine and waits only for
 // the store, so a simulator can run it.
@@ -52,13 +52,13 @@ type Driver struct {
 	mapper  rule.Mapper
 	sources []*source
 	// declared drives the watches that workers declare. It is nil unless the queue shares objects.
-	declared *mapping.Driver
+	declared *mapping.DeclaredDriver
 	// leftovers are those of the sources that are not open.
-	leftovers Leftovers
+	leftovers LeftoversByName
 	// emptied has the missing kinds whose every object this driver saw deleted.
 	emptied map[*activation.Kind]bool
 
-	resync resync.Pass
+	resync resync.Walker
 	// resyncLags says that the store refused the last chunk because a source was behind.
 	resyncLags bool
 
@@ -76,7 +76,7 @@ func NewDriver(c Config) (*Driver, error) {
 	}
 	d := &Driver{
 		config: c, needs: needs, mapper: rule.Mapper{Indexes: rule.NewIndexes(c.Rules), Served: needs.Served},
-		leftovers: Leftovers{}, emptied: map[*activation.Kind]bool{},
+		leftovers: LeftoversByName{}, emptied: map[*activation.Kind]bool{},
 	}
 	maps.Copy(d.leftovers, c.Leftovers)
 	if c.Sharing != nil {
@@ -181,7 +181,7 @@ func (d *Driver) heartbeatPause(now time.Time) time.Duration {
 }
 
 // Describe returns the state of the queue and of its watches, and gives their lag to the metrics.
-func (d *Driver) Describe() (activation.Status, []activation.Description) {
+func (d *Driver) Describe() (activation.Status, []activation.WatchDescription) {
 	var behind map[string]time.Time
 	for _, s := range d.sources {
 		s.noteError()
@@ -200,7 +200,7 @@ func (d *Driver) Describe() (activation.Status, []activation.Description) {
 	}
 	d.config.Telemetry.SetBehind(behind)
 
-	watches := make([]activation.Description, len(d.needs.Watches))
+	watches := make([]activation.WatchDescription, len(d.needs.Watches))
 	for i, w := range d.needs.Watches {
 		watches[i] = w.Describe()
 	}
@@ -208,15 +208,15 @@ func (d *Driver) Describe() (activation.Status, []activation.Description) {
 }
 
 // DescribeDeclared returns the state of the watches that workers have declared.
-func (d *Driver) DescribeDeclared() mapping.Description {
+func (d *Driver) DescribeDeclared() mapping.DeclaredState {
 	if d.declared == nil {
-		return mapping.Description{}
+		return mapping.DeclaredState{}
 	}
 	return d.declared.Describe()
 }
 
 // Close ends all subscriptions. It returns what the queue's next driver has to take on.
-func (d *Driver) Close() Leftovers {
+func (d *Driver) Close() LeftoversByName {
 	for _, s := range d.sources {
 		d.leftovers[s.Tracker.Name] = s.Close()
 	}

@@ -33,17 +33,17 @@ type Options struct {
 	// Unreadable, if set, is why the spec in force is not understood. The queue is
 	// then pending.
 	Unreadable error
-	Store      follow.Store
+	Store      follow.SourceStore
 	// Sharing is used only if the spec shares objects.
 	Sharing mapping.Sharing
 	// Cluster is called only if the spec needs one.
 	Cluster func() (*cache.Set, error)
 	// Leftovers are from the feed that this one replaces, if any.
-	Leftovers Leftovers
+	Leftovers LeftoversByName
 	// OnStatus is told each change of the queue's state.
 	OnStatus  func(activation.Status)
 	Logger    *slog.Logger
-	Telemetry *telemetry.Queue
+	Telemetry *telemetry.Instruments
 }
 
 // Feed keeps a queue supplied with the cluster's events, and says whether it is
@@ -59,7 +59,7 @@ type Feed struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 	// leftovers belong to the goroutine until it has ended.
-	leftovers Leftovers
+	leftovers LeftoversByName
 }
 
 // Start runs a feed until Stop.
@@ -87,7 +87,7 @@ func Start(o Options) *Feed {
 	return f
 }
 
-func newDriver(o *Options, c follow.Cluster) (*Driver, error) {
+func newDriver(o *Options, c follow.SourceCluster) (*Driver, error) {
 	rules, err := rule.Compile(o.Spec)
 	if err != nil {
 		return nil, err
@@ -117,7 +117,7 @@ func (f *Feed) connect(ctx context.Context, live *liveCluster, caches func() (*c
 }
 
 // Stop ends the feed, and waits for it. It returns what the queue's next feed has to take on.
-func (f *Feed) Stop() Leftovers {
+func (f *Feed) Stop() LeftoversByName {
 	f.stop()
 	f.running.Wait()
 	return f.leftovers
@@ -139,10 +139,10 @@ func (f *Feed) Refresh() {
 func (f *Feed) Wake() { poke(f.wake) }
 
 // DescribeDeclared returns the state of the watches that workers have declared, which must not be changed.
-func (f *Feed) DescribeDeclared() mapping.Description { return f.board.readDeclared() }
+func (f *Feed) DescribeDeclared() mapping.DeclaredState { return f.board.readDeclared() }
 
 // Describe returns the state of the queue and of its watches, which must not be changed.
-func (f *Feed) Describe() (activation.Status, []activation.Description) { return f.board.read() }
+func (f *Feed) Describe() (activation.Status, []activation.WatchDescription) { return f.board.read() }
 
 func (f *Feed) run(ctx context.Context, d *Driver) {
 	timer := time.NewTimer(0)

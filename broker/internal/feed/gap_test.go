@@ -35,7 +35,7 @@ func (s *scene) fail(name string) {
 	s.t.Helper()
 	ctx, key := s.t.Context(), path.Join(s.namespace, name)
 	must(s.t, s.queue.Enqueue(ctx, []queue.Event{{Key: key}}, nil))
-	leased, err := s.queue.Exchange(ctx, queue.Exchange{Takers: []string{"worker"}})
+	leased, err := s.queue.Exchange(ctx, queue.Exchange{Requesters: []string{"worker"}})
 	must(s.t, err)
 	_, err = s.queue.Exchange(ctx, queue.Exchange{Outcomes: []queue.Outcome{{Key: key, Token: leased.Deliveries[0].Token, Result: queue.Nack}}})
 	must(s.t, err)

@@ -64,7 +64,7 @@ func (d *Driver) closeSources(k *activation.Kind) {
 }
 
 // sourcesOf returns the open sources of an input.
-func (d *Driver) sourcesOf(in *activation.Input) (sources []*source) {
+func (d *Driver) sourcesOf(in *activation.InputUse) (sources []*source) {
 	for _, s := range d.sources {
 		if slices.Contains(s.inputs, in) {
 			sources = append(sources, s)
@@ -74,7 +74,7 @@ func (d *Driver) sourcesOf(in *activation.Input) (sources []*source) {
 }
 
 // lookupsOf returns the versions that an input's index shows.
-func (d *Driver) lookupsOf(in *activation.Input) (lookups []checkpoint.Position) {
+func (d *Driver) lookupsOf(in *activation.InputUse) (lookups []checkpoint.Position) {
 	if !in.Kind.Served() {
 		for _, name := range possibleNames(in) {
 			lookups = append(lookups, checkpoint.Position{Source: name})
@@ -87,7 +87,7 @@ func (d *Driver) lookupsOf(in *activation.Input) (lookups []checkpoint.Position)
 }
 
 // possibleNames returns every checkpoint that an input may have, whatever its kind's scope.
-func possibleNames(in *activation.Input) (names []string) {
+func possibleNames(in *activation.InputUse) (names []string) {
 	for _, namespace := range append(slices.Clip(in.Namespaces), "") {
 		name := checkpoint.Name(in.Input, namespace)
 		names = append(names, name, checkpoint.CountName(name))
@@ -107,7 +107,7 @@ func (d *Driver) checkpointsInUse() (names []string) {
 	}
 	for _, s := range d.sources {
 		available := s.Listed() && s.Status().State != cache.Refused
-		if available || slices.ContainsFunc(s.inputs, func(in *activation.Input) bool { return !in.Optional }) {
+		if available || slices.ContainsFunc(s.inputs, func(in *activation.InputUse) bool { return !in.Optional }) {
 			names = append(names, s.Tracker.InUse()...)
 		}
 	}
@@ -124,7 +124,7 @@ func (d *Driver) retire(ctx context.Context, checkpoints map[string]checkpoint.U
 		}
 		// The queue is pending without a kind that it needs, so then nothing is urgent.
 		grace := checkpoint.ShortGrace
-		if k.Missing() && !d.emptied[k] && slices.ContainsFunc(k.Inputs, func(in *activation.Input) bool { return !in.Optional && !in.Via }) {
+		if k.Missing() && !d.emptied[k] && slices.ContainsFunc(k.Inputs, func(in *activation.InputUse) bool { return !in.Optional && !in.Via }) {
 			grace = checkpoint.LongGrace
 		}
 		for _, in := range k.Inputs {

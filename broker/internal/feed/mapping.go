@@ -9,11 +9,11 @@ import (
 	"github.com/reconq/reconq/broker/internal/rule"
 )
 
-// This file makes a source a checkpoint.Mapper, by mapping for each of its inputs.
+// This file makes a source a checkpoint.ChangeMapper, by mapping for each of its inputs.
 
 func (s *source) Lookups() (lookups []checkpoint.Position, ready bool) {
 	d := s.driver
-	var indexed []*activation.Input
+	var indexed []*activation.InputUse
 	for _, in := range s.inputs {
 		for _, other := range in.Lookups(s.Scope.Resource) {
 			if other := d.needs.Input(other); !slices.Contains(indexed, other) {

@@ -13,46 +13,46 @@ import (
 )
 
 const (
-	// crowdSize is enough for a pass of three chunks.
-	crowdSize   = 2*queue.BatchSize + 8
-	crowdSource = "v1/ConfigMap/crowd"
-	forCrowd    = "for: {apiVersion: v1, kind: ConfigMap, namespaces: [crowd]}"
-	// fanOut maps each of the scene's Secrets to the whole crowd.
-	fanOut = "for: {apiVersion: v1, kind: ConfigMap, namespaces: [crowd, $NS]}, watches: [{apiVersion: v1, kind: Secret, namespaces: [$NS], map: {all: Cluster}}]"
+	// dependantCount is enough for a pass of three chunks.
+	dependantCount  = 2*queue.BatchSize + 8
+	dependantSource = "v1/ConfigMap/dependants"
+	forDependants   = "for: {apiVersion: v1, kind: ConfigMap, namespaces: [dependants]}"
+	// fanOut maps each of the scene's Secrets to the whole dependants.
+	fanOut = "for: {apiVersion: v1, kind: ConfigMap, namespaces: [dependants, $NS]}, watches: [{apiVersion: v1, kind: Secret, namespaces: [$NS], map: {all: Cluster}}]"
 )
 
-// crowd is a namespace of ConfigMaps that tests share and never change.
-var crowd struct {
+// dependants is a namespace of ConfigMaps that tests share and never change.
+var dependants struct {
 	once sync.Once
 	// before is a version from before the first of them.
 	before string
 	err    error
 }
 
-func crowdedScene(t *testing.T) *scene {
+func sceneWithDependants(t *testing.T) *scene {
 	t.Helper()
 	s := newScene(t)
-	crowd.once.Do(func() {
-		if crowd.before, crowd.err = write(t, namespaces, "", "crowd", ""); crowd.err != nil {
+	dependants.once.Do(func() {
+		if dependants.before, dependants.err = write(t, namespaces, "", "dependants", ""); dependants.err != nil {
 			return
 		}
 		var writers errgroup.Group
 		writers.SetLimit(16)
-		for i := range crowdSize {
+		for i := range dependantCount {
 			writers.Go(func() error {
-				_, err := write(t, configMaps, "crowd", fmt.Sprintf("c%03d", i), "")
+				_, err := write(t, configMaps, "dependants", fmt.Sprintf("c%03d", i), "")
 				return err
 			})
 		}
-		crowd.err = writers.Wait()
+		dependants.err = writers.Wait()
 	})
-	must(t, crowd.err)
+	must(t, dependants.err)
 	return s
 }
 
-// wholeCrowd describes each key of the crowd alike.
-func wholeCrowd(description string) []string {
-	described := make([]string, crowdSize)
+// allDependants describes each key of the dependants alike.
+func allDependants(description string) []string {
+	described := make([]string, dependantCount)
 	for i := range described {
 		described[i] = fmt.Sprintf("c%03d %s", i, description)
 	}
@@ -60,7 +60,7 @@ func wholeCrowd(description string) []string {
 }
 
 func TestABrokerDiesInAFanOut(t *testing.T) {
-	s := crowdedScene(t)
+	s := sceneWithDependants(t)
 	a, b := s.running("A", fanOut), s.running("B", fanOut)
 	before := s.checkpoint(s.sourceOf(secrets))
 	chunksOfA, chunksOfB := a.calls.hold(isSecretBatch), b.calls.hold(isSecretBatch)
@@ -76,13 +76,13 @@ func TestABrokerDiesInAFanOut(t *testing.T) {
 	chunksOfB.step()
 	s.checkpointIs(s.sourceOf(secrets), before)
 	chunksOfB.open()
-	s.expect(wholeCrowd("Create@0")...)
+	s.expect(allDependants("Create@0")...)
 	s.checkpointIs(s.sourceOf(secrets), version)
 }
 
 func TestABrokerDiesInAResync(t *testing.T) {
-	s := crowdedScene(t)
-	a, b := s.running("A", forCrowd), s.running("B", forCrowd)
+	s := sceneWithDependants(t)
+	a, b := s.running("A", forDependants), s.running("B", forDependants)
 	chunksOfA, chunksOfB := a.calls.hold(isResync), b.calls.hold(isResync)
 	must(t, s.queue.StartResync(t.Context()))
 	chunksOfA.reached()
@@ -91,24 +91,24 @@ func TestABrokerDiesInAResync(t *testing.T) {
 	a.stop()
 
 	chunksOfB.open()
-	s.expect(wholeCrowd("Resync@-100")...)
-	b.calls.await("B's first chunk to be refused", answered(checkpoint.Misplaced))
+	s.expect(allDependants("Resync@-100")...)
+	b.calls.await("B's first chunk to be refused", answered(checkpoint.PassMoved))
 }
 
 func TestABrokerDiesInAList(t *testing.T) {
 	// die leaves the first chunk of a list in the store, and returns the list's version.
 	die := func(s *scene) (listed string) {
 		old := s.broker("old")
-		old.show(view{pinned: crowd.before})
+		old.show(view{pinned: dependants.before})
 		old.events.hold(isWatch)
-		old.start(forCrowd)
+		old.start(forDependants)
 		s.expect()
 		old.stop()
 
 		a := s.broker("A")
 		a.show(view{compacted: s.put(secrets, "unwatched", "")})
 		chunks := a.calls.hold(isGap)
-		a.start(forCrowd)
+		a.start(forDependants)
 		chunks.reached()
 		listed = chunks.step().batch.To
 		a.stop()
@@ -118,27 +118,27 @@ func TestABrokerDiesInAList(t *testing.T) {
 		b := s.broker("B")
 		b.show(view{compacted: version, pinned: version})
 		last, resync := b.calls.hold(func(c call) bool { return isGap(c) && !c.batch.Pass.More }), b.calls.hold(isResync)
-		b.start(forCrowd)
+		b.start(forDependants)
 		last.reached()
-		s.checkpointIs(crowdSource, crowd.before)
+		s.checkpointIs(dependantSource, dependants.before)
 		last.open()
 		resync.reached()
-		s.checkpointIs(crowdSource, version)
+		s.checkpointIs(dependantSource, version)
 		s.expect(want...)
 		resync.open()
-		s.expect(wholeCrowd("Resync@-100")...)
+		s.expect(allDependants("Resync@-100")...)
 	}
 
 	t.Run("the same list continues", func(t *testing.T) {
-		s := crowdedScene(t)
-		takeOver(s, die(s), wholeCrowd("List@0"))
+		s := sceneWithDependants(t)
+		takeOver(s, die(s), allDependants("List@0"))
 	})
 	// It may hold changes to the keys that were done, so it cannot skip those.
 	t.Run("a later list starts over", func(t *testing.T) {
-		s := crowdedScene(t)
+		s := sceneWithDependants(t)
 		die(s)
-		want := wholeCrowd("List@0")
-		copy(want, wholeCrowd("List@0 x2")[:queue.BatchSize])
+		want := allDependants("List@0")
+		copy(want, allDependants("List@0 x2")[:queue.BatchSize])
 		takeOver(s, s.put(secrets, "unwatched", ""), want)
 	})
 }
@@ -154,7 +154,7 @@ func TestTheStoreLosesWritesInMidPass(t *testing.T) {
 	} {
 		for kept := range 2 {
 			t.Run(fmt.Sprintf("%s keeps %d of 2 chunks", name, kept), func(t *testing.T) {
-				s := crowdedScene(t)
+				s := sceneWithDependants(t)
 				chunks := s.running("A", fanOut).calls.hold(tc.isChunk)
 				tc.begin(s)
 				chunks.reached()
@@ -167,14 +167,14 @@ func TestTheStoreLosesWritesInMidPass(t *testing.T) {
 				}
 				restore()
 				chunks.open()
-				s.expect(wholeCrowd(tc.want)...)
+				s.expect(allDependants(tc.want)...)
 			})
 		}
 	}
 }
 
 func TestAFanOutFinishesWhileTheForKindKeepsChanging(t *testing.T) {
-	s := crowdedScene(t)
+	s := sceneWithDependants(t)
 	s.edit("busy")
 	a, b := s.running("A", fanOut), s.running("B", fanOut)
 	b.events.hold(of("secrets"))
@@ -189,14 +189,14 @@ func TestAFanOutFinishesWhileTheForKindKeepsChanging(t *testing.T) {
 	chunks.open()
 	a.applied(secrets, version)
 	a.calls.never("refused chunks", answered(checkpoint.Lagging))
-	s.expect(append(wholeCrowd("Create@0"), "busy Create@0 x3")...)
+	s.expect(append(allDependants("Create@0"), "busy Create@0 x3")...)
 }
 
 func TestBackloggedFanOutsMergeAndGoAfterOtherObjects(t *testing.T) {
 	const edits = 20
-	s := crowdedScene(t)
-	// The two triggers give the crowd two effects, and another Secret gives one key.
-	a := s.running("A", forCrowd+`, watches: [
+	s := sceneWithDependants(t)
+	// The two triggers give the dependants two effects, and another Secret gives one key.
+	a := s.running("A", forDependants+`, watches: [
   {name: hot, apiVersion: v1, kind: Secret, namespaces: [$NS], map: {all: Cluster}, triggers: [
     {events: [Create], when: "object.metadata.name == 'hot'", priority: 9}, {when: "object.metadata.name == 'hot'"}]},
   {name: cold, apiVersion: v1, kind: Secret, namespaces: [$NS], map: {keys: "object.metadata.name == 'cold' ? ['cold'] : []"}}]`)
@@ -216,7 +216,7 @@ func TestBackloggedFanOutsMergeAndGoAfterOtherObjects(t *testing.T) {
 	})
 	heartbeat.open()
 
-	s.expect(append(wholeCrowd("Update@9 x2"), "cold Create@0")...)
+	s.expect(append(allDependants("Update@9 x2"), "cold Create@0")...)
 	first := a.calls.await("a batch with events", func(c call) bool { return isSecretBatch(c) && len(c.batch.Events) > 0 })
 	if events := first.batch.Events; len(events) != 1 || events[0].Key != "cold" {
 		t.Errorf("the first batch has %d events, from %q on; want only that of cold", len(events), events[0].Key)

@@ -28,7 +28,7 @@ func (s *scene) readVersion() string {
 	s.t.Helper()
 	ctx := s.t.Context()
 	must(s.t, s.queue.Enqueue(ctx, []queue.Event{{Key: "probe"}}, nil))
-	leased, err := s.queue.Exchange(ctx, queue.Exchange{Takers: []string{"worker"}})
+	leased, err := s.queue.Exchange(ctx, queue.Exchange{Requesters: []string{"worker"}})
 	must(s.t, err)
 	_, err = s.queue.Exchange(ctx, queue.Exchange{Outcomes: []queue.Outcome{{Key: "probe", Token: leased.Deliveries[0].Token}}})
 	must(s.t, err)

@@ -31,7 +31,7 @@ func (d *Driver) continueResync(ctx context.Context, revision int64) (moved bool
 
 // keysToResync returns the keys of the `for` objects or, in a queue without those, the keys
 // that its watched objects map to now.
-func (d *Driver) keysToResync() resync.Keys {
+func (d *Driver) keysToResync() resync.KeySource {
 	if d.needs.For() != nil {
 		return forKeys{d}
 	}

@@ -11,9 +11,9 @@ import (
 
 // source is a scope whose changes the queue's rules map.
 type source struct {
-	*follow.Source
+	*follow.Follower
 	driver *Driver
-	inputs []*activation.Input
+	inputs []*activation.InputUse
 	// lags says that the store refused the last batch because an index was behind.
 	lags bool
 
@@ -21,13 +21,13 @@ type source struct {
 }
 
 func newSource(d *Driver, name string, scope cache.Scope) *source {
-	s := &source{Source: follow.New(&d.config.Surroundings, name, scope, d.leftovers[name]), driver: d}
+	s := &source{Follower: follow.New(&d.config.Surroundings, name, scope, d.leftovers[name]), driver: d}
 	s.OnUpdate = s.index
 	return s
 }
 
 // addInput makes the source serve an input.
-func (s *source) addInput(in *activation.Input) {
+func (s *source) addInput(in *activation.InputUse) {
 	s.inputs, in.Sources = append(s.inputs, in), append(in.Sources, s)
 	s.Full = s.Full || in.NeedsBody(s.Scope.Resource)
 }

@@ -13,32 +13,32 @@ import (
 	"github.com/reconq/reconq/broker/internal/store"
 )
 
-// Cluster is what a source reads. No method waits for the API server.
-type Cluster interface {
-	activation.Cluster
+// SourceCluster is what a source reads. No method waits for the API server.
+type SourceCluster interface {
+	activation.KindFinder
 	// Probe starts a consistent read of a scope's version. The channel gets the answer, which
 	// is empty if there is none.
 	Probe(scope cache.Scope) <-chan string
 }
 
-// Store is the part of a queue's store that its sources use.
-type Store interface {
+// SourceStore is the part of a queue's store that its sources use.
+type SourceStore interface {
 	store.Checkpoints
 	store.Rosters
 }
 
 // Surroundings is all that a queue's sources touch.
 type Surroundings struct {
-	Store   Store
-	Cluster Cluster
+	Store   SourceStore
+	Cluster SourceCluster
 	Clock   func() time.Time
 	// BatchSize is at most queue.BatchSize.
 	BatchSize int
 	Logger    *slog.Logger
 }
 
-// Source is one scope as one queue reads it. It belongs to one goroutine.
-type Source struct {
+// Follower is one scope as one queue reads it. It belongs to one goroutine.
+type Follower struct {
 	Scope   cache.Scope
 	Tracker *checkpoint.Tracker
 	// Full asks for whole objects, and OnUpdate is given each update before the tracker.
@@ -69,35 +69,35 @@ const (
 )
 
 // New returns a source whose checkpoint has the given name. It does no I/O.
-func New(around *Surroundings, name string, scope cache.Scope, left checkpoint.Leftovers) *Source {
-	of := checkpoint.Source{Name: name, Resource: scope.Resource.GroupResource(), BatchSize: around.BatchSize}
-	return &Source{Scope: scope, Tracker: checkpoint.NewTracker(of, left), around: around}
+func New(around *Surroundings, name string, scope cache.Scope, left checkpoint.Leftovers) *Follower {
+	of := checkpoint.Followed{Name: name, Resource: scope.Resource.GroupResource(), BatchSize: around.BatchSize}
+	return &Follower{Scope: scope, Tracker: checkpoint.NewTracker(of, left), around: around}
 }
 
 // Listed reports whether the source has had a list.
-func (s *Source) Listed() bool { return s.stage >= listed }
+func (s *Follower) Listed() bool { return s.stage >= listed }
 
 // Started reports whether the store has, at some time, had everything up to one of its lists.
-func (s *Source) Started() bool { return s.stage == started }
+func (s *Follower) Started() bool { return s.stage == started }
 
 // MarkStarted makes a source that has been listed count as started.
-func (s *Source) MarkStarted() {
+func (s *Follower) MarkStarted() {
 	if s.Listed() {
 		s.stage = started
 	}
 }
 
 // Status describes the list and watch behind the source.
-func (s *Source) Status() cache.Status {
+func (s *Follower) Status() cache.SubscriptionStatus {
 	if s.sub == nil {
-		return cache.Status{State: cache.Syncing}
+		return cache.SubscriptionStatus{State: cache.Syncing}
 	}
 	return s.sub.Status()
 }
 
 // List returns the newest state at hand, and the positions that the store has to check before
 // it takes anything that was made from that state.
-func (s *Source) List() (objects []*cache.Object, version string, lookups []checkpoint.Position) {
+func (s *Follower) List() (objects []*cache.Object, version string, lookups []checkpoint.Position) {
 	if s.Listed() {
 		objects, version = s.sub.List()
 	}
@@ -112,7 +112,7 @@ func (s *Source) List() (objects []*cache.Object, version string, lookups []chec
 }
 
 // Observe takes a heartbeat's answer.
-func (s *Source) Observe(checkpoints map[string]checkpoint.Use) {
+func (s *Follower) Observe(checkpoints map[string]checkpoint.Use) {
 	t, now := s.Tracker, s.around.Clock()
 	defer s.noteState(t.State())
 	t.Observe(now, checkpoints[t.Name].Progress, checkpoints[checkpoint.CountName(t.Name)].Version)
@@ -125,7 +125,7 @@ func (s *Source) Observe(checkpoints map[string]checkpoint.Use) {
 }
 
 // Follow gives the tracker what the cluster has for it, and reports whether there was anything.
-func (s *Source) Follow() bool {
+func (s *Follower) Follow() bool {
 	t := s.Tracker
 	select {
 	case current := <-s.probe:
@@ -147,7 +147,7 @@ func (s *Source) Follow() bool {
 }
 
 // read passes on the next update, if there is one.
-func (s *Source) read(limit int) bool {
+func (s *Follower) read(limit int) bool {
 	if s.sub == nil {
 		return false
 	}
@@ -174,7 +174,7 @@ func (s *Source) read(limit int) bool {
 }
 
 // ForgetIfRestored drops a checkpoint from before a restore of etcd, and reports whether it did.
-func (s *Source) ForgetIfRestored(ctx context.Context) (bool, error) {
+func (s *Follower) ForgetIfRestored(ctx context.Context) (bool, error) {
 	f, ok := s.Tracker.WantsForget()
 	if !ok {
 		return false, nil
@@ -189,7 +189,7 @@ func (s *Source) ForgetIfRestored(ctx context.Context) (bool, error) {
 }
 
 // Answered is [checkpoint.Tracker.Answered].
-func (s *Source) Answered(b *checkpoint.Batch, answer *checkpoint.Applied) (moved bool) {
+func (s *Follower) Answered(b *checkpoint.Batch, answer *checkpoint.Applied) (moved bool) {
 	if answer.Verdict == checkpoint.Accepted && !b.Pass.More {
 		s.Advanced()
 	}
@@ -198,10 +198,10 @@ func (s *Source) Answered(b *checkpoint.Batch, answer *checkpoint.Applied) (move
 }
 
 // Advanced records that the oldest changes are in the store, which ends their lag.
-func (s *Source) Advanced() { s.oldest = s.latest }
+func (s *Follower) Advanced() { s.oldest = s.latest }
 
 // noteState follows up a change of the tracker's state.
-func (s *Source) noteState(was checkpoint.State) {
+func (s *Follower) noteState(was checkpoint.TrackerState) {
 	t, log := s.Tracker, s.around.Logger
 	switch state := t.State(); {
 	case state == was:
@@ -217,7 +217,7 @@ func (s *Source) noteState(was checkpoint.State) {
 }
 
 // Close ends the subscription, and returns the changes that are not stored.
-func (s *Source) Close() checkpoint.Leftovers {
+func (s *Follower) Close() checkpoint.Leftovers {
 	if s.sub == nil {
 		return s.Tracker.End()
 	}
@@ -238,11 +238,11 @@ func (s *Source) Close() checkpoint.Leftovers {
 }
 
 // HasUnread reports whether the cache has more than the tracker has been given.
-func (s *Source) HasUnread() bool { return s.sub != nil && !s.sub.UnreadSince().IsZero() }
+func (s *Follower) HasUnread() bool { return s.sub != nil && !s.sub.UnreadSince().IsZero() }
 
 // BehindSince returns when the oldest change came that the store lacks. That includes
 // what the source has yet to read, since it reads little while the store is away.
-func (s *Source) BehindSince() (since time.Time, behind bool) {
+func (s *Follower) BehindSince() (since time.Time, behind bool) {
 	switch {
 	case s.sub == nil:
 	case s.Tracker.HasChanges():

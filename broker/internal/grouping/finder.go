@@ -34,12 +34,12 @@ type Options struct {
 	// IsFor says that Source is the queue's for.
 	IsFor  bool
 	Caches func() (*cache.Set, error)
-	Store  Store
+	Store  GroupStore
 	Logger *slog.Logger
 }
 
-// Store is what a finder needs of a queue's store.
-type Store interface {
+// GroupStore is what a finder needs of a queue's store.
+type GroupStore interface {
 	Regroup(ctx context.Context, members []queue.Membership) error
 	Positions(ctx context.Context, inUse []string) (store.Positions, error)
 }

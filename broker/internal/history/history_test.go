@@ -51,7 +51,7 @@ func (w *world) pass(d time.Duration) { w.now = w.now.Add(d) }
 func (w *world) start(r *Recorder, d queue.Delivery) uint64 {
 	w.token++
 	d.Token, d.Attempt = w.token, max(d.Attempt, 1)
-	r.Exchanged(&queue.Exchange{Takers: []string{"worker"}}, &queue.Exchanged{Deliveries: []queue.Delivery{d}, Now: queue.TimeOf(w.now)})
+	r.Exchanged(&queue.Exchange{Requesters: []string{"worker"}}, &queue.Exchanged{Deliveries: []queue.Delivery{d}, Now: queue.TimeOf(w.now)})
 	return d.Token
 }
 

@@ -14,8 +14,8 @@ const (
 	maxOpenRuns = 1 << 16
 )
 
-// run is what one broker has seen of a run: its start, its end, or both.
-type run struct {
+// pendingRun is what one broker has seen of a run: its start, its end, or both.
+type pendingRun struct {
 	token     uint64
 	startedAt queue.Time
 	start     *start
@@ -35,7 +35,7 @@ type end struct {
 // pendingKey has a key's latest runs that are not stored yet. starts also counts the earlier ones.
 type pendingKey struct {
 	name   string
-	runs   []run
+	runs   []pendingRun
 	starts int
 	latest queue.Time
 }
@@ -65,7 +65,7 @@ func (p *pending) key(name string) *pendingKey {
 	return k
 }
 
-func (p *pending) add(k *pendingKey, r run, now queue.Time, runsPerKey int) {
+func (p *pending) add(k *pendingKey, r pendingRun, now queue.Time, runsPerKey int) {
 	over := max(0, len(k.runs)+1-runsPerKey)
 	k.runs, k.latest, p.runs = append(slices.Delete(k.runs, 0, over), r), now, p.runs+1-over
 }
@@ -79,7 +79,7 @@ func (p *pending) started(d *queue.Delivery, worker string, now queue.Time, runs
 	}
 	k := p.key(d.Key)
 	k.starts, p.lastKept = k.starts+1, max(p.lastKept, d.Token)
-	p.add(k, run{token: d.Token, startedAt: now, start: &start{*d, worker}}, now, runsPerKey)
+	p.add(k, pendingRun{token: d.Token, startedAt: now, start: &start{*d, worker}}, now, runsPerKey)
 }
 
 func (p *pending) ended(o *queue.Outcome, ran time.Duration, now queue.Time, runsPerKey int) {
@@ -87,7 +87,7 @@ func (p *pending) ended(o *queue.Outcome, ran time.Duration, now queue.Time, run
 		return
 	}
 	if k := p.byName[o.Key]; k != nil {
-		if i := slices.IndexFunc(k.runs, func(r run) bool { return r.token == o.Token }); i >= 0 {
+		if i := slices.IndexFunc(k.runs, func(r pendingRun) bool { return r.token == o.Token }); i >= 0 {
 			k.runs[i].end = &end{*o, ran}
 			return
 		}
@@ -95,7 +95,7 @@ func (p *pending) ended(o *queue.Outcome, ran time.Duration, now queue.Time, run
 	// Any other run began on another broker or, if there is little room, has probably been skipped.
 	if p.runs < maxPendingRuns/2 || p.runs < 2*maxPendingRuns && (p.open[o.Token] || p.openBefore[o.Token]) {
 		delete(p.open, o.Token)
-		p.add(p.key(o.Key), run{token: o.Token, startedAt: now.Add(-ran), end: &end{*o, ran}}, now, runsPerKey)
+		p.add(p.key(o.Key), pendingRun{token: o.Token, startedAt: now.Add(-ran), end: &end{*o, ran}}, now, runsPerKey)
 	}
 }
 

@@ -81,7 +81,7 @@ func (r *Recorder) Exchanged(x *queue.Exchange, answer *queue.Exchanged) {
 		}
 	}
 	for i := range answer.Deliveries {
-		r.pending.started(&answer.Deliveries[i], x.Takers[i], answer.Now, r.limits.RunsPerKey)
+		r.pending.started(&answer.Deliveries[i], x.Requesters[i], answer.Now, r.limits.RunsPerKey)
 	}
 	r.poke()
 }

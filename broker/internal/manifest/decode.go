@@ -164,16 +164,16 @@ func fieldsOf(v reflect.Value) map[string]reflect.Value {
 	return fields
 }
 
-// entry is one key of a map, with its value.
-type entry struct {
+// mapEntry is one key of a map, with its value.
+type mapEntry struct {
 	name  string
 	line  int
 	value *yaml.Node
 }
 
 // entries returns a map's own keys, then those that it merges in and does not override.
-func (d *decoder) entries(n *yaml.Node, at fieldPath) []entry {
-	var entries []entry
+func (d *decoder) entries(n *yaml.Node, at fieldPath) []mapEntry {
+	var entries []mapEntry
 	var merged []*yaml.Node
 	seen := map[string]int{}
 	for pair := range slices.Chunk(n.Content, 2) {
@@ -189,7 +189,7 @@ func (d *decoder) entries(n *yaml.Node, at fieldPath) []entry {
 			d.report(line, at.child(key.Value), "duplicate key, first set on line %d; remove one%s", first, separatorHint(at))
 		default:
 			seen[key.Value] = line
-			entries = append(entries, entry{name: key.Value, line: line, value: value})
+			entries = append(entries, mapEntry{name: key.Value, line: line, value: value})
 		}
 	}
 	for _, source := range merged {

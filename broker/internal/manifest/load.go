@@ -45,12 +45,12 @@ func Parse(filename string, data []byte) ([]ReconcileQueue, error) {
 type loader struct {
 	queues   []ReconcileQueue
 	problems []problem
-	// places says where each queue was defined.
-	places   map[string]string
-	compiled compileCache
+	// locations says where each queue was defined.
+	locations map[string]string
+	compiled  compileCache
 }
 
-func newLoader() *loader { return &loader{places: map[string]string{}, compiled: compileCache{}} }
+func newLoader() *loader { return &loader{locations: map[string]string{}, compiled: compileCache{}} }
 
 func (l *loader) result() ([]ReconcileQueue, error) {
 	if len(l.problems) > 0 {
@@ -174,8 +174,8 @@ func (l *loader) readObject(d *decoder, file string, n *yaml.Node, at fieldPath)
 	}
 	// A decoder of its own, or mistakes among the keys would be reported twice.
 	entries := newDecoder(n).entries(n, at)
-	var kind entry
-	if i := slices.IndexFunc(entries, func(e entry) bool { return e.name == "kind" }); i >= 0 {
+	var kind mapEntry
+	if i := slices.IndexFunc(entries, func(e mapEntry) bool { return e.name == "kind" }); i >= 0 {
 		kind = entries[i]
 	}
 	switch {
@@ -213,10 +213,10 @@ func (l *loader) readQueue(d *decoder, file string, n *yaml.Node, at fieldPath) 
 		}
 	}
 	name := at.child("metadata").child("name")
-	if first, duplicate := l.places[q.Name]; duplicate {
+	if first, duplicate := l.locations[q.Name]; duplicate {
 		d.report(d.lineOf(name), name, "the queue %s is already defined at %s; rename or remove one", quote(q.Name), first)
 	} else if q.Name != "" {
-		l.places[q.Name] = place(file, d.lineOf(name))
+		l.locations[q.Name] = location(file, d.lineOf(name))
 	}
 	if len(d.problems) == 0 {
 		l.queues = append(l.queues, q)

@@ -13,7 +13,7 @@ const (
 	maxQuotedSize = 80
 )
 
-// problem is one mistake. Its place is left out as far as it is unknown.
+// problem is one mistake. Its location is left out as far as it is unknown.
 type problem struct {
 	file    string
 	line    int
@@ -24,7 +24,7 @@ type problem struct {
 func (p problem) String() string {
 	var b strings.Builder
 	if p.file != "" {
-		b.WriteString(place(p.file, p.line) + ": ")
+		b.WriteString(location(p.file, p.line) + ": ")
 	}
 	if p.field != "" {
 		b.WriteString(string(p.field) + ": ")
@@ -32,7 +32,7 @@ func (p problem) String() string {
 	return b.String() + p.message
 }
 
-func place(file string, line int) string {
+func location(file string, line int) string {
 	if line == 0 {
 		return printable(file)
 	}

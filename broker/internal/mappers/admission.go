@@ -22,22 +22,22 @@ const (
 	failingPatience, answerPatience = 2 * time.Second, 10 * time.Second
 )
 
-// verdict says whether a worker may have one of the watches that it declares.
-type verdict struct {
+// watchVerdict says whether a worker may have one of the watches that it declares.
+type watchVerdict struct {
 	declaration roster.Declaration
 	// name is empty until the kind is found. obstacle is zero once the watch is admitted.
 	name     string
-	obstacle mapping.Status
+	obstacle mapping.WatchStatus
 }
 
-func (v *verdict) admitted() bool { return v.obstacle == mapping.Status{} }
+func (v *watchVerdict) admitted() bool { return v.obstacle == mapping.WatchStatus{} }
 
 // admit finds the kinds that a worker declares, and keeps checking that its caller may read them.
-func (s *session) admit(ctx context.Context, c *cluster.Cluster, caller Caller, declared []roster.Declaration) {
+func (s *mapSession) admit(ctx context.Context, c *cluster.Cluster, caller StreamCaller, declared []roster.Declaration) {
 	wake := make(chan struct{}, 1)
-	verdicts, searches := make([]verdict, len(declared)), make([]*cluster.Discovery, len(declared))
+	verdicts, searches := make([]watchVerdict, len(declared)), make([]*cluster.Discovery, len(declared))
 	for i, d := range declared {
-		verdicts[i], searches[i] = verdict{declaration: d, obstacle: mapping.Starting}, c.Discover(d.GVK(), wake)
+		verdicts[i], searches[i] = watchVerdict{declaration: d, obstacle: mapping.Starting}, c.Discover(d.GVK(), wake)
 		defer searches[i].Close()
 	}
 	ticker := time.NewTicker(recheckInterval)
@@ -48,11 +48,11 @@ func (s *session) admit(ctx context.Context, c *cluster.Cluster, caller Caller, 
 		}
 		// Watches that start together share one resync.
 		patience := answerPatience
-		if !slices.ContainsFunc(verdicts, func(v verdict) bool { return v.obstacle == mapping.Starting }) {
+		if !slices.ContainsFunc(verdicts, func(v watchVerdict) bool { return v.obstacle == mapping.Starting }) {
 			s.setVerdicts(verdicts)
 			patience = failingPatience
 		}
-		if !slices.ContainsFunc(verdicts, func(v verdict) bool { return !v.admitted() && !v.obstacle.Refused }) {
+		if !slices.ContainsFunc(verdicts, func(v watchVerdict) bool { return !v.admitted() && !v.obstacle.Refused }) {
 			judged = time.Now()
 		} else if time.Since(judged) >= patience {
 			s.Move()
@@ -66,7 +66,7 @@ func (s *session) admit(ctx context.Context, c *cluster.Cluster, caller Caller, 
 	}
 }
 
-func (v *verdict) judge(ctx context.Context, search *cluster.Discovery, caller Caller) {
+func (v *watchVerdict) judge(ctx context.Context, search *cluster.Discovery, caller StreamCaller) {
 	resource, err := search.Answer()
 	if err != nil {
 		v.obstacle = mapping.DiscoveryStatus(v.declaration, err)
@@ -78,16 +78,16 @@ func (v *verdict) judge(ctx context.Context, search *cluster.Discovery, caller C
 	v.name = v.declaration.Name()
 	switch err := caller.MayRead(ctx, resource.GVK.Group, resource.Plural, v.declaration.Namespace); {
 	case err == nil:
-		v.obstacle = mapping.Status{}
+		v.obstacle = mapping.WatchStatus{}
 	case errors.Is(err, refusal.ErrDenied):
-		v.obstacle = mapping.Status{State: activation.WatchPending, Reason: "CallerForbidden", Message: err.Error(), Refused: true}
+		v.obstacle = mapping.WatchStatus{State: activation.WatchPending, Reason: "CallerForbidden", Message: err.Error(), Refused: true}
 	case !v.admitted() && !v.obstacle.Refused:
 		// Without an answer, the last one stands.
-		v.obstacle = mapping.Status{State: activation.WatchPending, Reason: "RightsUnknown", Message: err.Error()}
+		v.obstacle = mapping.WatchStatus{State: activation.WatchPending, Reason: "RightsUnknown", Message: err.Error()}
 	}
 }
 
-func (s *session) setVerdicts(verdicts []verdict) {
+func (s *mapSession) setVerdicts(verdicts []watchVerdict) {
 	s.hub.mu.Lock()
 	unchanged := s.verdicts != nil && slices.Equal(verdicts, s.verdicts)
 	s.hub.mu.Unlock()

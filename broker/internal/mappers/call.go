@@ -24,9 +24,9 @@ const (
 	receiptDelay = 20 * time.Millisecond
 )
 
-// call is one batch. It implements mapping.Call, and the hub's lock guards it.
-type call struct {
-	session *session
+// batchCall is one batch. It implements mapping.Call, and the hub's lock guards it.
+type batchCall struct {
+	session *mapSession
 	id      uint64
 	// size is how many changes it has, and answered how many of those have had their last result.
 	size, answered int
@@ -34,14 +34,14 @@ type call struct {
 	ended          bool
 
 	// results are those that the driver has yet to take, and held is how many keys they have.
-	results []mapping.Result
+	results []mapping.ChangeResult
 	held    int
 	// partial is what has come for the next change.
-	partial mapping.Result
+	partial mapping.ChangeResult
 }
 
 // Send implements mapping.Link.
-func (s *session) Send(watch string, changes []mapping.Change, versions []queue.ReadVersion) mapping.Call {
+func (s *mapSession) Send(watch string, changes []mapping.WorkerChange, versions []queue.ReadVersion) mapping.Call {
 	batch := &pb.ChangeBatch{ReadVersions: convert.ReadVersions(versions)}
 	for size := 0; len(batch.Changes) < len(changes) && size < batchBytes; {
 		c := convert.Change(changes[len(batch.Changes)])
@@ -50,8 +50,8 @@ func (s *session) Send(watch string, changes []mapping.Change, versions []queue.
 
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
-	c := &call{session: s, size: len(batch.Changes), progressed: time.Now()}
-	i := slices.IndexFunc(s.verdicts, func(v verdict) bool { return v.name == watch && v.admitted() })
+	c := &batchCall{session: s, size: len(batch.Changes), progressed: time.Now()}
+	i := slices.IndexFunc(s.verdicts, func(v watchVerdict) bool { return v.name == watch && v.admitted() })
 	if c.ended = !s.maps() || i < 0; !c.ended {
 		s.lastID++
 		c.id, batch.Id, batch.Watch, s.calls[s.lastID] = s.lastID, s.lastID, uint32(i), c
@@ -61,7 +61,7 @@ func (s *session) Send(watch string, changes []mapping.Change, versions []queue.
 }
 
 // take applies one of the worker's results.
-func (s *session) take(r *pb.MapResult) error {
+func (s *mapSession) take(r *pb.MapResult) error {
 	c := s.calls[r.GetBatch()]
 	switch {
 	case c == nil || c.ended:
@@ -86,20 +86,20 @@ func (s *session) take(r *pb.MapResult) error {
 	return nil
 }
 
-func (c *call) finishChange() {
-	c.results, c.held, c.partial = append(c.results, c.partial), c.held+len(c.partial.Keys), mapping.Result{}
+func (c *batchCall) finishChange() {
+	c.results, c.held, c.partial = append(c.results, c.partial), c.held+len(c.partial.Keys), mapping.ChangeResult{}
 	c.answered++
 	c.ended = c.answered == c.size
 }
 
 // stall blames the change that the worker should have answered next.
-func (c *call) stall() {
+func (c *batchCall) stall() {
 	c.partial.Error, c.partial.Lasting = fmt.Sprintf("the worker gave no result for %v", stallLimit), true
 	c.finishChange()
 }
 
 // Results implements mapping.Call.
-func (c *call) Results() (results []mapping.Result, ended bool) {
+func (c *batchCall) Results() (results []mapping.ChangeResult, ended bool) {
 	c.session.hub.mu.Lock()
 	defer c.session.hub.mu.Unlock()
 	results, c.results, c.held = c.results, nil, 0
@@ -107,7 +107,7 @@ func (c *call) Results() (results []mapping.Result, ended bool) {
 }
 
 // Stored implements mapping.Call.
-func (c *call) Stored() {
+func (c *batchCall) Stored() {
 	s := c.session
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
@@ -123,7 +123,7 @@ func (c *call) Stored() {
 	s.endIfConfirmed()
 }
 
-func (s *session) sendReceipts() {
+func (s *mapSession) sendReceipts() {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
 	if len(s.stored) > 0 && s.standing != ended {
@@ -132,7 +132,7 @@ func (s *session) sendReceipts() {
 }
 
 // Dropped implements mapping.Call.
-func (c *call) Dropped() {
+func (c *batchCall) Dropped() {
 	c.session.hub.change(func() {
 		c.session.end(refusal.New(refusal.ErrUnavailable, "the broker has given up a batch, because its watch was closed"))
 	})

@@ -13,15 +13,15 @@ import (
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-// Stream is a worker's connection. Recv must return once Serve has.
-type Stream interface {
+// MapStream is a worker's connection. Recv must return once Serve has.
+type MapStream interface {
 	Context() context.Context
 	Recv() (*pb.MapRequest, error)
 	Send(*pb.MapResponse) error
 }
 
-// Caller is who has opened a stream.
-type Caller interface {
+// StreamCaller is who has opened a stream.
+type StreamCaller interface {
 	// MayRead returns an error that wraps refusal.ErrDenied for a definite no.
 	MayRead(ctx context.Context, group, resource, namespace string) error
 }
@@ -44,11 +44,11 @@ type Hub struct {
 
 	// mu also guards the sessions and their calls.
 	mu       sync.Mutex
-	sessions []*session
+	sessions []*mapSession
 	// mappers is replaced and never changed, and generation counts that.
 	mappers    []*mapping.Worker
 	generation uint64
-	statuses   map[string]mapping.Status
+	statuses   map[string]mapping.WatchStatus
 	// application is the one whose watches are taken up, and is empty until that is decided.
 	application string
 	// cluster gives a new stream the way to find its kinds, or says why it is turned away.
@@ -112,7 +112,7 @@ func (h *Hub) Mappers() ([]*mapping.Worker, uint64) {
 func (h *Hub) Any() bool { return h.HasWorkers() }
 
 // Tell implements mapping.Workers.
-func (h *Hub) Tell(statuses map[string]mapping.Status) {
+func (h *Hub) Tell(statuses map[string]mapping.WatchStatus) {
 	h.change(func() { h.statuses = statuses })
 }
 

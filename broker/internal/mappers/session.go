@@ -24,11 +24,11 @@ const (
 	checkInterval = 500 * time.Millisecond
 )
 
-// standing is how far a stream has come.
-type standing uint8
+// streamStage is how far a stream has come.
+type streamStage uint8
 
 const (
-	open standing = iota
+	open streamStage = iota
 	// retiring means that the worker gets no more batches, and is asked to reconnect.
 	retiring
 	// closed means that the worker has closed its side, and waits for its last receipts.
@@ -36,59 +36,59 @@ const (
 	ended
 )
 
-// session is one stream. The hub's lock guards all that is not fixed at its start.
-type session struct {
+// mapSession is one stream. The hub's lock guards all that is not fixed at its start.
+type mapSession struct {
 	hub     *Hub
 	hello   *pb.MapHello
 	retires time.Time
 	// mail says that there is something to send, or that the stream has ended.
 	mail chan struct{}
 
-	standing standing
+	standing streamStage
 	// err is what the stream ends with.
 	err error
 	// heard and spoke are when the worker and the broker last sent anything.
 	heard, spoke time.Time
 
 	// verdicts has one for each watch of the hello, and worker is made from them. Both are nil at first.
-	verdicts []verdict
+	verdicts []watchVerdict
 	worker   *mapping.Worker
 	// told are the statuses that the worker has last been sent.
-	told []mapping.Status
+	told []mapping.WatchStatus
 
 	// calls are the batches that are not confirmed yet, by ID, and lastID is the highest so far.
-	calls  map[uint64]*call
+	calls  map[uint64]*batchCall
 	lastID uint64
 	outbox []*pb.MapResponse
 	// stored are the receipts that go with the next response.
 	stored []uint64
 }
 
-func (s *session) hasApplication() bool {
+func (s *mapSession) hasApplication() bool {
 	return s.hello.GetApplication() == "" || s.hello.GetApplication() == s.hub.application
 }
 
 // maps reports whether the worker can be sent batches.
-func (s *session) maps() bool { return s.standing == open && s.worker != nil && s.hasApplication() }
+func (s *mapSession) maps() bool { return s.standing == open && s.worker != nil && s.hasApplication() }
 
-func (s *session) send(r *pb.MapResponse) {
+func (s *mapSession) send(r *pb.MapResponse) {
 	r.Stored, s.stored = s.stored, nil
 	s.outbox, s.spoke = append(s.outbox, r), time.Now()
 	poke(s.mail)
 }
 
 // updateStatuses sends the worker the statuses of its watches, if they have changed.
-func (s *session) updateStatuses() {
+func (s *mapSession) updateStatuses() {
 	if s.verdicts == nil || s.standing != open {
 		return
 	}
-	statuses := make([]mapping.Status, len(s.verdicts))
+	statuses := make([]mapping.WatchStatus, len(s.verdicts))
 	for i, v := range s.verdicts {
 		status, known := s.hub.statuses[v.name]
 		switch {
 		case !s.hasApplication() && s.hub.application != "":
 			message := fmt.Sprintf("the queue belongs to the workers of the application %q", s.hub.application)
-			status = mapping.Status{State: activation.WatchPending, Reason: "OtherApplication", Message: message, Refused: true}
+			status = mapping.WatchStatus{State: activation.WatchPending, Reason: "OtherApplication", Message: message, Refused: true}
 		case !v.admitted():
 			status = v.obstacle
 		case !known || !s.hasApplication():
@@ -103,9 +103,9 @@ func (s *session) updateStatuses() {
 }
 
 // Move implements mapping.Link.
-func (s *session) Move() { s.hub.change(s.retire) }
+func (s *mapSession) Move() { s.hub.change(s.retire) }
 
-func (s *session) retire() {
+func (s *mapSession) retire() {
 	if s.standing == open {
 		s.standing = retiring
 		s.send(&pb.MapResponse{Reconnect: true})
@@ -113,7 +113,7 @@ func (s *session) retire() {
 }
 
 // close follows the worker's last request.
-func (s *session) close() {
+func (s *mapSession) close() {
 	if s.standing < closed {
 		s.standing, s.heard = closed, time.Now()
 		s.endCalls()
@@ -121,13 +121,13 @@ func (s *session) close() {
 	}
 }
 
-func (s *session) endIfConfirmed() {
+func (s *mapSession) endIfConfirmed() {
 	if s.standing == closed && len(s.calls) == 0 {
 		s.end(nil)
 	}
 }
 
-func (s *session) end(err error) {
+func (s *mapSession) end(err error) {
 	if s.standing == ended {
 		return
 	}
@@ -137,14 +137,14 @@ func (s *session) end(err error) {
 	s.send(&pb.MapResponse{})
 }
 
-func (s *session) endCalls() {
+func (s *mapSession) endCalls() {
 	for _, c := range s.calls {
 		c.ended = true
 	}
 }
 
 // checkLimits does what is due by the clock, and reports whether that may concern the driver.
-func (s *session) checkLimits(now time.Time) bool {
+func (s *mapSession) checkLimits(now time.Time) bool {
 	was := s.standing
 	switch silent := now.Sub(s.heard); {
 	case s.standing == closed && silent >= farewellLimit:

@@ -16,7 +16,7 @@ import (
 )
 
 // Serve runs a stream, whose first request has been read, until it ends.
-func (h *Hub) Serve(stream Stream, first *pb.MapRequest, caller Caller) error {
+func (h *Hub) Serve(stream MapStream, first *pb.MapRequest, caller StreamCaller) error {
 	declared, err := convert.MapHello(first.GetHello())
 	if err != nil {
 		return err
@@ -31,7 +31,7 @@ func (h *Hub) Serve(stream Stream, first *pb.MapRequest, caller Caller) error {
 	defer cancel()
 	defer h.change(func() {
 		s.end(nil)
-		h.sessions = slices.DeleteFunc(h.sessions, func(other *session) bool { return other == s })
+		h.sessions = slices.DeleteFunc(h.sessions, func(other *mapSession) bool { return other == s })
 	})
 	running.Go(func() { s.admit(ctx, c, caller, declared) })
 	// A frozen worker blocks Send, so the clock has a goroutine of its own.
@@ -41,7 +41,7 @@ func (h *Hub) Serve(stream Stream, first *pb.MapRequest, caller Caller) error {
 	return s.write(ctx, stream)
 }
 
-func (h *Hub) open(hello *pb.MapHello) (*session, *cluster.Cluster, error) {
+func (h *Hub) open(hello *pb.MapHello) (*mapSession, *cluster.Cluster, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.draining || h.cluster == nil {
@@ -52,8 +52,8 @@ func (h *Hub) open(hello *pb.MapHello) (*session, *cluster.Cluster, error) {
 		return nil, nil, err
 	}
 	now := time.Now()
-	s := &session{
-		hub: h, hello: hello, heard: now, mail: make(chan struct{}, 1), calls: map[uint64]*call{},
+	s := &mapSession{
+		hub: h, hello: hello, heard: now, mail: make(chan struct{}, 1), calls: map[uint64]*batchCall{},
 		// Workers that connected together should not all come back together.
 		retires: now.Add(time.Duration(float64(h.MaxStreamAge) * (0.8 + 0.4*rand.Float64()))),
 	}
@@ -63,7 +63,7 @@ func (h *Hub) open(hello *pb.MapHello) (*session, *cluster.Cluster, error) {
 	return s, c, nil
 }
 
-func (s *session) write(ctx context.Context, stream Stream) error {
+func (s *mapSession) write(ctx context.Context, stream MapStream) error {
 	for {
 		s.hub.mu.Lock()
 		var next *pb.MapResponse
@@ -89,7 +89,7 @@ func (s *session) write(ctx context.Context, stream Stream) error {
 	}
 }
 
-func (s *session) read(stream Stream, request *pb.MapRequest) {
+func (s *mapSession) read(stream MapStream, request *pb.MapRequest) {
 	err := s.takeRequest(request)
 	for err == nil {
 		if request, err = stream.Recv(); request.GetHello() != nil {
@@ -108,7 +108,7 @@ func (s *session) read(stream Stream, request *pb.MapRequest) {
 	})
 }
 
-func (s *session) takeRequest(request *pb.MapRequest) error {
+func (s *mapSession) takeRequest(request *pb.MapRequest) error {
 	if len(request.GetResults()) > 0 {
 		defer s.hub.OnNews()
 	}
@@ -123,7 +123,7 @@ func (s *session) takeRequest(request *pb.MapRequest) error {
 	return nil
 }
 
-func (s *session) keepTime(ctx context.Context) {
+func (s *mapSession) keepTime(ctx context.Context) {
 	ticker := time.NewTicker(checkInterval)
 	defer ticker.Stop()
 	for {

@@ -18,24 +18,24 @@ const (
 type asideList struct{ entries []asideEntry }
 
 type asideEntry struct {
-	Change
+	WorkerChange
 	delay time.Duration
 	due   time.Time
 }
 
-func (l *asideList) find(c *Change) int {
+func (l *asideList) find(c *WorkerChange) int {
 	return slices.IndexFunc(l.entries, func(e asideEntry) bool { return e.Old == c.Old && e.New == c.New })
 }
 
 // hasObject reports whether some change of the same object is in the list.
-func (l *asideList) hasObject(c *Change) bool {
+func (l *asideList) hasObject(c *WorkerChange) bool {
 	o := c.latest()
 	return slices.ContainsFunc(l.entries, func(e asideEntry) bool { return e.latest().Name == o.Name && e.latest().Namespace == o.Namespace })
 }
 
 // add records a failure, and reports whether it had room. A full list gives up its oldest change
 // of an object that exists, which a resync covers. Nothing would cover a delete.
-func (l *asideList) add(now time.Time, c Change) bool {
+func (l *asideList) add(now time.Time, c WorkerChange) bool {
 	if i := l.find(&c); i >= 0 {
 		e := &l.entries[i]
 		e.delay = min(2*e.delay, maxAsideDelay)
@@ -54,7 +54,7 @@ func (l *asideList) add(now time.Time, c Change) bool {
 }
 
 // remove takes out changes whose keys are stored.
-func (l *asideList) remove(changes []Change) {
+func (l *asideList) remove(changes []WorkerChange) {
 	for _, c := range changes {
 		if i := l.find(&c); i >= 0 {
 			l.entries = slices.Delete(l.entries, i, i+1)
@@ -63,10 +63,10 @@ func (l *asideList) remove(changes []Change) {
 }
 
 // due returns the next changes to try again.
-func (l *asideList) due(now time.Time) (changes []Change) {
+func (l *asideList) due(now time.Time) (changes []WorkerChange) {
 	for _, e := range l.entries {
 		if !e.due.After(now) && len(changes) < asidePerTask {
-			changes = append(changes, e.Change)
+			changes = append(changes, e.WorkerChange)
 		}
 	}
 	return changes

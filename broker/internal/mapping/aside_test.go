@@ -9,8 +9,8 @@ import (
 
 func TestAFullAsideListNeverGivesUpADelete(t *testing.T) {
 	var list asideList
-	deletion := func() Change { return Change{Change: cache.Change{Old: &cache.Object{}}} }
-	first, create := deletion(), Change{Change: cache.Change{New: &cache.Object{}}}
+	deletion := func() WorkerChange { return WorkerChange{Change: cache.Change{Old: &cache.Object{}}} }
+	first, create := deletion(), WorkerChange{Change: cache.Change{New: &cache.Object{}}}
 	list.add(time.Time{}, first)
 	list.add(time.Time{}, create)
 	for i := range maxAside - 1 {

@@ -7,17 +7,17 @@ import (
 )
 
 // changesTask returns a task for what the tracker wants stored, or nil.
-func (w *watch) changesTask() *task {
+func (w *declaredWatch) changesTask() *task {
 	// A first checkpoint has nothing to map. After a restore of etcd it must not be left to the
 	// holder of the claim, which may be cut off and would put the old one back.
 	tracker := w.source.Tracker
-	a := tracker.Assign(w.Clock(), w.claim != claimedElsewhere || tracker.Checkpoint() == "")
+	a := tracker.Assign(w.Clock(), w.claim != claimedByAnotherBroker || tracker.Checkpoint() == "")
 	if a == nil {
 		return nil
 	}
 	t := &task{work: assigned{w, a}, aside: &w.aside}
 	for _, raw := range a.Changes {
-		c, passes := Change{Change: raw, Origin: Listed}, true
+		c, passes := WorkerChange{Change: raw, Origin: Listed}, true
 		if !a.Listed {
 			var err error
 			c.Origin = Watched
@@ -37,7 +37,7 @@ func (w *watch) changesTask() *task {
 
 // assigned is the work of a tracker's assignment.
 type assigned struct {
-	watch      *watch
+	watch      *declaredWatch
 	assignment *checkpoint.Assignment
 }
 
@@ -64,7 +64,7 @@ func (a assigned) answered(_ *task, b *checkpoint.Batch, answer *checkpoint.Appl
 }
 
 // retryTask returns a task for the changes that were set aside and are due, or nil.
-func (w *watch) retryTask() *task {
+func (w *declaredWatch) retryTask() *task {
 	due := w.aside.due(w.Clock())
 	if len(due) == 0 || w.mapper == nil {
 		return nil
@@ -73,7 +73,7 @@ func (w *watch) retryTask() *task {
 }
 
 // retried is the work on changes that were set aside. It moves no checkpoint.
-type retried struct{ watch *watch }
+type retried struct{ watch *declaredWatch }
 
 func (r retried) current() bool { return r.watch.mapper != nil || r.watch.task.phase == storing }
 func (retried) shared() bool    { return false }

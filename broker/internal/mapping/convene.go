@@ -35,7 +35,7 @@ type membership struct {
 	revisions map[string]time.Duration
 	nextMove  time.Time
 	// told is what the workers last heard.
-	told map[string]Status
+	told map[string]WatchStatus
 }
 
 // role is what the roster says about one watch.
@@ -51,7 +51,7 @@ type role struct {
 }
 
 // Convene tells the other brokers of this one's workers and learns of theirs, if that is due.
-func (d *Driver) Convene(ctx context.Context) error {
+func (d *DeclaredDriver) Convene(ctx context.Context) error {
 	workers, generation := d.Workers.Mappers()
 	if generation == d.generation && d.Clock().Before(d.conveneAt) && !d.claimable() {
 		return nil
@@ -86,14 +86,16 @@ func (d *Driver) Convene(ctx context.Context) error {
 }
 
 // claimable reports whether a watch has become ready for a claim since the last report.
-func (d *Driver) claimable() bool {
-	return slices.ContainsFunc(d.watches, func(w *watch) bool { return w.canOffer() && !w.offered })
+func (d *DeclaredDriver) claimable() bool {
+	return slices.ContainsFunc(d.watches, func(w *declaredWatch) bool { return w.canOffer() && !w.offered })
 }
 
-func (w *watch) canOffer() bool { return w.mapper != nil && w.source != nil && w.source.Listed() }
+func (w *declaredWatch) canOffer() bool {
+	return w.mapper != nil && w.source != nil && w.source.Listed()
+}
 
 // chooseMappers leaves each watch its mapper if it can, and otherwise picks the declarer with the fewest watches.
-func (d *Driver) chooseMappers(workers []*Worker) {
+func (d *DeclaredDriver) chooseMappers(workers []*Worker) {
 	load := map[Link]int{}
 	for _, w := range d.watches {
 		declarers := declarersOf(w.name, workers)
@@ -122,7 +124,7 @@ func declarersOf(watch string, workers []*Worker) (declarers []*Worker) {
 
 // lists reports whether a roster has a revision. Only such a revision may map, since only its end
 // is made up for with a resync. The store can have lost the broker's last report.
-func (d *Driver) lists(stored, revision string) bool {
+func (d *DeclaredDriver) lists(stored, revision string) bool {
 	if stored != d.seen {
 		r, _ := roster.Parse([]byte(stored))
 		d.seen, d.revisions = stored, r.Revisions
@@ -134,7 +136,7 @@ func (d *Driver) lists(stored, revision string) bool {
 	return listed
 }
 
-func (d *Driver) report(workers []*Worker) roster.Report {
+func (d *DeclaredDriver) report(workers []*Worker) roster.Report {
 	r := roster.Report{Broker: d.Broker}
 	revisions, parts, declared := map[string]bool{}, map[string]roster.Part{}, map[string]roster.Declaration{}
 	for _, w := range workers {
@@ -166,7 +168,7 @@ func (d *Driver) report(workers []*Worker) roster.Report {
 	return r
 }
 
-func (w *watch) part(declarers int) roster.Part {
+func (w *declaredWatch) part(declarers int) roster.Part {
 	p := roster.Part{Declarers: declarers, SetAside: w.setAside()}
 	if p.SetAside > 0 {
 		p.Error = w.lastError
@@ -185,8 +187,8 @@ func (w *watch) part(declarers int) roster.Part {
 }
 
 // adopt makes the driver's watches those of the roster.
-func (d *Driver) adopt(report *roster.Report) {
-	old := map[string]*watch{}
+func (d *DeclaredDriver) adopt(report *roster.Report) {
+	old := map[string]*declaredWatch{}
 	for _, w := range d.watches {
 		if old[w.name] = w; d.roster.Watches[w.name] == nil {
 			w.close()
@@ -205,7 +207,7 @@ func (d *Driver) adopt(report *roster.Report) {
 		case d.Broker:
 			w.claim = claimedHere
 		default:
-			w.claim = claimedElsewhere
+			w.claim = claimedByAnotherBroker
 		}
 		d.watches = append(d.watches, w)
 	}
@@ -214,7 +216,7 @@ func (d *Driver) adopt(report *roster.Report) {
 }
 
 // lendWorker sends a worker away if another broker has changes that only that one can have mapped.
-func (d *Driver) lendWorker() {
+func (d *DeclaredDriver) lendWorker() {
 	for _, w := range d.watches {
 		if w.all.WantsMapper && w.mapper != nil && !d.Clock().Before(d.nextMove) {
 			// The newest may be the one that the other broker has just sent away.

@@ -11,8 +11,8 @@ import (
 	"github.com/reconq/reconq/broker/internal/roster"
 )
 
-// Description is a queue's declared watches at one moment.
-type Description struct {
+// DeclaredState is a queue's declared watches at one moment.
+type DeclaredState struct {
 	Watches []WatchDescription
 	// NeedsWorker says why the queue needs a worker although it may have no keys, or is empty.
 	NeedsWorker string
@@ -24,7 +24,7 @@ type Description struct {
 type WatchDescription struct {
 	Name string
 	roster.Declaration
-	Status
+	WatchStatus
 	// Part is the sum of all brokers'.
 	roster.Part
 	// BehindSince is when its oldest change came that is not stored. Behind says that there is one.
@@ -37,7 +37,7 @@ type WatchDescription struct {
 }
 
 // Delay says why a change may not have reached its keys yet, or is empty.
-func (d Description) Delay(now time.Time) string {
+func (d DeclaredState) Delay(now time.Time) string {
 	// A shorter lag is usual.
 	const minLag = 2 * time.Second
 	for _, w := range d.Watches {
@@ -52,17 +52,17 @@ func (d Description) Delay(now time.Time) string {
 }
 
 // Describe returns the watches as they are now. A watch of the manifest whose kind no worker has declared is among them.
-func (d *Driver) Describe() (all Description) {
+func (d *DeclaredDriver) Describe() (all DeclaredState) {
 	for _, w := range d.watches {
 		one := w.describe()
-		all.Watches, all.NeedsWorker = append(all.Watches, one), cmp.Or(all.NeedsWorker, w.needsWorker(one.Status))
+		all.Watches, all.NeedsWorker = append(all.Watches, one), cmp.Or(all.NeedsWorker, w.needsWorker(one.WatchStatus))
 	}
 	for _, f := range d.filters {
-		if !slices.ContainsFunc(d.watches, func(w *watch) bool { return w.filter == f }) {
+		if !slices.ContainsFunc(d.watches, func(w *declaredWatch) bool { return w.filter == f }) {
 			apiVersion, kind := f.GVK.ToAPIVersionAndKind()
 			all.Watches = append(all.Watches, WatchDescription{
 				Name: f.Watch, Triggers: f.Watch, Declaration: roster.Declaration{APIVersion: apiVersion, Kind: kind},
-				Status: Status{State: activation.WatchPending, Reason: "NotDeclared", Message: "no worker has declared a watch of this kind in this version; check the spelling of both"},
+				WatchStatus: WatchStatus{State: activation.WatchPending, Reason: "NotDeclared", Message: "no worker has declared a watch of this kind in this version; check the spelling of both"},
 			})
 		}
 	}
@@ -75,8 +75,8 @@ func (d *Driver) Describe() (all Description) {
 	return all
 }
 
-func (w *watch) describe() WatchDescription {
-	d := WatchDescription{Name: w.name, Declaration: w.declaration, Status: w.status(), Part: w.all, Resyncing: w.resyncing()}
+func (w *declaredWatch) describe() WatchDescription {
+	d := WatchDescription{Name: w.name, Declaration: w.declaration, WatchStatus: w.status(), Part: w.all, Resyncing: w.resyncing()}
 	d.Error = cmp.Or(d.Error, w.lastError)
 	if w.filter != nil {
 		d.Triggers = w.filter.Watch
@@ -87,12 +87,12 @@ func (w *watch) describe() WatchDescription {
 	}
 	if w.abandoned {
 		d.Behind = false
-		d.Status = Status{State: activation.WatchPending, Reason: "Abandoned", Message: "no worker declares it any more, so it will be dropped"}
+		d.WatchStatus = WatchStatus{State: activation.WatchPending, Reason: "Abandoned", Message: "no worker declares it any more, so it will be dropped"}
 	}
 	return d
 }
 
-func (w *watch) needsWorker(status Status) string {
+func (w *declaredWatch) needsWorker(status WatchStatus) string {
 	switch {
 	case w.abandoned:
 	case status.Refused:
@@ -105,8 +105,8 @@ func (w *watch) needsWorker(status Status) string {
 }
 
 // tellWorkers passes on the watches' statuses, if they have changed.
-func (d *Driver) tellWorkers() {
-	statuses := make(map[string]Status, len(d.watches))
+func (d *DeclaredDriver) tellWorkers() {
+	statuses := make(map[string]WatchStatus, len(d.watches))
 	for _, w := range d.watches {
 		statuses[w.name] = w.status()
 	}
@@ -115,7 +115,7 @@ func (d *Driver) tellWorkers() {
 			for name := range worker.Watches {
 				if _, ok := statuses[name]; !ok {
 					message := fmt.Sprintf("the queue has %d declared watches, which is the limit", roster.MaxWatches)
-					statuses[name] = Status{State: activation.WatchPending, Reason: "TooManyWatches", Message: message, Refused: true}
+					statuses[name] = WatchStatus{State: activation.WatchPending, Reason: "TooManyWatches", Message: message, Refused: true}
 				}
 			}
 		}

@@ -23,17 +23,17 @@ type Config struct {
 	// Leftovers are the changes that were read and not stored, by the name of their checkpoint.
 	// The driver takes its own out of the map, and Close puts them in.
 	Leftovers map[string]checkpoint.Leftovers
-	Telemetry *telemetry.Queue
+	Telemetry *telemetry.Instruments
 	// Refresh asks for a call of Observe before the next Round.
 	Refresh func()
 }
 
-// Driver does the work of a queue's declared watches, one round at a time. It belongs to one goroutine.
-type Driver struct {
+// DeclaredDriver does the work of a queue's declared watches, one round at a time. It belongs to one goroutine.
+type DeclaredDriver struct {
 	Config
 	filters []*rule.Filter
 	// watches are those of the roster, by name.
-	watches []*watch
+	watches []*declaredWatch
 	// latestResync is the ID of the latest resync that started, or empty if none has.
 	latestResync string
 	// tasks is how many have been made.
@@ -43,10 +43,12 @@ type Driver struct {
 }
 
 // NewDriver does no I/O.
-func NewDriver(c Config) *Driver { return &Driver{Config: c, filters: c.Rules.Filters()} }
+func NewDriver(c Config) *DeclaredDriver {
+	return &DeclaredDriver{Config: c, filters: c.Rules.Filters()}
+}
 
 // CheckpointsInUse returns those that the store has to keep.
-func (d *Driver) CheckpointsInUse() (names []string) {
+func (d *DeclaredDriver) CheckpointsInUse() (names []string) {
 	for _, w := range d.watches {
 		if names = append(names, w.name, sweptName(w.name)); w.source != nil {
 			names = append(names, w.source.Tracker.InUse()...)
@@ -56,7 +58,7 @@ func (d *Driver) CheckpointsInUse() (names []string) {
 }
 
 // Observe takes a heartbeat's answer.
-func (d *Driver) Observe(at store.Positions) {
+func (d *DeclaredDriver) Observe(at store.Positions) {
 	if d.latestResync = ""; at.LatestResync != 0 {
 		d.latestResync = strconv.FormatInt(at.LatestResync, 10)
 	}
@@ -67,7 +69,7 @@ func (d *Driver) Observe(at store.Positions) {
 
 // Round gives each watch one step. It returns how long to wait before the next round, unless
 // the cluster or a worker has news sooner. Convene must come before it.
-func (d *Driver) Round(ctx context.Context, revision int64) (wait time.Duration, err error) {
+func (d *DeclaredDriver) Round(ctx context.Context, revision int64) (wait time.Duration, err error) {
 	defer d.tellWorkers()
 	busy, wakeAt := false, d.conveneAt
 	for _, w := range d.watches {
@@ -88,7 +90,7 @@ func (d *Driver) Round(ctx context.Context, revision int64) (wait time.Duration,
 }
 
 // Close ends all subscriptions.
-func (d *Driver) Close() {
+func (d *DeclaredDriver) Close() {
 	for _, w := range d.watches {
 		w.close()
 	}

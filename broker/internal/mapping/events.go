@@ -10,10 +10,10 @@ import (
 )
 
 // latest returns the object's last known state.
-func (c *Change) latest() *cache.Object { return cmp.Or(c.New, c.Old) }
+func (c *WorkerChange) latest() *cache.Object { return cmp.Or(c.New, c.Old) }
 
 // event returns what the change does to one of its keys.
-func (c *Change) event(watch string, k Key) queue.Event {
+func (c *WorkerChange) event(watch string, k Key) queue.Event {
 	e := c.effect
 	e.Key, e.Priority = k.Key, cmp.Or(e.Priority, k.Priority)
 	if c.described.Object == "" && c.Origin != Resynced {
@@ -35,7 +35,7 @@ func (c *Change) event(watch string, k Key) queue.Event {
 	return e
 }
 
-func (c *Change) cause() queue.CauseEvent {
+func (c *WorkerChange) cause() queue.CauseEvent {
 	switch {
 	case c.New == nil:
 		return queue.ByDelete
@@ -54,9 +54,9 @@ const mergeAbove = queue.BatchSize
 // differ in nothing but their cause, so it grows with the keys and not with the changes.
 type eventList struct {
 	events []queue.Event
-	// places has where each later event is, without its cause and its delay. A handler that
+	// positions has where each later event is, without its cause and its delay. A handler that
 	// works a delay out from the time gives another at each call.
-	places map[queue.Event]int
+	positions map[queue.Event]int
 }
 
 func (l *eventList) add(e queue.Event) {
@@ -66,14 +66,14 @@ func (l *eventList) add(e queue.Event) {
 	}
 	id := e
 	id.Cause, id.Delay = queue.Cause{}, min(e.Delay, 1)
-	if i, ok := l.places[id]; ok {
+	if i, ok := l.positions[id]; ok {
 		// The store, too, merges two timers into the earlier one.
 		e.Delay = min(e.Delay, l.events[i].Delay)
 		l.events[i] = e
 		return
 	}
-	if l.places == nil {
-		l.places = map[queue.Event]int{}
+	if l.positions == nil {
+		l.positions = map[queue.Event]int{}
 	}
-	l.places[id], l.events = len(l.events), append(l.events, e)
+	l.positions[id], l.events = len(l.events), append(l.events, e)
 }

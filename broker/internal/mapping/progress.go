@@ -16,8 +16,8 @@ const (
 	maxErrorBytes = 512
 )
 
-// progress is what a watch knows of how its work is going.
-type progress struct {
+// watchProgress is what a watch knows of how its work is going.
+type watchProgress struct {
 	// working says that the store has taken some mapping since the last report.
 	working bool
 	// sharedFine and privateFine are when that kind of work was last seen not to wait.
@@ -31,7 +31,7 @@ type progress struct {
 }
 
 // observe takes a heartbeat's answer.
-func (w *watch) observe(checkpoints map[string]checkpoint.Use) {
+func (w *declaredWatch) observe(checkpoints map[string]checkpoint.Use) {
 	now, swept := w.Clock(), checkpoints[sweptName(w.name)].Version
 	advanced := swept != w.swept
 	if w.swept = swept; w.source == nil {
@@ -55,12 +55,12 @@ func (w *watch) observe(checkpoints map[string]checkpoint.Use) {
 }
 
 // hasPrivateWork reports whether the watch holds changes that no other broker may know of.
-func (w *watch) hasPrivateWork() bool {
+func (w *declaredWatch) hasPrivateWork() bool {
 	return w.source != nil && (w.source.Tracker.HasPrivateWork() || len(w.aside.entries) > 0)
 }
 
 // awaitsGaps reports whether some watch is about to ask for a resync.
-func (d *Driver) awaitsGaps() bool {
+func (d *DeclaredDriver) awaitsGaps() bool {
 	for _, w := range d.watches {
 		caughtUp := w.source != nil && w.source.Tracker.State().CaughtUp()
 		if !caughtUp && !w.status().Refused && d.Clock().Sub(w.lastCaughtUp) < gapPatience {
@@ -71,7 +71,7 @@ func (d *Driver) awaitsGaps() bool {
 }
 
 // setAside returns how many changes wait for another try.
-func (w *watch) setAside() int {
+func (w *declaredWatch) setAside() int {
 	if w.sweep != nil {
 		return len(w.aside.entries) + len(w.sweep.aside.entries)
 	}
@@ -79,7 +79,7 @@ func (w *watch) setAside() int {
 }
 
 // noteFailure keeps an error for describe, and logs at most one in a minute.
-func (w *watch) noteFailure(what, text string) {
+func (w *declaredWatch) noteFailure(what, text string) {
 	w.lastError = strings.ToValidUTF8(text[:min(len(text), maxErrorBytes)], "")
 	if now := w.Clock(); !now.Before(w.nextLog) {
 		w.nextLog = now.Add(time.Minute)

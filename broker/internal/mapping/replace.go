@@ -18,7 +18,7 @@ type suspicion struct {
 
 // judgeMapper takes the result of one change, and sends the mapper away if it is time. Another
 // declarer then takes the watch: one on this broker, or one that another broker lends.
-func (w *watch) judgeMapper(r Result) {
+func (w *declaredWatch) judgeMapper(r ChangeResult) {
 	if w.failuresInARow++; r.Error == "" {
 		w.failuresInARow = 0
 	}

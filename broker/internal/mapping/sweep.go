@@ -20,7 +20,7 @@ func sweptName(watch string) string { return watch + "#resynced" }
 // The store keeps a cursor, from which any broker can continue. That stays before an object that
 // a handler has failed on, so the resync does not end until every object has been mapped.
 type sweep struct {
-	watch *watch
+	watch *declaredWatch
 	id    string
 	// objects were listed at version. The store has yet to check the lookups, unless they are nil.
 	objects []*cache.Object
@@ -36,7 +36,7 @@ type sweep struct {
 }
 
 // sweepTask returns a task for the resync that is due, or nil.
-func (w *watch) sweepTask() *task {
+func (w *declaredWatch) sweepTask() *task {
 	s := w.sweep
 	// A sweep that still has objects goes on, or frequent resyncs would never reach the last ones.
 	if s != nil && (!before(w.swept, s.id) || before(w.latestResync, s.id) || s.id != w.latestResync && s.next == len(s.objects)) {
@@ -63,7 +63,7 @@ func (w *watch) sweepTask() *task {
 		end = min(len(s.objects), s.next+max(2, w.BatchSize/4))
 	}
 	for _, o := range s.objects[s.next:end] {
-		if c := (Change{Change: cache.Change{New: o, Version: s.version}, Origin: Resynced}); s.aside.find(&c) < 0 {
+		if c := (WorkerChange{Change: cache.Change{New: o, Version: s.version}, Origin: Resynced}); s.aside.find(&c) < 0 {
 			t.unmapped = append(t.unmapped, c)
 		}
 	}
@@ -100,7 +100,7 @@ func (c chunk) batch(t *task, last bool) checkpoint.Batch {
 func (c chunk) answered(t *task, b *checkpoint.Batch, a *checkpoint.Applied) bool {
 	c.watch.swept = a.Version
 	switch {
-	case a.Verdict == checkpoint.Misplaced:
+	case a.Verdict == checkpoint.PassMoved:
 		c.continueFrom(a.After)
 		return false
 	case a.Verdict != checkpoint.Accepted || a.Previous != b.From:

@@ -15,8 +15,8 @@ var quickRetries = []time.Duration{100 * time.Millisecond, 500 * time.Millisecon
 // maxTaskEvents bounds a task's memory. Changes whose keys would pass it are set aside.
 const maxTaskEvents = 1_000_000
 
-// work is where a task's changes came from, and what records in the store that they are mapped.
-type work interface {
+// changeSupply is where a task's changes came from, and what records in the store that they are mapped.
+type changeSupply interface {
 	// current reports whether the work is still wanted.
 	current() bool
 	// shared reports whether any broker could do it, so that it is left to the holder of the claim.
@@ -27,24 +27,24 @@ type work interface {
 	answered(t *task, b *checkpoint.Batch, a *checkpoint.Applied) bool
 }
 
-// phase is how far a task has come. The package's comment explains each.
-type phase uint8
+// taskPhase is how far a task has come. The package's comment explains each.
+type taskPhase uint8
 
 const (
-	opening phase = iota
+	opening taskPhase = iota
 	asking
 	storing
 )
 
 // task is some changes on their way through a worker into the store.
 type task struct {
-	work work
+	work changeSupply
 	// aside takes the changes that fail. retrying says that all came from there.
 	aside    *asideList
 	retrying bool
 	// id differs from that of any other task, on any broker.
 	id    string
-	phase phase
+	phase taskPhase
 	// batches is how many the store has taken.
 	batches int
 	// versions are from the opening, which has found the mapper's revision in the roster.
@@ -52,15 +52,15 @@ type task struct {
 	revision string
 
 	// unmapped begins with the changes of call, if that is not nil.
-	unmapped []Change
+	unmapped []WorkerChange
 	call     Call
 	// failed are tried again at retryAt, which has happened retries times before.
-	failed  []Change
+	failed  []WorkerChange
 	retryAt time.Time
 	retries int
 	// setAside says that some change was left to the aside list. recovered are those from it that have succeeded.
 	setAside  bool
-	recovered []Change
+	recovered []WorkerChange
 
 	eventList
 	// answered are the calls whose keys are among the events.
@@ -68,7 +68,7 @@ type task struct {
 }
 
 // advance takes the watch's task a step further, and reports whether it did.
-func (w *watch) advance(ctx context.Context, revision int64) (moved bool, err error) {
+func (w *declaredWatch) advance(ctx context.Context, revision int64) (moved bool, err error) {
 	t, now := w.task, w.Clock()
 	if t.call != nil {
 		results, ended := t.call.Results()
@@ -88,7 +88,7 @@ func (w *watch) advance(ctx context.Context, revision int64) (moved bool, err er
 	}
 
 	switch {
-	case !t.work.current(), t.phase == asking && (w.mapper == nil || w.mapper.Revision != t.revision), t.phase == opening && t.work.shared() && w.claim == claimedElsewhere:
+	case !t.work.current(), t.phase == asking && (w.mapper == nil || w.mapper.Revision != t.revision), t.phase == opening && t.work.shared() && w.claim == claimedByAnotherBroker:
 		w.abandon()
 	case t.phase == opening && (w.mapper == nil || t.work.shared() && w.claim != claimedHere):
 		return false, nil
@@ -101,13 +101,13 @@ func (w *watch) advance(ctx context.Context, revision int64) (moved bool, err er
 }
 
 // take adds the results of the first unmapped changes to a task.
-func (w *watch) take(t *task, results []Result) {
+func (w *declaredWatch) take(t *task, results []ChangeResult) {
 	now := w.Clock()
 	for i, r := range results {
 		c := t.unmapped[i]
 		w.judgeMapper(r)
 		if len(t.events) >= maxTaskEvents {
-			r = Result{Error: "the changes before it have used up the keys that a broker holds at once", Lasting: true}
+			r = ChangeResult{Error: "the changes before it have used up the keys that a broker holds at once", Lasting: true}
 		}
 		for _, k := range r.Keys {
 			t.add(c.event(w.causeName(), k))
@@ -131,7 +131,7 @@ func (w *watch) take(t *task, results []Result) {
 }
 
 // store makes a task's next call to the store.
-func (w *watch) store(ctx context.Context, t *task, revision int64) error {
+func (w *declaredWatch) store(ctx context.Context, t *task, revision int64) error {
 	n := min(len(t.events), w.BatchSize)
 	last := t.phase == storing && n == len(t.events)
 	b := t.work.batch(t, last)
@@ -164,7 +164,7 @@ func (w *watch) store(ctx context.Context, t *task, revision int64) error {
 
 // abandon ends a task that will not move the checkpoint. Its keys are stored all the same,
 // since a worker may have put one among them that follows from no change.
-func (w *watch) abandon() {
+func (w *declaredWatch) abandon() {
 	w.loose.events, w.loose.calls = slices.Concat(w.loose.events, w.task.events), slices.Concat(w.loose.calls, w.task.answered)
 	w.task = nil
 }
@@ -176,7 +176,7 @@ type looseKeys struct {
 }
 
 // storeLoose stores some loose keys, and reports whether there were any.
-func (w *watch) storeLoose(ctx context.Context, revision int64) (moved bool, err error) {
+func (w *declaredWatch) storeLoose(ctx context.Context, revision int64) (moved bool, err error) {
 	n := min(len(w.loose.events), w.BatchSize)
 	if n == 0 {
 		confirm(w.loose.calls)
@@ -190,7 +190,7 @@ func (w *watch) storeLoose(ctx context.Context, revision int64) (moved bool, err
 	return true, nil
 }
 
-func (w *watch) apply(ctx context.Context, b *checkpoint.Batch) (checkpoint.Applied, error) {
+func (w *declaredWatch) apply(ctx context.Context, b *checkpoint.Batch) (checkpoint.Applied, error) {
 	spans := w.Telemetry.StartEvents(b.Events)
 	answer, err := w.Store.Apply(ctx, *b)
 	if err == nil {

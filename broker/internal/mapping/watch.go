@@ -21,24 +21,24 @@ type claim uint8
 const (
 	unclaimed claim = iota
 	claimedHere
-	claimedElsewhere
+	claimedByAnotherBroker
 )
 
-// watch is one declared watch on one broker.
-type watch struct {
-	*Driver
+// declaredWatch is one declared watch on one broker.
+type declaredWatch struct {
+	*DeclaredDriver
 	name        string
 	declaration roster.Declaration
 	filter      *rule.Filter
 
 	// search is the discovery under way, and source is nil until one has found the kind.
-	search activation.Discovery
-	source *follow.Source
+	search activation.KindSearch
+	source *follow.Follower
 	// swept is the ID of the latest resync that the watch has completed.
 	swept string
 
 	role
-	progress
+	watchProgress
 	suspicion
 
 	// task is the one under way, or nil. turn says which kind of work goes first for the next.
@@ -51,7 +51,7 @@ type watch struct {
 }
 
 // follow finds the kind and reads its changes, and reports whether there was anything new.
-func (w *watch) follow() bool {
+func (w *declaredWatch) follow() bool {
 	if w.source != nil && w.source.Status().Reason != cache.ReasonNotServed {
 		w.endSearch()
 		return w.source.Follow()
@@ -66,7 +66,7 @@ func (w *watch) follow() bool {
 	return w.source != nil && w.source.Follow()
 }
 
-func (w *watch) open(resource cluster.Resource) {
+func (w *declaredWatch) open(resource cluster.Resource) {
 	w.close()
 	d := w.declaration
 	scope := cache.Scope{Resource: resource, Namespace: d.Namespace, LabelSelector: d.LabelSelector, FieldSelector: d.FieldSelector, Form: d.Form}
@@ -79,7 +79,7 @@ func (w *watch) open(resource cluster.Resource) {
 	w.Refresh()
 }
 
-func (w *watch) endSearch() {
+func (w *declaredWatch) endSearch() {
 	if w.search != nil {
 		w.search.Close()
 		w.search = nil
@@ -87,7 +87,7 @@ func (w *watch) endSearch() {
 }
 
 // close leaves what is not stored to the watch's next source.
-func (w *watch) close() {
+func (w *declaredWatch) close() {
 	w.endSearch()
 	if w.source == nil {
 		return
@@ -102,14 +102,14 @@ func (w *watch) close() {
 		call.Dropped()
 	}
 	for _, e := range w.aside.entries {
-		w.source.Tracker.TakeBack(e.Change.Change)
+		w.source.Tracker.TakeBack(e.WorkerChange.Change)
 	}
 	w.Leftovers[w.name] = w.source.Close()
 	w.source, w.sweep, w.aside, w.loose = nil, nil, asideList{}, looseKeys{}
 }
 
 // step makes at most one call to the store or to a worker, and reports whether there may be more to do at once.
-func (w *watch) step(ctx context.Context, revision int64) (moved bool, err error) {
+func (w *declaredWatch) step(ctx context.Context, revision int64) (moved bool, err error) {
 	if w.source == nil {
 		return false, nil
 	}
@@ -130,9 +130,9 @@ func (w *watch) step(ctx context.Context, revision int64) (moved bool, err error
 }
 
 // taskMakers take turns, so that no kind of work holds up another.
-var taskMakers = []func(*watch) *task{(*watch).changesTask, (*watch).retryTask, (*watch).sweepTask}
+var taskMakers = []func(*declaredWatch) *task{(*declaredWatch).changesTask, (*declaredWatch).retryTask, (*declaredWatch).sweepTask}
 
-func (w *watch) nextTask() *task {
+func (w *declaredWatch) nextTask() *task {
 	for range taskMakers {
 		t := taskMakers[w.turn](w)
 		if w.turn = (w.turn + 1) % len(taskMakers); t != nil {
@@ -145,7 +145,7 @@ func (w *watch) nextTask() *task {
 }
 
 // wakeAt returns when the watch has something to do although nothing has happened, or the zero time.
-func (w *watch) wakeAt(now time.Time) time.Time {
+func (w *declaredWatch) wakeAt(now time.Time) time.Time {
 	if t := w.task; t != nil && t.retryAt.After(now) {
 		return t.retryAt
 	}
@@ -156,17 +156,17 @@ func (w *watch) wakeAt(now time.Time) time.Time {
 }
 
 // resyncing reports whether the watch owes the latest resync its objects.
-func (w *watch) resyncing() bool { return !w.abandoned && before(w.swept, w.latestResync) }
+func (w *declaredWatch) resyncing() bool { return !w.abandoned && before(w.swept, w.latestResync) }
 
 // causeName is the watch's name in the cause of a run.
-func (w *watch) causeName() string {
+func (w *declaredWatch) causeName() string {
 	if w.filter != nil {
 		return w.filter.Watch
 	}
 	return w.declaration.Kind
 }
 
-func (w *watch) status() Status {
+func (w *declaredWatch) status() WatchStatus {
 	if w.source == nil {
 		err := cluster.ErrUnanswered
 		if w.search != nil {
@@ -175,7 +175,7 @@ func (w *watch) status() Status {
 		return DiscoveryStatus(w.declaration, err)
 	}
 	s := w.source.Status()
-	status := Status{State: activation.WatchPending, Reason: s.Reason, Message: s.LastError, Refused: s.State == cache.Refused}
+	status := WatchStatus{State: activation.WatchPending, Reason: s.Reason, Message: s.LastError, Refused: s.State == cache.Refused}
 	switch {
 	case s.Reason == cache.ReasonForbidden:
 		status.Message = fmt.Sprintf("the brokers may not watch %s; add this rule to their role: %s", w.source.Scope, w.source.Scope.Resource.WatchRule())
@@ -185,25 +185,25 @@ func (w *watch) status() Status {
 	case !w.source.Listed():
 		return Starting
 	default:
-		return Status{}
+		return WatchStatus{}
 	}
 	return status
 }
 
 // DiscoveryStatus is the status of a watch whose kind has not been found.
-func DiscoveryStatus(d roster.Declaration, err error) Status {
+func DiscoveryStatus(d roster.Declaration, err error) WatchStatus {
 	switch {
 	case err == nil || errors.Is(err, cluster.ErrUnanswered):
 		return Starting
 	case errors.Is(err, cluster.ErrNotServed):
 		message := fmt.Sprintf("the cluster does not serve %s in %s", d.Kind, d.APIVersion)
-		return Status{State: activation.WatchPending, Reason: cache.ReasonNotServed, Message: message, Refused: true}
+		return WatchStatus{State: activation.WatchPending, Reason: cache.ReasonNotServed, Message: message, Refused: true}
 	}
-	return Status{State: activation.WatchPending, Reason: cache.ReasonUnreachable, Message: err.Error()}
+	return WatchStatus{State: activation.WatchPending, Reason: cache.ReasonUnreachable, Message: err.Error()}
 }
 
-func (d *Driver) newWatch(name string, declaration roster.Declaration) *watch {
-	w := &watch{Driver: d, name: name, declaration: declaration}
+func (d *DeclaredDriver) newWatch(name string, declaration roster.Declaration) *declaredWatch {
+	w := &declaredWatch{DeclaredDriver: d, name: name, declaration: declaration}
 	w.lastCaughtUp = d.Clock()
 	if i := slices.IndexFunc(d.filters, func(f *rule.Filter) bool { return f.GVK == declaration.GVK() }); i >= 0 {
 		w.filter = d.filters[i]

@@ -23,7 +23,7 @@ type Workers interface {
 	// Any reports whether the queue has workers of any kind.
 	Any() bool
 	// Tell passes on the status of each declared watch, by name, and takes over the map.
-	Tell(statuses map[string]Status)
+	Tell(statuses map[string]WatchStatus)
 }
 
 // Worker is one stream of a worker that has declared watches. It never changes.
@@ -41,7 +41,7 @@ type Worker struct {
 // Link is the way to a worker. Two Workers with equal links are one stream.
 type Link interface {
 	// Send has some of a watch's changes mapped, from the first on.
-	Send(watch string, changes []Change, versions []queue.ReadVersion) Call
+	Send(watch string, changes []WorkerChange, versions []queue.ReadVersion) Call
 	// Move asks the worker to connect to another broker.
 	Move()
 }
@@ -49,36 +49,36 @@ type Link interface {
 // Call is a batch that a worker has been sent.
 type Call interface {
 	// Results returns what came of the next changes, each once. A call can end before all have a result.
-	Results() (results []Result, ended bool)
+	Results() (results []ChangeResult, ended bool)
 	// Stored tells the worker that the keys are in the store, and Dropped that they will not be.
 	Stored()
 	Dropped()
 }
 
-// Change is a change as a worker gets it.
-type Change struct {
+// WorkerChange is a change as a worker gets it.
+type WorkerChange struct {
 	cache.Change
-	Origin Origin
+	Origin ChangeOrigin
 	// effect is that of the trigger that matched, if any did.
 	effect queue.Event
 	// described is the cause of its events, once it has had one.
 	described queue.Cause
 }
 
-// Origin says how a change became known.
-type Origin uint8
+// ChangeOrigin says how a change became known.
+type ChangeOrigin uint8
 
 // The origins.
 const (
-	Watched Origin = iota
+	Watched ChangeOrigin = iota
 	// Listed is a change that was found by comparing lists, or an object that may have changed in a gap.
 	Listed
 	// Resynced is an object that a resync passes over.
 	Resynced
 )
 
-// Result is what came of one change.
-type Result struct {
+// ChangeResult is what came of one change.
+type ChangeResult struct {
 	Keys []Key
 	// Error says why keys may be missing. Lasting adds that another try at once would be no use.
 	Error   string
@@ -92,8 +92,8 @@ type Key struct {
 	Delay    time.Duration
 }
 
-// Status says whether a declared watch works.
-type Status struct {
+// WatchStatus says whether a declared watch works.
+type WatchStatus struct {
 	State           activation.WatchState
 	Reason, Message string
 	// Refused says that it is pending because of a definite no.
@@ -101,4 +101,4 @@ type Status struct {
 }
 
 // Starting is the status of a watch that has not been listed yet.
-var Starting = Status{State: activation.WatchPending, Reason: activation.Starting.Reason, Message: "the first list is under way"}
+var Starting = WatchStatus{State: activation.WatchPending, Reason: activation.Starting.Reason, Message: "the first list is under way"}

@@ -11,18 +11,18 @@ import (
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-// Outcome is one way in which a queue's reads have ended.
-type Outcome struct {
+// ReadOutcome is one way in which a queue's reads have ended.
+type ReadOutcome struct {
 	Queue string
 	// Word is "answered", or says why the broker did not answer from what it holds.
 	Word string
 }
 
 // count records a read. The reason is empty if it was answered, and h is nil if no view was asked.
-func (s *Service) count(q Queue, h *hold, reason string) {
+func (s *Service) count(q SharedQueue, h *hold, reason string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.counts[Outcome{q.Name, cmp.Or(reason, "answered")}]++
+	s.counts[ReadOutcome{q.Name, cmp.Or(reason, "answered")}]++
 	switch {
 	case h == nil:
 	case reason == "":
@@ -33,7 +33,7 @@ func (s *Service) count(q Queue, h *hold, reason string) {
 }
 
 // Counts returns how many reads have had each outcome.
-func (s *Service) Counts() map[Outcome]uint64 {
+func (s *Service) Counts() map[ReadOutcome]uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return maps.Clone(s.counts)

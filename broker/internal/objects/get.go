@@ -15,7 +15,7 @@ import (
 )
 
 // Get reads one object.
-func (s *Service) Get(ctx context.Context, q Queue, caller Caller, req *pb.GetObjectRequest) (*pb.GetObjectResponse, error) {
+func (s *Service) Get(ctx context.Context, q SharedQueue, caller ReadCaller, req *pb.GetObjectRequest) (*pb.GetObjectResponse, error) {
 	if _, known := pb.Fallback_name[int32(req.GetFallback())]; !known {
 		return nil, refusal.New(refusal.ErrInvalid, "fallback %d is not known to this broker", req.GetFallback())
 	}
@@ -54,7 +54,7 @@ func (s *Service) Get(ctx context.Context, q Queue, caller Caller, req *pb.GetOb
 
 // answer gives an object at its own version, since no state at or after that has an older
 // one. If o is nil, absentSince is a version from which on that was so.
-func (t *target) answer(o *cache.Object, absentSince string) *pb.GetObjectResponse {
+func (t *readTarget) answer(o *cache.Object, absentSince string) *pb.GetObjectResponse {
 	version := absentSince
 	if o != nil && version != "" {
 		version = o.Version
@@ -76,7 +76,7 @@ func withKind(data []byte, gvk schema.GroupVersionKind) []byte {
 }
 
 // fetch asks the API server.
-func (t *target) fetch(ctx context.Context, caches *cache.Set, name string) (*pb.GetObjectResponse, error) {
+func (t *readTarget) fetch(ctx context.Context, caches *cache.Set, name string) (*pb.GetObjectResponse, error) {
 	scope := t.scope
 	scope.Namespace = t.namespace
 	patient, cancel := context.WithTimeout(ctx, caches.Cluster().Patience())

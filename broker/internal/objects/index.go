@@ -14,8 +14,8 @@ const valueOverhead = 128
 // indexName tells one index function of a scope from all others.
 type indexName struct{ caller, revision, index string }
 
-// index is what one function gave for the objects of a view, whose lock guards it.
-type index struct {
+// rememberedIndex is what one function gave for the objects of a view, whose lock guards it.
+type rememberedIndex struct {
 	// unknown are the objects whose current state has no result.
 	unknown sorted
 	// values has the results that are not empty, each sorted, and byValue is its reverse.
@@ -26,18 +26,18 @@ type index struct {
 }
 
 // reset forgets every result.
-func (x *index) reset(objects sorted) {
-	*x = index{unknown: slices.Clone(objects), values: map[*cache.Object][]string{}, byValue: map[string]sorted{}, lastUsed: x.lastUsed}
+func (x *rememberedIndex) reset(objects sorted) {
+	*x = rememberedIndex{unknown: slices.Clone(objects), values: map[*cache.Object][]string{}, byValue: map[string]sorted{}, lastUsed: x.lastUsed}
 }
 
 // size estimates the memory that the index takes.
-func (x *index) size() int {
+func (x *rememberedIndex) size() int {
 	const pointer = 8
 	return x.valueBytes + pointer*cap(x.unknown)
 }
 
 // apply forgets the result for was, which is the state that a change replaces, if any.
-func (x *index) apply(was *cache.Object, c cache.Change) {
+func (x *rememberedIndex) apply(was *cache.Object, c cache.Change) {
 	for _, value := range x.values[was] {
 		x.valueBytes -= valueOverhead + len(value)
 		if x.byValue[value] = x.byValue[value].without(was); len(x.byValue[value]) == 0 {
@@ -49,7 +49,7 @@ func (x *index) apply(was *cache.Object, c cache.Change) {
 }
 
 // remember takes the results for those objects that have none and are still in the state named.
-func (x *index) remember(results []*pb.IndexedObject) {
+func (x *rememberedIndex) remember(results []*pb.IndexedObject) {
 	learned := make(map[*cache.Object]bool, len(results))
 	for _, result := range results {
 		o := x.unknown.get(result.GetNamespace(), result.GetName())
@@ -71,21 +71,21 @@ func (x *index) remember(results []*pb.IndexedObject) {
 	x.unknown = slices.DeleteFunc(x.unknown, func(o *cache.Object) bool { return learned[o] })
 }
 
-// term asks for the objects that an index gives a value.
-type term struct {
-	index *index
+// indexQuery asks for the objects that an index gives a value.
+type indexQuery struct {
+	index *rememberedIndex
 	value string
 }
 
 // candidates counts the objects of a namespace that may satisfy the term.
-func (t term) candidates(namespace string) int {
+func (t indexQuery) candidates(namespace string) int {
 	return len(t.index.byValue[t.value].in(namespace)) + len(t.index.unknown.in(namespace))
 }
 
 // selectByTerms returns the objects of a namespace that satisfy all terms, and those for
 // which that is not known. It looks only at the candidates of the narrowest term.
-func selectByTerms(terms []term, namespace string) (matches, unindexed []*cache.Object) {
-	narrowest := slices.MinFunc(terms, func(a, b term) int { return a.candidates(namespace) - b.candidates(namespace) })
+func selectByTerms(terms []indexQuery, namespace string) (matches, unindexed []*cache.Object) {
+	narrowest := slices.MinFunc(terms, func(a, b indexQuery) int { return a.candidates(namespace) - b.candidates(namespace) })
 candidates:
 	for _, o := range slices.Concat(narrowest.index.byValue[narrowest.value].in(namespace), narrowest.index.unknown.in(namespace)) {
 		into := &matches

@@ -30,7 +30,7 @@ type list struct {
 }
 
 // List reads a list, and passes it to send in parts.
-func (s *Service) List(ctx context.Context, q Queue, caller Caller, req *pb.ListObjectsRequest, send func(*pb.ListObjectsResponse) error) error {
+func (s *Service) List(ctx context.Context, q SharedQueue, caller ReadCaller, req *pb.ListObjectsRequest, send func(*pb.ListObjectsResponse) error) error {
 	selector, err := checkList(req)
 	if err != nil {
 		return refusal.New(refusal.ErrInvalid, "%v", err)
@@ -111,10 +111,10 @@ func (v *view) list(namespace, caller string, req *pb.ListObjectsRequest) (l lis
 		l.matches = slices.Clone(v.objects.in(namespace))
 		return l, false
 	}
-	terms := make([]term, len(req.GetTerms()))
+	terms := make([]indexQuery, len(req.GetTerms()))
 	for i, t := range req.GetTerms() {
 		x, isNew := v.useIndex(indexName{caller, req.GetRevision(), t.GetIndex()})
-		terms[i], newIndex = term{x, string(t.GetValue())}, newIndex || isNew
+		terms[i], newIndex = indexQuery{x, string(t.GetValue())}, newIndex || isNew
 	}
 	l.matches, l.unindexed = selectByTerms(terms, namespace)
 	return l, newIndex

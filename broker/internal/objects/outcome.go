@@ -34,7 +34,7 @@ func unanswered(reason, format string, args ...any) *pb.ReadOutcome {
 }
 
 // failed is the outcome when the API server does not give a scope.
-func failed(scope cache.Scope, status cache.Status) *pb.ReadOutcome {
+func failed(scope cache.Scope, status cache.SubscriptionStatus) *pb.ReadOutcome {
 	if status.Reason == cache.ReasonForbidden {
 		return unanswered(status.Reason, "the brokers may not read %s; add this rule to their role: %s", scope, scope.Resource.WatchRule())
 	}

@@ -54,7 +54,7 @@ func TestAnswersHaveTheLeastSafeVersion(t *testing.T) {
 
 	counts, held := s.Counts(), s.Held("q")
 	if len(held) != 1 || held[0].GetState() != pb.WatchState_WATCH_STATE_ACTIVE || held[0].GetObjects() != 2 || held[0].GetReads() != 7 ||
-		counts[Outcome{"q", "answered"}] != 7 || counts[Outcome{"q", reasonBehind}] == 0 || held[0].GetUnanswered() == 0 || len(s.Held("other")) != 0 {
+		counts[ReadOutcome{"q", "answered"}] != 7 || counts[ReadOutcome{"q", reasonBehind}] == 0 || held[0].GetUnanswered() == 0 || len(s.Held("other")) != 0 {
 		t.Errorf("held %v, counted %v", held, counts)
 	}
 }

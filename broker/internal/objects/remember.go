@@ -24,7 +24,7 @@ func checkIndexName(name string) error {
 
 // Remember keeps what an index function gave. It needs no right to the objects: it only fills
 // in an index that a list by the same caller began, and tells nothing of them.
-func (s *Service) Remember(ctx context.Context, q Queue, caller Caller, req *pb.RememberIndexValuesRequest) error {
+func (s *Service) Remember(ctx context.Context, q SharedQueue, caller ReadCaller, req *pb.RememberIndexValuesRequest) error {
 	if err := cmp.Or(queue.CheckRevision(req.GetRevision()), checkIndexName(req.GetIndex())); err != nil {
 		return refusal.New(refusal.ErrInvalid, "%v", err)
 	}

@@ -69,7 +69,7 @@ func (c caller) MayRead(_ context.Context, _, resource, namespace string) error 
 type scene struct {
 	t testing.TB
 	*Service
-	queue     Queue
+	queue     SharedQueue
 	caller    caller
 	revision  string
 	scope     *pb.ObjectScope
@@ -84,7 +84,7 @@ func newScene(t testing.TB, config *rest.Config) scene {
 	// No watch ends by itself during a test, so none brings a bookmark unasked.
 	caches := cache.NewSet(c, cache.Options{WatchTimeout: 24 * time.Hour})
 	s := scene{
-		t: t, Service: New(), queue: Queue{Name: "q", Caches: caches}, caller: caller{name: "first"}, revision: "r1",
+		t: t, Service: New(), queue: SharedQueue{Name: "q", Caches: caches}, caller: caller{name: "first"}, revision: "r1",
 		scope: &pb.ObjectScope{ApiVersion: "v1", Kind: "ConfigMap", Form: pb.ObjectForm_OBJECT_FORM_PROTOBUF}, namespace: "default",
 	}
 	var running sync.WaitGroup

@@ -17,14 +17,14 @@ const (
 	sweepInterval = 10 * time.Second
 )
 
-// Caller is who reads. Package broker describes it.
-type Caller interface {
+// ReadCaller is who reads. Package broker describes it.
+type ReadCaller interface {
 	Name() string
 	MayRead(ctx context.Context, group, resource, namespace string) error
 }
 
-// Queue is what a read needs to know of a queue that shares objects.
-type Queue struct {
+// SharedQueue is what a read needs to know of a queue that shares objects.
+type SharedQueue struct {
 	Name   string
 	Caches *cache.Set
 	// For is nil if the queue's spec has none.
@@ -41,7 +41,7 @@ type Service struct {
 	mu       sync.Mutex
 	views    map[viewName]*view
 	accounts map[string]*account
-	counts   map[Outcome]uint64
+	counts   map[ReadOutcome]uint64
 	stopped  bool
 }
 
@@ -67,7 +67,7 @@ type hold struct {
 func New() *Service {
 	return &Service{
 		limits: defaultLimits, kinds: kinds{found: map[kindName]foundKind{}},
-		views: map[viewName]*view{}, accounts: map[string]*account{}, counts: map[Outcome]uint64{},
+		views: map[viewName]*view{}, accounts: map[string]*account{}, counts: map[ReadOutcome]uint64{},
 	}
 }
 
@@ -95,12 +95,12 @@ func (s *Service) sweep(now time.Time, sharedBy func(queue string) *cache.Set) {
 	unused := func(lastUsed time.Time) bool { return now.Sub(lastUsed) >= unusedFor }
 	s.mu.Lock()
 	s.release(func(name holdName, h *hold) bool { return unused(h.lastUsed) || sharedBy(name.queue) != name.caches })
-	maps.DeleteFunc(s.counts, func(o Outcome, _ uint64) bool { return sharedBy(o.Queue) == nil })
+	maps.DeleteFunc(s.counts, func(o ReadOutcome, _ uint64) bool { return sharedBy(o.Queue) == nil })
 	views := maps.Clone(s.views)
 	s.mu.Unlock()
 	for _, v := range views {
 		v.mu.Lock()
-		maps.DeleteFunc(v.indexes, func(_ indexName, x *index) bool { return unused(x.lastUsed) })
+		maps.DeleteFunc(v.indexes, func(_ indexName, x *rememberedIndex) bool { return unused(x.lastUsed) })
 		v.mu.Unlock()
 	}
 }
@@ -125,7 +125,7 @@ func (s *Service) release(ends func(holdName, *hold) bool) {
 }
 
 // hold notes that a caller reads a scope, and starts to follow that if nobody does yet.
-func (s *Service) hold(q Queue, caller string, scope cache.Scope) (*hold, error) {
+func (s *Service) hold(q SharedQueue, caller string, scope cache.Scope) (*hold, error) {
 	name := holdName{q.Name, viewName{q.Caches, scope}}
 	s.mu.Lock()
 	defer s.mu.Unlock()

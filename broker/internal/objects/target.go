@@ -24,7 +24,7 @@ type source struct {
 }
 
 // sourceOf checks a request's scope. Without one it returns the queue's for objects.
-func sourceOf(q Queue, scope *pb.ObjectScope) (s source, err error) {
+func sourceOf(q SharedQueue, scope *pb.ObjectScope) (s source, err error) {
 	if scope == nil {
 		if q.For == nil {
 			return s, refusal.New(refusal.ErrPrecondition, "queue %q has no spec.for, and the read names no other kind; add spec.for to its manifest", q.Name)
@@ -52,8 +52,8 @@ func (s source) in(resource cluster.Resource, namespace string) cache.Scope {
 	return cache.Scope{Resource: resource, Namespace: namespace, LabelSelector: s.LabelSelector, FieldSelector: s.FieldSelector, Form: s.Form}.Canonical()
 }
 
-// target is where a read looks. Its caller may list all of the scope.
-type target struct {
+// readTarget is where a read looks. Its caller may list all of the scope.
+type readTarget struct {
 	scope cache.Scope
 	// namespace is the part of the scope that is read. It is empty for all of it.
 	namespace string
@@ -75,14 +75,14 @@ const (
 )
 
 // locate checks a read and its caller's right to it.
-func (s *Service) locate(ctx context.Context, q Queue, caller Caller, read *pb.ObjectRead, size extent) (t target, err error) {
+func (s *Service) locate(ctx context.Context, q SharedQueue, caller ReadCaller, read *pb.ObjectRead, size extent) (t readTarget, err error) {
 	from, err := sourceOf(q, read.GetScope())
 	if err != nil {
 		return t, err
 	}
 	resource, err := s.kinds.resolve(ctx, q.Caches.Cluster(), from.GVK())
 	if err != nil {
-		return target{outcome: undiscovered(err)}, ctx.Err()
+		return readTarget{outcome: undiscovered(err)}, ctx.Err()
 	}
 	if t.floor, err = floorOf(read.GetReadVersions(), resource); err != nil {
 		return t, err
@@ -117,7 +117,7 @@ func (s *Service) locate(ctx context.Context, q Queue, caller Caller, read *pb.O
 	return t, err
 }
 
-func (t *target) allow(ctx context.Context, caller Caller) error {
+func (t *readTarget) allow(ctx context.Context, caller ReadCaller) error {
 	return caller.MayRead(ctx, t.scope.Resource.GVK.Group, t.scope.Resource.Plural, t.scope.Namespace)
 }
 

@@ -34,7 +34,7 @@ type view struct {
 	mu      sync.Mutex
 	listed  bool
 	objects sorted
-	indexes map[indexName]*index
+	indexes map[indexName]*rememberedIndex
 	// version is that of the objects' state, and is empty if the scope has no order. Nothing
 	// has changed since the version changed, and nothing has left the scope since removed.
 	// Another broker learns of those two by an event, but of version perhaps only by a bookmark.
@@ -51,7 +51,7 @@ func startView(caches *cache.Set, scope cache.Scope, running *sync.WaitGroup) *v
 	wake := make(chan struct{}, 1)
 	v := &view{
 		scope: scope, subscription: caches.Subscribe(scope, cache.SubscribeOptions{Wake: wake}), stop: stop,
-		wanted: make(chan string, 1), indexes: map[indexName]*index{}, news: make(chan struct{}),
+		wanted: make(chan string, 1), indexes: map[indexName]*rememberedIndex{}, news: make(chan struct{}),
 	}
 	running.Go(func() { v.follow(ctx, wake) })
 	running.Go(func() { v.catchUp(ctx) })
@@ -195,9 +195,9 @@ func (v *view) patience() time.Duration {
 }
 
 // useIndex returns an index, and whether it is new. The caller holds the lock.
-func (v *view) useIndex(name indexName) (x *index, isNew bool) {
+func (v *view) useIndex(name indexName) (x *rememberedIndex, isNew bool) {
 	if x = v.indexes[name]; x == nil {
-		x, isNew = &index{}, true
+		x, isNew = &rememberedIndex{}, true
 		x.reset(v.objects)
 		v.indexes[name] = x
 	}

@@ -19,8 +19,8 @@ type Exchange struct {
 	Outcomes      []Outcome
 	// Versions are the writes that the outcomes reported.
 	Versions []ReadVersion
-	// Takers names a holder for each key that is wanted.
-	Takers []string
+	// Requesters names a holder for each key that is wanted.
+	Requesters []string
 	// InterruptsSeen is the InterruptMark of an earlier answer, or zero.
 	InterruptsSeen int64
 }
@@ -30,7 +30,7 @@ type Exchanged struct {
 	// TookEvents says that all the events were accepted. Otherwise none was, because there might
 	// be no room for them, and Enqueue can tell for sure.
 	TookEvents bool
-	// Renewed, Settled and Deliveries follow Renewals, Outcomes and Takers. Only
+	// Renewed, Settled and Deliveries follow Renewals, Outcomes and Requesters. Only
 	// Deliveries can be shorter.
 	Renewed    []Term
 	Settled    []bool
@@ -44,7 +44,7 @@ type Exchanged struct {
 	InterruptMark int64
 	Interrupts    []KeyInterrupt
 	Paused        bool
-	// NoneOffered says that no key is left that another taker could get.
+	// NoneOffered says that no key is left that another requester could get.
 	NoneOffered bool
 	Now         Time
 	// WakeAt is when time alone may next change something, or zero for never. It

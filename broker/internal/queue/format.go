@@ -11,16 +11,16 @@ const (
 	longestWaitStep = 2 * time.Second
 )
 
-// Service is what a store knows of who has served a queue. All brokers set Last, and only those
+// ServedTimes is what a store knows of who has served a queue. All brokers set Last, and only those
 // that know format 2 set LastNew with it. So the two differ if another kind came last.
-type Service struct {
+type ServedTimes struct {
 	Last, LastNew Time
 	// Wait is what was left of FormatWait at LastNew.
 	Wait time.Duration
 }
 
 // WaitLeft returns how much longer the queue must stay in format 1, as far as the store knows.
-func (s Service) WaitLeft() time.Duration {
+func (s ServedTimes) WaitLeft() time.Duration {
 	if s.Last != s.LastNew {
 		return FormatWait
 	}
@@ -30,7 +30,7 @@ func (s Service) WaitLeft() time.Duration {
 // Serve records that a broker that knows format 2 serves the queue now. seen is the Service
 // after that broker's previous call. If the store is behind that, it has lost writes, and a wait
 // that was under way starts again.
-func (s *Service) Serve(now Time, seen Service) {
+func (s *ServedTimes) Serve(now Time, seen ServedTimes) {
 	if s.Last != s.LastNew || seen.Wait > 0 && s.LastNew < seen.LastNew {
 		s.Wait = FormatWait
 	} else if s.Wait > 0 && now > s.LastNew {

@@ -6,22 +6,22 @@ import (
 	"github.com/reconq/reconq/broker/internal/checkpoint"
 )
 
-// Keys is the keys that a resync passes over.
-type Keys interface {
+// KeySource is the keys that a resync passes over.
+type KeySource interface {
 	// After returns up to limit keys that follow one, in byte order, and the versions of the
 	// sources that they were read from.
 	After(key string, limit int) ([]string, []checkpoint.Position)
 }
 
-// Pass is one broker's part in the resync under way. The zero value knows of none.
-type Pass struct {
-	at Cursor
+// Walker is one broker's part in the resync under way. The zero value knows of none.
+type Walker struct {
+	at Progress
 	// keys is nil until the first chunk of the resync that at names.
-	keys Keys
+	keys KeySource
 }
 
 // Observe takes the store's cursor.
-func (p *Pass) Observe(at Cursor) {
+func (p *Walker) Observe(at Progress) {
 	if at.ID != p.at.ID {
 		p.keys = nil
 	}
@@ -29,10 +29,10 @@ func (p *Pass) Observe(at Cursor) {
 }
 
 // UnderWay reports whether there is a resync for this broker to continue.
-func (p *Pass) UnderWay() bool { return p.at.ID != 0 }
+func (p *Walker) UnderWay() bool { return p.at.ID != 0 }
 
 // Next returns the next chunk, without its Revision. It calls open once for each resync.
-func (p *Pass) Next(open func() Keys, limit int) Chunk {
+func (p *Walker) Next(open func() KeySource, limit int) Chunk {
 	if p.keys == nil {
 		p.keys = open()
 	}
@@ -44,9 +44,9 @@ func (p *Pass) Next(open func() Keys, limit int) Chunk {
 
 // Answered takes the store's answer to a chunk. After a refusal the resync is left to
 // whichever broker is ahead, until the next Observe.
-func (p *Pass) Answered(at Cursor, verdict checkpoint.Verdict) {
+func (p *Walker) Answered(at Progress, verdict checkpoint.Verdict) {
 	if verdict != checkpoint.Accepted {
-		at = Cursor{}
+		at = Progress{}
 	} else if snapshot, ok := p.keys.(*snapshot); ok {
 		// A change that the snapshot lacks is applied after the resync began, and so covers it.
 		snapshot.lookups = nil
@@ -56,7 +56,7 @@ func (p *Pass) Answered(at Cursor, verdict checkpoint.Verdict) {
 
 // Snapshot returns a fixed set of keys, which it takes over. They were read from sources
 // at the given versions.
-func Snapshot(keys []string, lookups []checkpoint.Position) Keys {
+func Snapshot(keys []string, lookups []checkpoint.Position) KeySource {
 	slices.Sort(keys)
 	return &snapshot{slices.Compact(keys), lookups}
 }

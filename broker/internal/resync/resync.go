@@ -2,7 +2,7 @@
 // the rules, a period or an operator's request.
 //
 // The store keeps where the pass stands, so any broker can continue it. [Schedule] is the
-// store's end and [Pass] a broker's. Neither does I/O or reads a clock.
+// store's end and [Walker] a broker's. Neither does I/O or reads a clock.
 package resync
 
 import (
@@ -15,9 +15,9 @@ import (
 // Spacing is the least time between a resync and one that is only wanted soon.
 const Spacing = time.Minute
 
-// Cursor is where a resync stands: every key up to After has had its event. It is zero if no
+// Progress is where a resync stands: every key up to After has had its event. It is zero if no
 // resync is under way.
-type Cursor struct {
+type Progress struct {
 	ID    int64
 	After string
 }
@@ -26,7 +26,7 @@ type Cursor struct {
 type Chunk struct {
 	Revision int64
 	// From is the cursor that the chunk continues.
-	From Cursor
+	From Progress
 	// Keys holds at most BatchSize keys, in order. Each gets an Event.
 	Keys []string
 	// Groups has the groups of those keys for which they are known.
@@ -53,7 +53,7 @@ func Event(key string) queue.Event {
 
 // Schedule is a queue's resyncs as a store keeps them. The Redis scripts repeat it in Lua.
 type Schedule struct {
-	Cursor Cursor
+	Cursor Progress
 	// period is the time between resyncs, or zero if only requests start them.
 	period time.Duration
 	// last is when the latest resync started, and next when another is due, or zero for never.
@@ -82,7 +82,7 @@ func (s *Schedule) Request(now queue.Time, when checkpoint.ResyncRequest) {
 	switch when {
 	case checkpoint.ResyncNow:
 		s.last = max(now, s.last+1)
-		s.Cursor, s.next = Cursor{ID: int64(s.last)}, 0
+		s.Cursor, s.next = Progress{ID: int64(s.last)}, 0
 		s.schedule(now)
 	case checkpoint.ResyncSoon:
 		s.next = queue.Earliest(s.next, max(now, s.last.Add(Spacing)))
@@ -102,11 +102,11 @@ func (s *Schedule) StartIfDue(now queue.Time) {
 func (s *Schedule) Continue(c *Chunk, lagging bool) checkpoint.Verdict {
 	switch {
 	case s.Cursor.ID == 0 || c.From != s.Cursor:
-		return checkpoint.Misplaced
+		return checkpoint.PassMoved
 	case lagging:
 		return checkpoint.Lagging
 	case !c.More:
-		s.Cursor = Cursor{}
+		s.Cursor = Progress{}
 	case len(c.Keys) > 0:
 		s.Cursor.After = c.Keys[len(c.Keys)-1]
 	}

@@ -38,7 +38,7 @@ type Roster struct {
 	// Updated is the store's time at the last update.
 	Updated queue.Time `json:"updated"`
 	// Watches are by name.
-	Watches map[string]*Watch `json:"watches,omitempty"`
+	Watches map[string]*DeclaredWatch `json:"watches,omitempty"`
 	// Revisions are those whose workers may have mapped since their last resync. Each has for how
 	// long it has had no worker while another revision had one.
 	Revisions map[string]time.Duration `json:"revisions,omitempty"`
@@ -46,8 +46,8 @@ type Roster struct {
 	Brokers map[string]Presence `json:"brokers,omitempty"`
 }
 
-// Watch is a declared watch.
-type Watch struct {
+// DeclaredWatch is a declared watch.
+type DeclaredWatch struct {
 	Declaration
 	// Claim names the broker whose worker maps the watch's changes, or is empty. It is an
 	// optimisation: two mappers cause spare runs, and never lost ones.
@@ -58,7 +58,7 @@ type Watch struct {
 
 // Abandoned reports whether the workers that declared the watch have made way for others.
 // Nobody will map its changes then, and a resync has made up for that.
-func (w *Watch) Abandoned() bool { return w.Undeclared >= workerGrace }
+func (w *DeclaredWatch) Abandoned() bool { return w.Undeclared >= workerGrace }
 
 // Presence is what one broker says of itself and of the workers that are connected to it.
 type Presence struct {
@@ -109,7 +109,7 @@ func Parse(data []byte) (r Roster, resync bool) {
 	if len(data) > 0 && json.Unmarshal(data, &r) != nil {
 		r, resync = Roster{}, true
 	}
-	maps.DeleteFunc(r.Watches, func(_ string, w *Watch) bool { return w == nil })
+	maps.DeleteFunc(r.Watches, func(_ string, w *DeclaredWatch) bool { return w == nil })
 	return r, resync
 }
 
@@ -152,9 +152,9 @@ func (r *Roster) declare(declared []Declaration) (changed bool) {
 	for _, d := range declared {
 		if name := d.Name(); r.Watches[name] == nil && len(r.Watches) < MaxWatches {
 			if r.Watches == nil {
-				r.Watches = map[string]*Watch{}
+				r.Watches = map[string]*DeclaredWatch{}
 			}
-			r.Watches[name], changed = &Watch{Declaration: d}, true
+			r.Watches[name], changed = &DeclaredWatch{Declaration: d}, true
 		}
 	}
 	return changed

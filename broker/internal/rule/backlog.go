@@ -11,9 +11,9 @@ import (
 // and shows as a cause.
 const mergeAbove = 16
 
-// A query says which for objects a search of an index looks for. It is one of the
+// A indexSearch says which for objects a search of an index looks for. It is one of the
 // comparable types below. Within one call of Map, equal queries find the same keys.
-type query any
+type indexSearch any
 
 type (
 	inNamespace string
@@ -24,13 +24,13 @@ type (
 
 // search is a query, and the effect that its keys get.
 type search struct {
-	query  query
+	query  indexSearch
 	effect queue.Event
 }
 
-// backlog remembers what the later changes of one call of Map have given, while
+// laterChanges remembers what the later changes of one call of Map have given, while
 // Map goes from the last change to the first.
-type backlog struct {
+type laterChanges struct {
 	// searched holds the searches that found more than mergeAbove keys, each with
 	// the number of the change that made it, counted from the last.
 	searched map[search]int
@@ -45,7 +45,7 @@ type backlog struct {
 // search emits the keys that walk finds in an index. It skips the walk if a later
 // change has made the same search and found many keys: this change is then large
 // too, and would leave out every one of them.
-func (f finder) search(q query, walk func(emit func(string))) {
+func (f finder) search(q indexSearch, walk func(emit func(string))) {
 	later := f.out.later
 	if later == nil {
 		walk(f.emit)
@@ -73,7 +73,7 @@ func (f finder) search(q query, walk func(emit func(string))) {
 }
 
 // merge removes from a large change the events that the following changes have.
-func (b *backlog) merge(m *Mapped, following []Mapped) {
+func (b *laterChanges) merge(m *Mapped, following []Mapped) {
 	b.finished++
 	if large := m.Merged || len(m.Events) > mergeAbove; !large || len(m.Events) == 0 {
 		return

@@ -123,7 +123,7 @@ func TestIndexesAgreeWithAScan(t *testing.T) {
 				t.Fatal(err)
 			}
 			x := in[1].links()
-			equal(t, "left behind", len(x.byKey)+x.references.tree.Len()+x.selectors.tree.Len()+len(x.selectors.crowds), 0)
+			equal(t, "left behind", len(x.byKey)+x.references.tree.Len()+x.selectors.tree.Len()+len(x.selectors.postingCounts), 0)
 		})
 	}
 }

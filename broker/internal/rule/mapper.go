@@ -50,7 +50,7 @@ type Mapped struct {
 // Merged change only once the events of all the later changes are stored.
 func (m Mapper) Map(in *Input, changes []cache.Change) []Mapped {
 	results := make([]Mapped, len(changes))
-	var later backlog
+	var later laterChanges
 	for i, c := range slices.Backward(changes) {
 		results[i] = m.mapChange(in, c, false, &later)
 		later.merge(&results[i], results[i+1:])
@@ -65,7 +65,7 @@ func (m Mapper) MapListed(in *Input, c cache.Change) Mapped { return m.mapChange
 
 // mapChange maps one change. If later is not nil, it skips the searches of an
 // index whose events the later changes already have.
-func (m Mapper) mapChange(in *Input, raw cache.Change, listed bool, later *backlog) Mapped {
+func (m Mapper) mapChange(in *Input, raw cache.Change, listed bool, later *laterChanges) Mapped {
 	if primary := in.rules.primary; !m.Served.has(in) || primary != nil && !m.Served.has(primary) {
 		return Mapped{}
 	}
@@ -162,7 +162,7 @@ type collector struct {
 	undescribed *change
 	positions   map[timedKey]int
 	// later is nil for a change that makes all of its own searches.
-	later *backlog
+	later *laterChanges
 }
 
 type timedKey struct {

@@ -18,7 +18,7 @@ type mapping struct {
 	primary *Input
 
 	via   []*Input
-	keys  *expr.Keys
+	keys  *expr.KeysExpression
 	links *linkRule
 	// labelsPath is nil for an object's own labels, which are read without its body.
 	labelsPath *expr.Path

@@ -16,22 +16,22 @@ import (
 // in common then holds few of them.
 type selectorIndex struct {
 	tree *btree.BTreeG[posting]
-	// crowds counts the postings of each term in each namespace, and in allNamespaces.
-	crowds map[shelf]int
+	// postingCounts counts the postings of each term in each namespace, and in allNamespaces.
+	postingCounts map[shelf]int
 }
 
 // allNamespaces is no namespace's name.
 const allNamespaces = "*"
 
-// term is a label that an object must have. The zero term is for selectors that
+// labelTerm is a label that an object must have. The zero term is for selectors that
 // require none, and every object has it.
-type term struct{ label, value string }
+type labelTerm struct{ label, value string }
 
 // anyValue is no label's value. It stands in the term of an Exists requirement.
 const anyValue = "*"
 
 type shelf struct {
-	term
+	labelTerm
 	namespace string
 }
 
@@ -42,7 +42,7 @@ type posting struct {
 }
 
 func newSelectorIndex() selectorIndex {
-	return selectorIndex{tree: btree.NewBTreeGOptions(postingBefore, btree.Options{NoLocks: true}), crowds: map[shelf]int{}}
+	return selectorIndex{tree: btree.NewBTreeGOptions(postingBefore, btree.Options{NoLocks: true}), postingCounts: map[shelf]int{}}
 }
 
 func postingBefore(a, b posting) bool {
@@ -78,16 +78,16 @@ func (x selectorIndex) remove(s *selector) {
 }
 
 func (x selectorIndex) count(at shelf, delta int) {
-	for _, s := range []shelf{at, {at.term, allNamespaces}} {
-		if x.crowds[s] += delta; x.crowds[s] == 0 {
-			delete(x.crowds, s)
+	for _, s := range []shelf{at, {at.labelTerm, allNamespaces}} {
+		if x.postingCounts[s] += delta; x.postingCounts[s] == 0 {
+			delete(x.postingCounts, s)
 		}
 	}
 }
 
 // chooseTerms returns terms of which each object that the selector matches has one.
-func (x selectorIndex) chooseTerms(namespace string, s *selector) []term {
-	best := []term{{}}
+func (x selectorIndex) chooseTerms(namespace string, s *selector) []labelTerm {
+	best := []labelTerm{{}}
 	bestHere, bestAnywhere := -1, 0
 	for i := range s.requirements {
 		terms := termsOf(&s.requirements[i])
@@ -96,7 +96,7 @@ func (x selectorIndex) chooseTerms(namespace string, s *selector) []term {
 		}
 		var here, anywhere int
 		for _, t := range terms {
-			here, anywhere = max(here, x.crowds[shelf{t, namespace}]), max(anywhere, x.crowds[shelf{t, allNamespaces}])
+			here, anywhere = max(here, x.postingCounts[shelf{t, namespace}]), max(anywhere, x.postingCounts[shelf{t, allNamespaces}])
 		}
 		if bestHere < 0 || cmp.Or(cmp.Compare(here, bestHere), cmp.Compare(anywhere, bestAnywhere)) < 0 {
 			best, bestHere, bestAnywhere = terms, here, anywhere
@@ -106,14 +106,14 @@ func (x selectorIndex) chooseTerms(namespace string, s *selector) []term {
 }
 
 // termsOf returns nil for a requirement that an object without labels meets.
-func termsOf(r *labels.Requirement) (terms []term) {
+func termsOf(r *labels.Requirement) (terms []labelTerm) {
 	switch r.Operator() {
 	case selection.Equals, selection.In:
 		for _, value := range r.Values().List() {
-			terms = append(terms, term{r.Key(), value})
+			terms = append(terms, labelTerm{r.Key(), value})
 		}
 	case selection.Exists:
-		terms = []term{{r.Key(), anyValue}}
+		terms = []labelTerm{{r.Key(), anyValue}}
 	}
 	return terms
 }
@@ -129,17 +129,17 @@ func (x selectorIndex) match(namespace string, set labels.Set, emit func(string)
 
 // candidates visits the selectors that reach a namespace and are filed under one of these labels.
 func (x selectorIndex) candidates(namespace string, set labels.Set, visit func(posting)) {
-	terms := []term{{}}
+	terms := []labelTerm{{}}
 	for _, label := range slices.Sorted(maps.Keys(set)) {
-		terms = append(terms, term{label, set[label]}, term{label, anyValue})
+		terms = append(terms, labelTerm{label, set[label]}, labelTerm{label, anyValue})
 	}
 	for _, t := range terms {
-		if x.crowds[shelf{t, allNamespaces}] == 0 {
+		if x.postingCounts[shelf{t, allNamespaces}] == 0 {
 			continue
 		}
 		for _, from := range reaching(namespace) {
 			x.tree.Ascend(posting{shelf: shelf{t, from}}, func(p posting) bool {
-				if p.term != t || namespace != "" && p.namespace != from {
+				if p.labelTerm != t || namespace != "" && p.namespace != from {
 					return false
 				}
 				visit(p)

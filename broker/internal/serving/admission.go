@@ -14,12 +14,12 @@ import (
 	"github.com/reconq/reconq/broker/internal/store"
 )
 
-// standing is how a broker's cluster stands to a queue's.
-type standing int
+// clusterStanding is how a broker's cluster stands to a queue's.
+type clusterStanding int
 
 const (
 	// clusterless means that the queue has not needed a cluster on this broker.
-	clusterless standing = iota
+	clusterless clusterStanding = iota
 	// unverified means that the API server has never answered. The broker serves the
 	// queue, but feeds it nothing, and does not replace a spec that a cluster has claimed.
 	unverified
@@ -31,11 +31,11 @@ const (
 
 // admission is what a queue knows of whose it is. Only the queue's goroutine changes it.
 type admission struct {
-	connect func() (*Cluster, error)
+	connect func() (*SharedCluster, error)
 
-	standing standing
+	standing clusterStanding
 	// cluster is nil while the broker has no way to one.
-	cluster *Cluster
+	cluster *SharedCluster
 	// claim is the Cluster that goes with each spec that this broker offers.
 	claim string
 	// outdated says that the store has another Cluster than claim.
@@ -53,7 +53,7 @@ type admission struct {
 }
 
 // admit works out the broker's standing, and claims the queue for its cluster or takes it over.
-func (q *Queue) admit(ctx context.Context, loaded loadedSpec) error {
+func (q *Instance) admit(ctx context.Context, loaded loadedSpec) error {
 	a := &q.admission
 	if a.standing == clusterless && !loaded.needsCluster && !q.Spec().NeedsCluster() {
 		return nil
@@ -115,7 +115,7 @@ func (q *Queue) admit(ctx context.Context, loaded loadedSpec) error {
 }
 
 // identify returns the identity of the broker's cluster, and the best standing that this allows.
-func (a *admission) identify(ctx context.Context) (own cluster.Identity, best standing, err error) {
+func (a *admission) identify(ctx context.Context) (own cluster.Identity, best clusterStanding, err error) {
 	c, err := a.connect()
 	if err != nil {
 		return own, unverified, err
@@ -150,7 +150,7 @@ func (a *admission) holdsBack(loaded loadedSpec) bool {
 }
 
 // refuse stops serving the queue, and says why.
-func (q *Queue) refuse(ctx context.Context, why activation.Status) {
+func (q *Instance) refuse(ctx context.Context, why activation.Status) {
 	why.Message = queue.CleanError(why.Message)
 	q.admission.standing = refused
 	if q.Refused() != nil && q.delivery.ownStatus() == why {
@@ -167,7 +167,7 @@ func (q *Queue) refuse(ctx context.Context, why activation.Status) {
 }
 
 // Refused says why this broker must not change the queue, which is another cluster's.
-func (q *Queue) Refused() error {
+func (q *Instance) Refused() error {
 	q.admission.mu.Lock()
 	defer q.admission.mu.Unlock()
 	return q.admission.refusal
@@ -227,7 +227,7 @@ func (k admittedKeys) Exchange(ctx context.Context, x queue.Exchange) (queue.Exc
 		if len(x.Renewals)+len(x.Outcomes) == 0 {
 			return queue.Exchanged{}, nil
 		}
-		x.Events, x.Takers, x.Versions = nil, nil, nil
+		x.Events, x.Requesters, x.Versions = nil, nil, nil
 	}
 	return k.Keys.Exchange(ctx, x)
 }

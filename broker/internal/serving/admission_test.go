@@ -102,7 +102,7 @@ func TestBrokersOfOneClusterShareAQueueWhateverTheirRights(t *testing.T) {
 
 func TestAQueueThatWatchesNothingDoesNotConnect(t *testing.T) {
 	s := newScene(t)
-	s.cluster = func() (*Cluster, error) {
+	s.cluster = func() (*SharedCluster, error) {
 		t.Error("the queue asked for a cluster")
 		return nil, errors.New("there is none")
 	}

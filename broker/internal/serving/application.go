@@ -25,10 +25,10 @@ const (
 
 // line has the applications that want a queue, by name. Every broker reports all that
 // it knows of it, so that the order outlasts any one worker or broker.
-type line map[string]place
+type line map[string]claimTimes
 
-// place holds the times of a reconqreport.Claim.
-type place struct{ since, seen int64 }
+// claimTimes holds the times of a reconqreport.Claim.
+type claimTimes struct{ since, seen int64 }
 
 // merge takes in what brokers have reported, and drops the applications that have gone.
 func (l line) merge(reports map[string][]byte, now time.Time) {
@@ -47,7 +47,7 @@ func (l line) merge(reports map[string][]byte, now time.Time) {
 	claims = append(claims, l.claims()...)
 	clear(l)
 	for _, c := range claims {
-		name, p := c.GetApplication(), place{c.GetSince(), c.GetSeen()}
+		name, p := c.GetApplication(), claimTimes{c.GetSince(), c.GetSeen()}
 		if live[name] {
 			p.seen = now.UnixMicro()
 		}
@@ -55,7 +55,7 @@ func (l line) merge(reports map[string][]byte, now time.Time) {
 			continue
 		}
 		if known, ok := l[name]; ok {
-			p = place{min(p.since, known.since), max(p.seen, known.seen)}
+			p = claimTimes{min(p.since, known.since), max(p.seen, known.seen)}
 		}
 		l[name] = p
 	}
@@ -67,14 +67,14 @@ func (l line) join(names []string, now time.Time) (joined bool) {
 	for _, name := range names {
 		if p, ok := l[name]; ok {
 			// A worker that only maps is in no report.
-			l[name] = place{p.since, now.UnixMicro()}
+			l[name] = claimTimes{p.since, now.UnixMicro()}
 			continue
 		}
 		since := now.UnixMicro()
 		for _, p := range l {
 			since = max(since, p.since+1)
 		}
-		l[name], joined = place{since, now.UnixMicro()}, true
+		l[name], joined = claimTimes{since, now.UnixMicro()}, true
 	}
 	return joined
 }
@@ -82,7 +82,7 @@ func (l line) join(names []string, now time.Time) (joined bool) {
 // renew starts every application's grace again.
 func (l line) renew(now time.Time) {
 	for name, p := range l {
-		l[name] = place{p.since, now.UnixMicro()}
+		l[name] = claimTimes{p.since, now.UnixMicro()}
 	}
 }
 

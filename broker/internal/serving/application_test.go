@@ -28,7 +28,7 @@ func TestAnApplicationKeepsItsPlaceForTheGraceAndNoLonger(t *testing.T) {
 				for _, application := range workers[name] {
 					open = append(open, &pb.Worker{Application: application})
 				}
-				reports[name] = packReport(open, State{}, l.claims()...)
+				reports[name] = packReport(open, BrokerState{}, l.claims()...)
 				if want != "" && l.first() != want {
 					t.Fatalf("after %v, broker %s chooses %q, want %q", elapsed, name, l.first(), want)
 				}

@@ -20,8 +20,8 @@ const (
 	reasonClusterChanged = "ClusterChanged"
 )
 
-// Cluster is a broker's cluster, which all its queues share.
-type Cluster struct {
+// SharedCluster is a broker's cluster, which all its queues share.
+type SharedCluster struct {
 	// Config and Caches give answers only from the cluster that answered first.
 	Config *rest.Config
 	Caches *cache.Set
@@ -38,7 +38,7 @@ type Cluster struct {
 
 // Connect starts to identify a cluster, and does not wait for it. Queues that belong to
 // the cluster with the UID moveFrom are taken over. Close must follow.
-func Connect(config *rest.Config, moveFrom string, log *slog.Logger) (*Cluster, error) {
+func Connect(config *rest.Config, moveFrom string, log *slog.Logger) (*SharedCluster, error) {
 	loaded := rest.CopyConfig(config)
 	if err := rest.LoadTLSFiles(loaded); err != nil {
 		return nil, fmt.Errorf("make a Kubernetes client: %w", err)
@@ -47,7 +47,7 @@ func Connect(config *rest.Config, moveFrom string, log *slog.Logger) (*Cluster, 
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Config: verifier.Guard(config), verifier: verifier, moveFrom: moveFrom}
+	c := &SharedCluster{Config: verifier.Guard(config), verifier: verifier, moveFrom: moveFrom}
 	if len(loaded.CAData) > 0 {
 		digest := sha256.Sum256(loaded.CAData)
 		c.authority = hex.EncodeToString(digest[:8])
@@ -71,7 +71,7 @@ func newCaches(config *rest.Config, log *slog.Logger) (*cache.Set, error) {
 }
 
 // Close ends all requests to the cluster.
-func (c *Cluster) Close() {
+func (c *SharedCluster) Close() {
 	for _, caches := range []*cache.Set{c.Caches, c.barred} {
 		if caches != nil {
 			caches.Close()
@@ -83,7 +83,7 @@ func (c *Cluster) Close() {
 
 // Foreign reports whether a queue belongs to another cluster, given the Cluster that its
 // store has. If so, refusal is its status, or Active if it is about to be taken over.
-func (c *Cluster) Foreign(ctx context.Context, stored string) (foreign bool, refusal activation.Status) {
+func (c *SharedCluster) Foreign(ctx context.Context, stored string) (foreign bool, refusal activation.Status) {
 	own, _ := c.verifier.Identity(ctx)
 	owner := cluster.ParseIdentity(stored)
 	if own.Compare(owner) != cluster.Different {

@@ -15,7 +15,7 @@ import (
 
 // feeder holds the feed that runs by the spec in force.
 type feeder struct {
-	telemetry *telemetry.Queue
+	telemetry *telemetry.Instruments
 	// feed is nil until a spec is in force, and while the broker is refused.
 	feed atomic.Pointer[feed.Feed]
 	// basis is what the feed was started with. Only the queue's goroutine uses it.
@@ -24,7 +24,7 @@ type feeder struct {
 
 // feedBasis is all that a feed cannot change while it runs.
 type feedBasis struct {
-	standing   standing
+	standing   clusterStanding
 	unreadable bool
 	rules      string
 	requires   []manifest.Requirement
@@ -44,13 +44,13 @@ func (f *feeder) refresh() {
 }
 
 // adopt makes the queue run by the spec in force. The feed carries on unless its basis has changed.
-func (q *Queue) adopt(inForce queue.InForce, spec manifest.Spec, unreadable error) {
+func (q *Instance) adopt(inForce queue.InForce, spec manifest.Spec, unreadable error) {
 	q.groups.adopt(spec, &q.admission)
 	basis := feedBasis{q.admission.standing, unreadable != nil, rule.Digest(spec), spec.Requires}
 	if f := q.feeder.feed.Load(); f != nil && unreadable == nil && reflect.DeepEqual(basis, q.feeder.basis) {
 		f.SetRevision(inForce.Revision)
 	} else {
-		var leftovers feed.Leftovers
+		var leftovers feed.LeftoversByName
 		if f != nil {
 			leftovers = f.Stop()
 		}
@@ -90,14 +90,14 @@ func watchedKinds(spec manifest.Spec) map[string]bool {
 }
 
 // Resync starts a resync.
-func (q *Queue) Resync(ctx context.Context) error {
+func (q *Instance) Resync(ctx context.Context) error {
 	err := q.Store.StartResync(ctx)
 	q.feeder.refresh()
 	return err
 }
 
 // DescribeDeclared returns the state of the watches that the queue's workers have declared.
-func (q *Queue) DescribeDeclared() (d mapping.Description) {
+func (q *Instance) DescribeDeclared() (d mapping.DeclaredState) {
 	if f := q.feeder.feed.Load(); f != nil {
 		d = f.DescribeDeclared()
 	}

@@ -53,7 +53,7 @@ func (s *scene) movingTo(config *rest.Config, from string) *scene {
 	c, err := Connect(config, from, slog.New(slog.DiscardHandler))
 	must(s.t, err)
 	s.t.Cleanup(c.Close)
-	s.cluster = func() (*Cluster, error) { return c, nil }
+	s.cluster = func() (*SharedCluster, error) { return c, nil }
 	return s
 }
 

@@ -28,7 +28,7 @@ type groupNamer struct {
 }
 
 type finderBasis struct {
-	standing standing
+	standing clusterStanding
 	path     string
 	source   *manifest.Source
 }
@@ -70,7 +70,7 @@ func (n *groupNamer) Apply(ctx context.Context, b checkpoint.Batch) (answer chec
 	return answer, err
 }
 
-func (n *groupNamer) ContinueResync(ctx context.Context, c resync.Chunk) (at resync.Cursor, v checkpoint.Verdict, err error) {
+func (n *groupNamer) ContinueResync(ctx context.Context, c resync.Chunk) (at resync.Progress, v checkpoint.Verdict, err error) {
 	n.finder.Load().Name(ctx, c.Events(), nil, func(named []queue.Event) {
 		c.Groups = map[string]string{}
 		for i := range named {
@@ -84,4 +84,4 @@ func (n *groupNamer) ContinueResync(ctx context.Context, c resync.Chunk) (at res
 }
 
 // GroupsProblem says why this broker cannot find the groups of the queue's keys, or is empty.
-func (q *Queue) GroupsProblem() string { return q.groups.finder.Load().Problem() }
+func (q *Instance) GroupsProblem() string { return q.groups.finder.Load().Problem() }

@@ -40,7 +40,7 @@ func (h *health) last() (failed bool, trouble error) {
 }
 
 // Usable says why the queue cannot take requests yet.
-func (q *Queue) Usable() error {
+func (q *Instance) Usable() error {
 	if _, trouble := q.health.last(); q.revision() == 0 && q.Refused() == nil {
 		return trouble
 	}
@@ -48,7 +48,7 @@ func (q *Queue) Usable() error {
 }
 
 // Reachable says why the last call to the store did not reach it.
-func (q *Queue) Reachable() error {
+func (q *Instance) Reachable() error {
 	// One queue in a newer format must not take the others out of service.
 	if failed, trouble := q.health.last(); failed && errors.Is(trouble, refusal.ErrUnavailable) {
 		return trouble
@@ -57,7 +57,7 @@ func (q *Queue) Reachable() error {
 }
 
 // Started says which first answer the queue still waits for.
-func (q *Queue) Started() error {
+func (q *Instance) Started() error {
 	_, trouble := q.health.last()
 	if errors.Is(trouble, refusal.ErrUnavailable) {
 		return trouble

@@ -39,7 +39,7 @@ func HistoryLimits(spec manifest.Spec) (l history.Limits) {
 }
 
 // dispatch runs the dispatcher until ctx ends, and the recorder until it has that one's last outcomes.
-func (q *Queue) dispatch(ctx context.Context) {
+func (q *Instance) dispatch(ctx context.Context) {
 	recording, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	q.running.Go(func() { q.History.Run(recording) })

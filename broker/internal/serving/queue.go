@@ -36,10 +36,10 @@ type Options struct {
 	// Broker is this broker's name among those that share the store.
 	Broker       string
 	Store        store.Store
-	Cluster      func() (*Cluster, error)
+	Cluster      func() (*SharedCluster, error)
 	MaxStreamAge time.Duration
 	Logger       *slog.Logger
-	Telemetry    *telemetry.Queue
+	Telemetry    *telemetry.Instruments
 	// Current asks the API server for the state of a queue's resource now. It is
 	// zero if there is none.
 	Current func(ctx context.Context, name string) (queue.Origin, error)
@@ -51,9 +51,9 @@ type Manifest struct {
 	Origin queue.Origin
 }
 
-// Queue is a queue that this broker has a manifest for. One goroutine talks to the store in
+// Instance is a queue that this broker has a manifest for. One goroutine talks to the store in
 // rounds, and drives the parts. Each part guards what other goroutines may read of it.
-type Queue struct {
+type Instance struct {
 	Name, Broker string
 	Store        store.Queue
 	Dispatcher   *dispatch.Dispatcher
@@ -78,9 +78,9 @@ type Queue struct {
 }
 
 // Start serves a queue until Stop. It does not wait for the store.
-func Start(o Options, m Manifest) *Queue {
+func Start(o Options, m Manifest) *Instance {
 	ctx, stop := context.WithCancelCause(context.Background())
-	q := &Queue{
+	q := &Instance{
 		Name: o.Name, Broker: o.Broker, Store: o.Store.Queue(o.Name), log: o.Logger, stop: stop,
 		news: make(chan struct{}, 1), stirred: make(chan struct{}, 1),
 	}
@@ -103,7 +103,7 @@ func Start(o Options, m Manifest) *Queue {
 
 	q.admission = admission{connect: o.Cluster}
 	q.agreement = agreement{
-		name: o.Name, store: q.Store, log: o.Logger, contest: contest{name: o.Name, current: o.Current},
+		name: o.Name, store: q.Store, log: o.Logger, precedence: precedence{name: o.Name, current: o.Current},
 		claim: func() string { return q.admission.claim }, report: q.report, adopt: q.adopt,
 	}
 	q.feeder = feeder{telemetry: o.Telemetry}
@@ -123,14 +123,14 @@ func Start(o Options, m Manifest) *Queue {
 
 // Offer puts a spec in force on all brokers, unless it is the one last offered, or
 // is a resource's and does not outrank the one in force. See also SpecWaiting.
-func (q *Queue) Offer(m Manifest) {
+func (q *Instance) Offer(m Manifest) {
 	if q.agreement.load(m) {
 		q.poke()
 	}
 }
 
 // Enqueue is store.Keys's. It names the events' groups, and gives those that are sampled their traces.
-func (q *Queue) Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) error {
+func (q *Instance) Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) error {
 	spans := q.Dispatcher.Telemetry.StartEvents(events)
 	err := q.groups.Enqueue(ctx, events, versions)
 	spans.End(err)
@@ -138,7 +138,7 @@ func (q *Queue) Enqueue(ctx context.Context, events []queue.Event, versions []qu
 }
 
 // poke makes the queue talk to the store now.
-func (q *Queue) poke() { poke(q.news) }
+func (q *Instance) poke() { poke(q.news) }
 
 func poke(c chan<- struct{}) {
 	select {
@@ -148,12 +148,12 @@ func poke(c chan<- struct{}) {
 }
 
 // Stop ends the queue's streams with the given error, and waits for its goroutines.
-func (q *Queue) Stop(cause error) {
+func (q *Instance) Stop(cause error) {
 	q.stop(cause)
 	q.running.Wait()
 }
 
-func (q *Queue) run(ctx context.Context) {
+func (q *Instance) run(ctx context.Context) {
 	dispatching, idle := false, false
 	for ctx.Err() == nil {
 		err := q.round(ctx)
@@ -181,7 +181,7 @@ func (q *Queue) run(ctx context.Context) {
 }
 
 // pause waits for the next round, and reports whether nothing has happened meanwhile.
-func (q *Queue) pause(ctx context.Context, failure error) (idle bool) {
+func (q *Instance) pause(ctx context.Context, failure error) (idle bool) {
 	began, pause := time.Now(), reportInterval
 	var stirred <-chan struct{}
 	if failure != nil {
@@ -207,7 +207,7 @@ func (q *Queue) pause(ctx context.Context, failure error) (idle bool) {
 }
 
 // canRest reports whether the queue waits for nothing that only its own rounds would show.
-func (q *Queue) canRest() bool {
+func (q *Instance) canRest() bool {
 	return q.delivery.ownStatus() == activation.Active && q.agreement.isSettled() && !q.upkeep.formatWaits.Load() && len(q.applications.currentLine()) <= 1
 }
 
@@ -216,7 +216,7 @@ type readReports func() (map[string][]byte, error)
 
 // round reports to the store, and acts on what the other brokers have done. It reads their
 // reports only if some part needs them, and then once for all parts.
-func (q *Queue) round(ctx context.Context) error {
+func (q *Instance) round(ctx context.Context) error {
 	reports := sync.OnceValues(func() (map[string][]byte, error) { return q.Store.Reports(ctx) })
 	err := q.agree(ctx, reports)
 	for errors.Is(err, queue.ErrOtherCluster) {
@@ -233,7 +233,7 @@ func (q *Queue) round(ctx context.Context) error {
 }
 
 // agree settles whose the queue is, and then which spec is in force.
-func (q *Queue) agree(ctx context.Context, reports readReports) error {
+func (q *Instance) agree(ctx context.Context, reports readReports) error {
 	loaded := q.agreement.lastLoaded()
 	if err := q.admit(ctx, loaded); err != nil || q.admission.standing == refused {
 		return err
@@ -242,12 +242,12 @@ func (q *Queue) agree(ctx context.Context, reports readReports) error {
 }
 
 // Spec returns the spec in force, which must not be changed.
-func (q *Queue) Spec() manifest.Spec {
+func (q *Instance) Spec() manifest.Spec {
 	_, spec := q.agreement.current()
 	return spec
 }
 
-func (q *Queue) revision() int64 {
+func (q *Instance) revision() int64 {
 	inForce, _ := q.agreement.current()
 	return inForce.Revision
 }

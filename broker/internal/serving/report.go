@@ -11,9 +11,9 @@ import (
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-// State is what a broker tells the others of how it serves a queue. reconqreport.State
+// BrokerState is what a broker tells the others of how it serves a queue. reconqreport.State
 // describes its fields, and its JSON is the report's legacy_state.
-type State struct {
+type BrokerState struct {
 	Revision  int64  `json:"revision"`
 	HasFile   bool   `json:"hasFile,omitempty"`
 	Reason    string `json:"reason,omitempty"`
@@ -21,25 +21,25 @@ type State struct {
 	Authority string `json:"-"`
 }
 
-func (q *Queue) state() State {
+func (q *Instance) state() BrokerState {
 	own := q.delivery.ownStatus()
-	return State{
+	return BrokerState{
 		Revision: q.revision(), HasFile: q.agreement.lastLoaded().Origin.IsFile(),
 		Reason: own.Reason, Message: own.Message, Authority: q.admission.knownAuthority(),
 	}
 }
 
 // report reports to the store, and returns the revision in force.
-func (q *Queue) report(ctx context.Context) (int64, error) {
+func (q *Instance) report(ctx context.Context) (int64, error) {
 	return q.Store.Report(ctx, q.Broker, q.Report())
 }
 
 // Report packs this broker's workers, State and claims, for other brokers to read.
-func (q *Queue) Report() []byte {
+func (q *Instance) Report() []byte {
 	return packReport(q.Dispatcher.Workers(), q.state(), q.applications.currentLine().claims()...)
 }
 
-func packReport(workers []*pb.Worker, s State, claims ...*reconqreport.Claim) []byte {
+func packReport(workers []*pb.Worker, s BrokerState, claims ...*reconqreport.Claim) []byte {
 	legacy, _ := json.Marshal(s) // It is plain data.
 	// Marshal fails only on invalid UTF-8, which neither a Hello nor a status can hold.
 	data, _ := proto.Marshal(&reconqreport.Report{
@@ -53,17 +53,17 @@ func packReport(workers []*pb.Worker, s State, claims ...*reconqreport.Claim) []
 
 // ReadStates unpacks the state that each broker reported, in no order. It leaves out
 // a report that it cannot read.
-func ReadStates(reports map[string][]byte) (states []State) {
+func ReadStates(reports map[string][]byte) (states []BrokerState) {
 	for _, data := range reports {
 		var (
 			report reconqreport.Report
-			legacy State
+			legacy BrokerState
 		)
 		if proto.Unmarshal(data, &report) != nil {
 			continue
 		}
 		if s := report.GetState(); s != nil {
-			states = append(states, State{s.GetRevision(), s.GetHasFile(), s.GetReason(), s.GetMessage(), s.GetAuthority()})
+			states = append(states, BrokerState{s.GetRevision(), s.GetHasFile(), s.GetReason(), s.GetMessage(), s.GetAuthority()})
 		} else if json.Unmarshal(report.GetLegacyState(), &legacy) == nil {
 			states = append(states, legacy)
 		}
@@ -72,8 +72,8 @@ func ReadStates(reports map[string][]byte) (states []State) {
 }
 
 // AnyFile reports whether some broker has a file for the queue.
-func AnyFile(states []State) bool {
-	return slices.ContainsFunc(states, func(s State) bool { return s.HasFile })
+func AnyFile(states []BrokerState) bool {
+	return slices.ContainsFunc(states, func(s BrokerState) bool { return s.HasFile })
 }
 
 // ReadReports unpacks the workers that each broker reported for a queue.

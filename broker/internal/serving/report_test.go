@@ -23,7 +23,7 @@ const releasedReport = "0a2c0a08766d2d3239333933220f3132372e302e302e313a34383735
 	"7365727665205468696e6720696e20782e746573742f7631227d"
 
 var (
-	reportedState = State{
+	reportedState = BrokerState{
 		Revision: 1798269372170742, HasFile: true,
 		Reason: "NotServed", Message: `watch "for": the cluster does not serve Thing in x.test/v1`,
 	}
@@ -57,7 +57,7 @@ func TestAReleasedBrokersReportIsRead(t *testing.T) {
 	data, err := hex.DecodeString(releasedReport)
 	must(t, err)
 	reports := map[string][]byte{"old": data, "damaged": data[:20]}
-	if diff := cmp.Diff([]State{reportedState}, ReadStates(reports)); diff != "" {
+	if diff := cmp.Diff([]BrokerState{reportedState}, ReadStates(reports)); diff != "" {
 		t.Error(diff)
 	}
 	want := proto.CloneOf(reportedWorker)
@@ -83,7 +83,7 @@ func TestTheStateWinsOverItsLegacyForm(t *testing.T) {
 	report.LegacyState = []byte(`{"revision":1}`)
 	data, err := proto.Marshal(&report)
 	must(t, err)
-	if diff := cmp.Diff([]State{reportedState}, ReadStates(map[string][]byte{"new": data})); diff != "" {
+	if diff := cmp.Diff([]BrokerState{reportedState}, ReadStates(map[string][]byte{"new": data})); diff != "" {
 		t.Error(diff)
 	}
 }

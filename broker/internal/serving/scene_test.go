@@ -43,7 +43,7 @@ type scene struct {
 	// open connects to the store, and queue is the test's own handle.
 	open    func() store.Store
 	queue   store.Queue
-	cluster func() (*Cluster, error)
+	cluster func() (*SharedCluster, error)
 }
 
 func newScene(t *testing.T) *scene {
@@ -99,7 +99,7 @@ func (s *scene) snapshot() (restore func()) {
 
 // broker serves the queue over a link of its own.
 type broker struct {
-	*Queue
+	*Instance
 	scene *scene
 	link  *link
 }
@@ -117,7 +117,7 @@ func (s *scene) launch(name, text string) *broker {
 	s.t.Helper()
 	store := s.open()
 	b := &broker{scene: s, link: &link{Queue: store.Queue("q")}}
-	b.Queue = Start(Options{
+	b.Instance = Start(Options{
 		Name: "q", Broker: name, Store: linkedStore{store, b.link}, Cluster: s.cluster, MaxStreamAge: time.Hour,
 		Logger: slog.New(slog.NewTextHandler(s.t.Output(), nil)).With("broker", name),
 	}, Manifest{Spec: s.spec(text)})

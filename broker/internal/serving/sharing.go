@@ -35,7 +35,7 @@ type turnedAway struct {
 }
 
 // ServeMapper runs a Map stream, whose first request has been read, until it ends.
-func (q *Queue) ServeMapper(stream mappers.Stream, first *pb.MapRequest, caller mappers.Caller) error {
+func (q *Instance) ServeMapper(stream mappers.MapStream, first *pb.MapRequest, caller mappers.StreamCaller) error {
 	_, err := q.SharedCaches()
 	if err == nil {
 		return q.Mappers.Serve(stream, first, caller)
@@ -89,7 +89,7 @@ func (s *sharing) notShared() error {
 }
 
 // SharedCaches returns the caches that the queue's workers read from, or the refusal to give them.
-func (q *Queue) SharedCaches() (*cache.Set, error) {
+func (q *Instance) SharedCaches() (*cache.Set, error) {
 	if err := q.Refused(); err != nil {
 		return nil, err
 	}

@@ -28,9 +28,9 @@ type agreement struct {
 	adopt func(inForce queue.InForce, spec manifest.Spec, unreadable error)
 
 	// held is the spec to offer again should the store differ. Only the queue's goroutine
-	// uses it and contest.
-	held    queue.Spec
-	contest contest
+	// uses it and precedence.
+	held       queue.Spec
+	precedence precedence
 	// waiting is nil unless a spec waits for format 2.
 	waiting atomic.Pointer[waitingSpec]
 
@@ -109,7 +109,7 @@ func (a *agreement) settle(ctx context.Context, loaded loadedSpec, holdsBack boo
 		return a.continueWaiting(ctx, *w, loaded)
 	}
 	inForce, _ := a.current()
-	if outranks, err := a.contest.outranks(ctx, loaded.Spec, inForce, reports); err != nil || !outranks {
+	if outranks, err := a.precedence.outranks(ctx, loaded.Spec, inForce, reports); err != nil || !outranks {
 		return err
 	}
 	offer := loaded.Spec

@@ -113,7 +113,7 @@ func TestAPauseOutlivesItsBrokerAndItsSpec(t *testing.T) {
 	a.stop()
 
 	b := s.start("B", second)
-	take := queue.Exchange{Takers: []string{"worker"}}
+	take := queue.Exchange{Requesters: []string{"worker"}}
 	if got, err := b.Store.Exchange(t.Context(), take); err != nil || !got.Paused || len(got.Deliveries) > 0 {
 		t.Fatalf("got %+v, %v; want a paused queue that delivers nothing", got, err)
 	}

@@ -35,14 +35,14 @@ type delivery struct {
 	mu sync.Mutex
 	// own is the queue's state by this broker's own view of the cluster.
 	own activation.Status
-	// activeElsewhere says that another broker is active by the spec in force. It is
+	// activeOnAnotherBroker says that another broker is active by the spec in force. It is
 	// looked up only while own is pending.
-	activeElsewhere bool
+	activeOnAnotherBroker bool
 }
 
 // Describe returns the queue's state on this broker, and that of its watches. A queue
 // that delivers only because another broker is active is pending.
-func (q *Queue) Describe() (status *pb.QueueStatus, watches []*pb.Watch) {
+func (q *Instance) Describe() (status *pb.QueueStatus, watches []*pb.Watch) {
 	status = q.delivery.describe()
 	if f := q.feeder.feed.Load(); f != nil {
 		_, described := f.Describe()
@@ -52,7 +52,7 @@ func (q *Queue) Describe() (status *pb.QueueStatus, watches []*pb.Watch) {
 }
 
 // setStatus takes the broker's own view, and tells the workers and the other brokers.
-func (q *Queue) setStatus(status activation.Status) {
+func (q *Instance) setStatus(status activation.Status) {
 	q.delivery.setOwnStatus(status)
 	q.poke()
 }
@@ -84,7 +84,7 @@ func (d *delivery) setOwnStatus(status activation.Status) {
 func (d *delivery) forgetOthers() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.activeElsewhere = false
+	d.activeOnAnotherBroker = false
 }
 
 // tellWorkers starts or stops deliveries. The caller holds d.mu.
@@ -100,14 +100,14 @@ func (d *delivery) tellWorkers() {
 // needs only the store, and the broker that is active supplies the keys and checks the
 // requirements. The caller holds d.mu.
 func (d *delivery) reliesOnOthers() bool {
-	return d.activeElsewhere && slices.Contains(blindReasons, d.own.Reason)
+	return d.activeOnAnotherBroker && slices.Contains(blindReasons, d.own.Reason)
 }
 
 // findActiveBroker lets a broker that cannot see the cluster deliver while another, which
 // runs by the same spec, reports that it is active. A report gives only its broker's own
 // view, so two pending brokers cannot keep each other going, and it expires after
 // store.ReportTTL.
-func (d *delivery) findActiveBroker(own State, standing standing, read readReports) (err error) {
+func (d *delivery) findActiveBroker(own BrokerState, standing clusterStanding, read readReports) (err error) {
 	found := false
 	// A broker that is about to learn its cluster waits for that.
 	identifying := standing != admitted && own.Reason == activation.Starting.Reason
@@ -116,7 +116,7 @@ func (d *delivery) findActiveBroker(own State, standing standing, read readRepor
 		reports, err = read()
 		reports = maps.Clone(reports)
 		delete(reports, d.broker)
-		found = slices.ContainsFunc(ReadStates(reports), func(s State) bool {
+		found = slices.ContainsFunc(ReadStates(reports), func(s BrokerState) bool {
 			// Until its API server answers, other CAs are a broker's only sign of another cluster.
 			stranger := standing != admitted && own.Authority != "" && s.Authority != "" && own.Authority != s.Authority
 			return s.Reason == "" && s.Revision == own.Revision && !stranger
@@ -124,13 +124,13 @@ func (d *delivery) findActiveBroker(own State, standing standing, read readRepor
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if found == d.activeElsewhere {
+	if found == d.activeOnAnotherBroker {
 		return err
 	}
 	if found && own.Reason != activation.Starting.Reason {
 		d.log.Warn("the queue is pending here and active on another broker, so this one delivers keys too", "reason", own.Reason)
 	}
-	d.activeElsewhere = found
+	d.activeOnAnotherBroker = found
 	d.tellWorkers()
 	return err
 }

@@ -58,7 +58,7 @@ func TestOnlyALiveReportByTheSameSpecLetsABlindBrokerDeliver(t *testing.T) {
 	w.isTold("Forbidden")
 	must(t, s.queue.Enqueue(t.Context(), []queue.Event{{Key: "k"}}, nil))
 	report := func(revision int64) {
-		_, err := s.queue.Report(t.Context(), "A", packReport(nil, State{Revision: revision}))
+		_, err := s.queue.Report(t.Context(), "A", packReport(nil, BrokerState{Revision: revision}))
 		must(t, err)
 	}
 
@@ -75,7 +75,7 @@ func TestAnUnmetRequirementStopsABrokerWhateverOthersReport(t *testing.T) {
 	b := s.in(home.Config).launch("B", oneKey+", requires: [{apiVersion: v1, kind: Namespace, name: absent}]")
 	w := b.connect()
 	w.isTold("RequirementUnmet")
-	_, err := s.queue.Report(t.Context(), "A", packReport(nil, State{Revision: b.revision()}))
+	_, err := s.queue.Report(t.Context(), "A", packReport(nil, BrokerState{Revision: b.revision()}))
 	must(t, err)
 	w.getsNothing(b, "RequirementUnmet")
 }

@@ -35,7 +35,7 @@ func WhyWaiting(spec manifest.Spec, left time.Duration) string {
 }
 
 // SpecWaiting says why this broker's spec is not in force yet, if it waits for format 2.
-func (q *Queue) SpecWaiting() string {
+func (q *Instance) SpecWaiting() string {
 	if w := q.agreement.waiting.Load(); w != nil {
 		return w.why()
 	}

@@ -27,7 +27,7 @@ type broker struct {
 	id    int
 	// lacks has the kinds that its API server does not serve.
 	lacks   [kindCount]bool
-	readers [kindCount]*reader
+	readers [kindCount]*simulatedReader
 	probes  []chan string
 	// mappers are the workers that are connected to it.
 	mappers    []*mapping.Worker
@@ -66,7 +66,7 @@ func (b *broker) start() {
 	}
 	b.revision, b.rules, b.paused = w.spec.Revision, w.spec.Rules, roundDue
 	config := feed.Config{
-		Surroundings: follow.Surroundings{Store: link{b}, Cluster: b, Clock: func() time.Time { return w.now }, BatchSize: batchSize, Logger: discard},
+		Surroundings: follow.Surroundings{Store: storeLink{b}, Cluster: b, Clock: func() time.Time { return w.now }, BatchSize: batchSize, Logger: discard},
 		Rules:        w.scenario.rules, Leftovers: leftovers,
 	}
 	if w.scenario.declared {
@@ -86,7 +86,7 @@ func (b *broker) start() {
 	})
 }
 
-func (b *broker) stop() (leftovers feed.Leftovers) {
+func (b *broker) stop() (leftovers feed.LeftoversByName) {
 	if b.driver != nil {
 		b.halt()
 		leftovers = b.driver.Close()
@@ -160,14 +160,14 @@ func (b *broker) deliver(kind, choice int) bool {
 	return b.readers[kind] != nil && b.readers[kind].deliver(choice)
 }
 
-// Discover, Subscribe and Probe implement follow.Cluster.
+// Discover, Subscribe and Probe implement follow.SourceCluster.
 
-func (b *broker) Discover(gvk schema.GroupVersionKind) activation.Discovery {
+func (b *broker) Discover(gvk schema.GroupVersionKind) activation.KindSearch {
 	return discovery{b, slices.Index(kindNames[:], gvk.Kind)}
 }
 
 func (b *broker) Subscribe(scope cache.Scope, o cache.SubscribeOptions) cache.Reader {
-	r := &reader{broker: b, kind: slices.Index(kindNames[:], scope.Resource.GVK.Kind), status: cache.Status{State: cache.Syncing}, listing: true}
+	r := &simulatedReader{broker: b, kind: slices.Index(kindNames[:], scope.Resource.GVK.Kind), status: cache.SubscriptionStatus{State: cache.Syncing}, listing: true}
 	if b.world.plant != CheckpointIgnored {
 		r.from, _ = strconv.Atoi(o.From)
 	}

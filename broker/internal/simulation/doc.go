@@ -4,7 +4,7 @@
 // the real memory store. The API servers and their caches, the workers that map, the network and
 // the clock are simulated, and a seed fixes every choice, so a failure can be repeated and made shorter.
 //
-// A [Schedule] is a list of steps: writes to the cluster, single calls to the store, and
+// A [FaultSchedule] is a list of steps: writes to the cluster, single calls to the store, and
 // faults. After it the faults end, and three things must hold:
 //
 //   - Every change was followed by a run of its keys. See [referee.excused] for the one exception.

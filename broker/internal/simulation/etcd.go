@@ -82,7 +82,7 @@ func (e *etcd) restore() {
 	e.history, e.compacted, e.restored = []revision{e.history[0]}, e.history[0].version, true
 }
 
-// at returns the place in the history of a version, or -1 if it cannot be read.
+// at returns the position in the history of a version, or -1 if it cannot be read.
 func (e *etcd) at(version int) int {
 	if version < e.compacted || version > e.now().version {
 		return -1

@@ -13,11 +13,11 @@ import (
 
 var errUnknown = errors.New("the store did not answer")
 
-// link is a broker's way to the store. It implements follow.Store.
-type link struct{ *broker }
+// storeLink is a broker's way to the store. It implements follow.SourceStore.
+type storeLink struct{ *broker }
 
 // send waits for the schedule, and then makes a call as its fate allows.
-func send[T any](l link, do func(*world) (T, error)) (result T, err error) {
+func send[T any](l storeLink, do func(*world) (T, error)) (result T, err error) {
 	switch alive := l.yield(atCall); {
 	case !alive || l.fate == failCall:
 	case l.fate == delayCall:
@@ -30,7 +30,7 @@ func send[T any](l link, do func(*world) (T, error)) (result T, err error) {
 	return result, errUnknown
 }
 
-func (l link) Apply(ctx context.Context, b checkpoint.Batch) (checkpoint.Applied, error) {
+func (l storeLink) Apply(ctx context.Context, b checkpoint.Batch) (checkpoint.Applied, error) {
 	b.Events = slices.Clone(b.Events)
 	l.world.plant.spoilBatch(&b)
 	return send(l, func(w *world) (checkpoint.Applied, error) {
@@ -44,7 +44,7 @@ func (l link) Apply(ctx context.Context, b checkpoint.Batch) (checkpoint.Applied
 	})
 }
 
-func (l link) Positions(ctx context.Context, inUse []string) (store.Positions, error) {
+func (l storeLink) Positions(ctx context.Context, inUse []string) (store.Positions, error) {
 	var watched [kindCount]bool
 	for kind, r := range l.readers {
 		watched[kind] = r != nil && r.unread > 0 && r.status.Reason == ""
@@ -60,7 +60,7 @@ func (l link) Positions(ctx context.Context, inUse []string) (store.Positions, e
 	})
 }
 
-func (l link) Roster(ctx context.Context, swap *store.RosterSwap) ([]byte, queue.Time, error) {
+func (l storeLink) Roster(ctx context.Context, swap *store.RosterSwap) ([]byte, queue.Time, error) {
 	type answer struct {
 		roster []byte
 		now    queue.Time
@@ -78,7 +78,7 @@ func (l link) Roster(ctx context.Context, swap *store.RosterSwap) ([]byte, queue
 	return got.roster, got.now, err
 }
 
-func (l link) Forget(ctx context.Context, f checkpoint.Forget) error {
+func (l storeLink) Forget(ctx context.Context, f checkpoint.Forget) error {
 	l.world.plant.spoilForget(&f)
 	_, err := send(l, func(w *world) (struct{}, error) {
 		had := w.checkpoint(f.Source)
@@ -91,9 +91,9 @@ func (l link) Forget(ctx context.Context, f checkpoint.Forget) error {
 	return err
 }
 
-func (l link) ContinueResync(ctx context.Context, c resync.Chunk) (resync.Cursor, checkpoint.Verdict, error) {
+func (l storeLink) ContinueResync(ctx context.Context, c resync.Chunk) (resync.Progress, checkpoint.Verdict, error) {
 	type answer struct {
-		at      resync.Cursor
+		at      resync.Progress
 		verdict checkpoint.Verdict
 	}
 	got, err := send(l, func(w *world) (answer, error) {

@@ -50,7 +50,7 @@ var Plants = []Plant{
 }
 
 // afterWatchEvent can take back the change that a cache has just received.
-func (p Plant) afterWatchEvent(r *reader, written *object) {
+func (p Plant) afterWatchEvent(r *simulatedReader, written *object) {
 	if p != PerObjectVersions || written == nil {
 		return
 	}

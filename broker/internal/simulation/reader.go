@@ -8,12 +8,12 @@ import (
 	"github.com/reconq/reconq/broker/internal/cache"
 )
 
-// reader is one broker's subscription to a kind, with the cache and the watch behind it. It
+// simulatedReader is one broker's subscription to a kind, with the cache and the watch behind it. It
 // keeps the contract of cache.Subscription, and hears from the API server only in a step.
-type reader struct {
+type simulatedReader struct {
 	broker *broker
 	kind   int
-	status cache.Status
+	status cache.SubscriptionStatus
 
 	// received is what the cache has had, and unread is where the subscriber stands in that.
 	received []message
@@ -42,7 +42,7 @@ type message struct {
 }
 
 // deliver makes the API server send its next answer, and reports whether it had one.
-func (r *reader) deliver(choice int) bool {
+func (r *simulatedReader) deliver(choice int) bool {
 	w, e := r.broker.world, r.broker.world.etcd
 	if r.broker.lacks[r.kind] {
 		was := r.status.State
@@ -70,15 +70,15 @@ func (r *reader) deliver(choice int) bool {
 	return was != cache.Watching
 }
 
-func (r *reader) list(choice int) {
+func (r *simulatedReader) list(choice int) {
 	w, e := r.broker.world, r.broker.world.etcd
 	first := len(r.received) == 0
 	r.unordered = r.unordered || e.unordered[r.kind]
 	m := message{listed: true, restored: !first && r.afterRestore != e.restored && !r.unordered}
 	at := e.now()
-	if place := e.at(r.from); r.listing && place >= 0 && !r.unordered && !m.restored {
+	if position := e.at(r.from); r.listing && position >= 0 && !r.unordered && !m.restored {
 		// A cache that is shared with another queue can start a little earlier than it was asked to.
-		at = &e.history[max(place-choice%2, e.at(e.compacted))]
+		at = &e.history[max(position-choice%2, e.at(e.compacted))]
 	} else if m.diffed = !first; !first || r.from > 0 {
 		w.referee.historyDenied(r.kind)
 	}
@@ -87,15 +87,15 @@ func (r *reader) list(choice int) {
 	r.receive(m)
 }
 
-func (r *reader) receive(m message) {
+func (r *simulatedReader) receive(m message) {
 	m.unordered = r.unordered
 	r.received = append(r.received, m)
 	r.status.Objects = len(present(m.objects))
 }
 
-func (r *reader) last() *message { return &r.received[len(r.received)-1] }
+func (r *simulatedReader) last() *message { return &r.received[len(r.received)-1] }
 
-func (r *reader) Next(limit int) (u cache.Update, ok bool) {
+func (r *simulatedReader) Next(limit int) (u cache.Update, ok bool) {
 	for ; r.unread < len(r.received) && len(u.Changes) < limit && !u.Listed; r.unread++ {
 		m := &r.received[r.unread]
 		if m.listed && ok {
@@ -115,7 +115,7 @@ func (r *reader) Next(limit int) (u cache.Update, ok bool) {
 	return u, ok
 }
 
-func (r *reader) appendChanges(changes []cache.Change, now objects, version string) []cache.Change {
+func (r *simulatedReader) appendChanges(changes []cache.Change, now objects, version string) []cache.Change {
 	for name, was := range r.seen {
 		if was == now[name] {
 			continue
@@ -134,7 +134,7 @@ func (r *reader) appendChanges(changes []cache.Change, now objects, version stri
 }
 
 // Rewind answers from the cache if it can, even from one that has yet to notice a restore.
-func (r *reader) Rewind(from string) {
+func (r *simulatedReader) Rewind(from string) {
 	r.from, _ = strconv.Atoi(from)
 	if r.listing {
 		return
@@ -158,7 +158,7 @@ func (r *reader) Rewind(from string) {
 	r.listing = true
 }
 
-func (r *reader) List() ([]*cache.Object, string) {
+func (r *simulatedReader) List() ([]*cache.Object, string) {
 	if len(r.received) == 0 {
 		return nil, ""
 	}
@@ -168,9 +168,9 @@ func (r *reader) List() ([]*cache.Object, string) {
 	return present(r.last().objects), strconv.Itoa(r.last().version)
 }
 
-func (r *reader) UnreadSince() time.Time { return time.Time{} }
-func (r *reader) Status() cache.Status   { return r.status }
-func (r *reader) Close()                 { r.broker.readers[r.kind] = nil }
+func (r *simulatedReader) UnreadSince() time.Time           { return time.Time{} }
+func (r *simulatedReader) Status() cache.SubscriptionStatus { return r.status }
+func (r *simulatedReader) Close()                           { r.broker.readers[r.kind] = nil }
 
 func present(all objects) (list []*cache.Object) {
 	for _, o := range all {

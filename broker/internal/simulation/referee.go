@@ -10,7 +10,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-// keySet has a bit for each place in objectNames.
+// keySet has a bit for each position in objectNames.
 type keySet uint8
 
 func keyOf(key string) int { return slices.Index(objectNames[:], strings.TrimPrefix(key, "n/")) }

@@ -47,7 +47,7 @@ type scenario struct {
 	kinds  int
 	hasFor bool
 	// keys returns the keys that a state of a Secret or a Widget maps to in a cluster, by their
-	// places in objectNames. direct says that they follow from the object alone.
+	// positions in objectNames. direct says that they follow from the object alone.
 	keys   func(c *contents, kind int, o *object) []int
 	direct bool
 	// declared says that workers map the changes, by keys. Their reconciler reads a Site, and then

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// Schedule is one history to try.
-type Schedule struct {
+// FaultSchedule is one history to try.
+type FaultSchedule struct {
 	Seed     uint64
 	scenario *scenario
 	brokers  int
@@ -23,11 +23,11 @@ type Schedule struct {
 	workerCount           int
 	startsOld, staleReads bool
 
-	steps []step
+	steps []scheduleStep
 }
 
-// step is one thing that happens. Each action reads only some of the fields.
-type step struct {
+// scheduleStep is one thing that happens. Each action reads only some of the fields.
+type scheduleStep struct {
 	action               action
 	broker, kind, object int
 	// choice picks among an action's variants.
@@ -76,9 +76,9 @@ var weights = [actions]int{
 }
 
 // NewSchedule draws the schedule of a seed.
-func NewSchedule(seed uint64) Schedule {
+func NewSchedule(seed uint64) FaultSchedule {
 	random := rand.New(rand.NewPCG(seed, 0))
-	s := Schedule{
+	s := FaultSchedule{
 		Seed: seed, scenario: scenarios()[random.IntN(len(scenarios()))],
 		brokers: 1 + random.IntN(maxBrokers), warm: random.IntN(4) > 0, eager: random.IntN(4) > 0,
 	}
@@ -91,15 +91,15 @@ func NewSchedule(seed uint64) Schedule {
 			urn = append(urn, slices.Repeat([]action{action(a)}, weight)...)
 		}
 	}
-	s.steps = make([]step, 10+random.IntN(50))
+	s.steps = make([]scheduleStep, 10+random.IntN(50))
 	for i := range s.steps {
-		s.steps[i] = step{urn[random.IntN(len(urn))], random.IntN(s.brokers), random.IntN(s.scenario.kinds), random.IntN(objectsPerKind), random.IntN(12)}
+		s.steps[i] = scheduleStep{urn[random.IntN(len(urn))], random.IntN(s.brokers), random.IntN(s.scenario.kinds), random.IntN(objectsPerKind), random.IntN(12)}
 	}
 	return s
 }
 
 // Shorten returns a schedule that still fails, from which no single step can be left out.
-func (s Schedule) Shorten(plant Plant) Schedule {
+func (s FaultSchedule) Shorten(plant Plant) FaultSchedule {
 	for again := true; again; {
 		again = false
 		for i := len(s.steps) - 1; i >= 0; i-- {
@@ -113,7 +113,7 @@ func (s Schedule) Shorten(plant Plant) Schedule {
 }
 
 // String writes the schedule as a script.
-func (s Schedule) String() string {
+func (s FaultSchedule) String() string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "seed %d: %d brokers, caught up at the start: %t, keys run at once: %t\nspec: %s\n", s.Seed, s.brokers, s.warm, s.eager, s.scenario.spec)
 	if s.scenario.declared {
@@ -125,26 +125,28 @@ func (s Schedule) String() string {
 	return text.String()
 }
 
-func (s step) duration() time.Duration {
+func (s scheduleStep) duration() time.Duration {
 	return [...]time.Duration{100 * time.Millisecond, 500 * time.Millisecond, time.Second, 3 * time.Second}[s.choice%4]
 }
 
 // target is the object that a written one points at.
-func (s step) target() int { return s.choice % objectsPerKind }
+func (s scheduleStep) target() int { return s.choice % objectsPerKind }
 
 // lostWrites is how many of its latest calls the store loses. The largest is all of them.
-func (s step) lostWrites() int { return [...]int{1, 2, 4, 8, 16, 1 << 20}[s.choice%6] }
+func (s scheduleStep) lostWrites() int { return [...]int{1, 2, 4, 8, 16, 1 << 20}[s.choice%6] }
 
 // changesRules says whether an edit of the spec makes brokers start their feeds anew.
-func (s step) changesRules() bool { return s.choice%3 > 0 }
+func (s scheduleStep) changesRules() bool { return s.choice%3 > 0 }
 
-func (s step) worker() int      { return s.choice % maxWorkers }
-func (s step) readsStale() bool { return s.choice > 3 }
+func (s scheduleStep) worker() int      { return s.choice % maxWorkers }
+func (s scheduleStep) readsStale() bool { return s.choice > 3 }
 
 // takesPart says whether a broker works during a wait. The others are frozen.
-func (s step) takesPart(broker int) bool { return broker == s.broker || s.choice>>broker&1 == 1 }
+func (s scheduleStep) takesPart(broker int) bool {
+	return broker == s.broker || s.choice>>broker&1 == 1
+}
 
-func (s step) String() string {
+func (s scheduleStep) String() string {
 	broker, kind := brokerName(s.broker), kindNames[s.kind]
 	switch s.action {
 	case write:

@@ -72,7 +72,7 @@ func TestPlantedFaultsAreFound(t *testing.T) {
 // This takes too many steps in one order for a search to find it.
 func TestTheStoreLosesTheFirstKeysOfATask(t *testing.T) {
 	fanOut := scenarios()[8]
-	s := Schedule{scenario: fanOut, brokers: 1, workerCount: 1, warm: true, steps: []step{
+	s := FaultSchedule{scenario: fanOut, brokers: 1, workerCount: 1, warm: true, steps: []scheduleStep{
 		{action: write, kind: sites, object: 2}, {action: catchUp}, {action: work},
 		{action: write, kind: secrets}, {action: deliver, kind: secrets},
 		{action: call}, {action: call}, {action: answer}, {action: call}, {action: loseWrites}, {action: catchUp},

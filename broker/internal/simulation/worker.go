@@ -12,20 +12,20 @@ import (
 
 const maxWorkers = 2
 
-// worker is a process that declares watches and maps their changes.
-type worker struct {
+// simulatedWorker is a process that declares watches and maps their changes.
+type simulatedWorker struct {
 	world *world
 	id    int
 	// old says that it runs the older of two releases. That one does not watch the scenario's
 	// last kind, and has a predicate that drops each write to the last Site.
 	old bool
 	// stream is nil while it is not connected.
-	stream *stream
+	stream *workerConnection
 }
 
-// stream is a worker's connection to a broker. It implements mapping.Link.
-type stream struct {
-	worker *worker
+// workerConnection is a worker's connection to a broker. It implements mapping.Link.
+type workerConnection struct {
+	worker *simulatedWorker
 	broker *broker
 	// calls wait for an answer. moving says that the broker has asked the worker to go elsewhere.
 	calls  []*batch
@@ -34,20 +34,20 @@ type stream struct {
 
 // batch implements mapping.Call.
 type batch struct {
-	stream   *stream
+	stream   *workerConnection
 	kind     int
-	changes  []mapping.Change
+	changes  []mapping.WorkerChange
 	versions []queue.ReadVersion
 
-	results []mapping.Result
+	results []mapping.ChangeResult
 	ended   bool
 }
 
-func (w *worker) connect(b *broker) {
+func (w *simulatedWorker) connect(b *broker) {
 	if w.disconnect(); b.driver == nil {
 		return
 	}
-	w.stream = &stream{worker: w, broker: b}
+	w.stream = &workerConnection{worker: w, broker: b}
 	described := &mapping.Worker{Link: w.stream, Name: strconv.Itoa(w.id), Revision: strconv.FormatBool(w.old), WantsResync: true, Watches: map[string]roster.Declaration{}}
 	for kind := range w.world.scenario.kinds {
 		if d := (roster.Declaration{APIVersion: "v1", Kind: kindNames[kind], Form: cache.AsJSON}); !w.old || kind == sites || kind < w.world.scenario.kinds-1 {
@@ -57,7 +57,7 @@ func (w *worker) connect(b *broker) {
 	b.mappers, b.generation = append(slices.Clip(b.mappers), described), b.generation+1
 }
 
-func (w *worker) disconnect() {
+func (w *simulatedWorker) disconnect() {
 	s := w.stream
 	if s == nil {
 		return
@@ -72,7 +72,7 @@ func (w *worker) disconnect() {
 }
 
 // obey moves a worker that was asked to, to the next broker that is up.
-func (w *worker) obey() {
+func (w *simulatedWorker) obey() {
 	if w.stream == nil || !w.stream.moving || w.world.plant == WorkersNeverMove {
 		return
 	}
@@ -87,7 +87,7 @@ func (w *worker) obey() {
 
 // answer maps the oldest batch that waits, and reports whether there was one. Its reads are either
 // current, or as old as the batch allows.
-func (w *worker) answer(stale bool) bool {
+func (w *simulatedWorker) answer(stale bool) bool {
 	if w.stream == nil || len(w.stream.calls) == 0 {
 		return false
 	}
@@ -103,7 +103,7 @@ func (w *worker) answer(stale bool) bool {
 	return true
 }
 
-func (w *worker) handle(view *contents, kind int, c mapping.Change) (result mapping.Result) {
+func (w *simulatedWorker) handle(view *contents, kind int, c mapping.WorkerChange) (result mapping.ChangeResult) {
 	var keys []int
 	for _, state := range []*cache.Object{c.Old, c.New} {
 		if state == nil {
@@ -112,7 +112,7 @@ func (w *worker) handle(view *contents, kind int, c mapping.Change) (result mapp
 		o := &object{state, keyOf(state.Name), keyOf(state.Labels()["target"])}
 		if w.world.poisoned[kind][o.name] {
 			w.world.referee.handlerFailed(w.stream.broker.id, kind, o.name)
-			return mapping.Result{Error: "the handler panicked"}
+			return mapping.ChangeResult{Error: "the handler panicked"}
 		}
 		if dropped := w.old && kind == sites && o.name == objectsPerKind-1 && c.New != nil; !dropped {
 			keys = append(keys, w.world.referee.keysOf(view, kind, o)...)
@@ -125,7 +125,7 @@ func (w *worker) handle(view *contents, kind int, c mapping.Change) (result mapp
 	return result
 }
 
-func (s *stream) Send(watch string, changes []mapping.Change, versions []queue.ReadVersion) mapping.Call {
+func (s *workerConnection) Send(watch string, changes []mapping.WorkerChange, versions []queue.ReadVersion) mapping.Call {
 	call := &batch{stream: s, kind: kindOf(watch), changes: slices.Clone(changes), versions: versions, ended: s.worker.stream != s}
 	if !call.ended {
 		s.calls = append(s.calls, call)
@@ -133,11 +133,11 @@ func (s *stream) Send(watch string, changes []mapping.Change, versions []queue.R
 	return call
 }
 
-func (s *stream) Move() { s.moving = true }
+func (s *workerConnection) Move() { s.moving = true }
 
 // Results is asked once more at most after the batch has ended, so it need not forget them.
-func (b *batch) Results() ([]mapping.Result, bool) { return b.results, b.ended }
-func (*batch) Stored()                             {}
+func (b *batch) Results() ([]mapping.ChangeResult, bool) { return b.results, b.ended }
+func (*batch) Stored()                                   {}
 
 func (b *batch) Dropped() {
 	if w := b.stream.worker; w.stream == b.stream {
@@ -149,4 +149,4 @@ func (b *batch) Dropped() {
 
 func (b *broker) Mappers() ([]*mapping.Worker, uint64) { return b.mappers, b.generation }
 func (b *broker) Any() bool                            { return len(b.mappers) > 0 }
-func (*broker) Tell(map[string]mapping.Status)         {}
+func (*broker) Tell(map[string]mapping.WatchStatus)    {}

@@ -20,12 +20,12 @@ const (
 
 // world is everything that one schedule runs on.
 type world struct {
-	Schedule
+	FaultSchedule
 	plant   Plant
 	now     time.Time
 	etcd    *etcd
 	running []*broker
-	workers []*worker
+	workers []*simulatedWorker
 	// poisoned has the objects that the workers' handlers fail on.
 	poisoned [kindCount][objectsPerKind]bool
 	referee  *referee
@@ -47,8 +47,8 @@ type loggedCall struct {
 }
 
 // Run plays a schedule, and returns the first rule that was broken.
-func Run(s Schedule, plant Plant) error {
-	w := &world{Schedule: s, plant: plant, now: time.Unix(1_700_000_000, 0), etcd: newEtcd()}
+func Run(s FaultSchedule, plant Plant) error {
+	w := &world{FaultSchedule: s, plant: plant, now: time.Unix(1_700_000_000, 0), etcd: newEtcd()}
 	w.referee = newReferee(w)
 	w.spec = queue.Spec{Policy: queue.DefaultPolicy()}
 	w.openStore()
@@ -60,7 +60,7 @@ func Run(s Schedule, plant Plant) error {
 		defer b.stop()
 	}
 	for id := range s.workerCount {
-		w.workers = append(w.workers, &worker{world: w, id: id, old: s.startsOld})
+		w.workers = append(w.workers, &simulatedWorker{world: w, id: id, old: s.startsOld})
 		w.workers[id].connect(w.running[id%s.brokers])
 	}
 	if s.warm {
@@ -75,7 +75,7 @@ func Run(s Schedule, plant Plant) error {
 	return w.referee.verdict()
 }
 
-func (w *world) do(s step) {
+func (w *world) do(s scheduleStep) {
 	b, e := w.running[s.broker], w.etcd
 	before := e.now().contents
 	switch s.action {
@@ -134,7 +134,7 @@ func (w *world) do(s step) {
 	w.referee.changed(&before, &e.now().contents)
 }
 
-func (w *world) doToWorker(s step, worker *worker, b *broker) {
+func (w *world) doToWorker(s scheduleStep, worker *simulatedWorker, b *broker) {
 	switch s.action {
 	case release:
 		worker.old, w.referee.released = !worker.old, true
@@ -222,7 +222,7 @@ func (w *world) stored() {
 	}
 }
 
-var takers = slices.Repeat([]string{"worker"}, objectsPerKind)
+var requesters = slices.Repeat([]string{"worker"}, objectsPerKind)
 
 // work runs every ready key.
 func (w *world) work() {
@@ -230,7 +230,7 @@ func (w *world) work() {
 		return
 	}
 	leased := must(logged(w, func(q store.Queue) (queue.Exchanged, error) {
-		leased := must(q.Exchange(context.Background(), queue.Exchange{Takers: takers}))
+		leased := must(q.Exchange(context.Background(), queue.Exchange{Requesters: requesters}))
 		var done queue.Exchange
 		for _, d := range leased.Deliveries {
 			done.Outcomes = append(done.Outcomes, queue.Outcome{Key: d.Key, Token: d.Token})

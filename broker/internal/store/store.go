@@ -103,14 +103,14 @@ type Checkpoints interface {
 	Forget(ctx context.Context, f checkpoint.Forget) error
 	// ContinueResync applies a chunk, if it continues the resync under way. It
 	// returns where that then stands.
-	ContinueResync(ctx context.Context, c resync.Chunk) (resync.Cursor, checkpoint.Verdict, error)
+	ContinueResync(ctx context.Context, c resync.Chunk) (resync.Progress, checkpoint.Verdict, error)
 }
 
 // Positions is where a queue stands.
 type Positions struct {
 	// Checkpoints are by the names of their sources.
 	Checkpoints map[string]checkpoint.Use
-	Resync      resync.Cursor
+	Resync      resync.Progress
 	// LatestResync is the ID of the latest resync that started, or zero if none has.
 	LatestResync int64
 }
@@ -143,7 +143,7 @@ type Specs interface {
 	// checkpoints, read versions and reports are dropped, and a resync starts.
 	//
 	// The queue is in the format that the spec in force needs. A spec that needs format 2
-	// does not win, not even in a move, while queue.Service has a wait left: it is Deferred.
+	// does not win, not even in a move, while queue.ServedTimes has a wait left: it is Deferred.
 	// Going back to format 1 drops the roster, and is complete once Maintain has reindexed the keys.
 	Configure(ctx context.Context, spec queue.Spec) (queue.InForce, error)
 	// Spec returns the spec in force.

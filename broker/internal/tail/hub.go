@@ -10,8 +10,8 @@ import (
 	"github.com/reconq/reconq/broker/internal/store"
 )
 
-// Hub has the subscriptions. The zero Hub is ready to use.
-type Hub struct {
+// Subscriptions has the subscriptions. The zero Subscriptions is ready to use.
+type Subscriptions struct {
 	mu      sync.Mutex
 	byQueue map[string]*subscription
 	running sync.WaitGroup
@@ -26,26 +26,26 @@ type subscription struct {
 	listening chan struct{}
 
 	mu      sync.Mutex
-	readers map[*Reader]struct{}
+	readers map[*ActivityReader]struct{}
 }
 
 // Join returns a reader of the keys that it wants, which must be closed. It does no I/O.
-func (h *Hub) Join(name string, q store.Inspection, wants func(key string) bool) *Reader {
+func (h *Subscriptions) Join(name string, q store.Inspection, wants func(key string) bool) *ActivityReader {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	s := h.byQueue[name]
 	if s == nil || s.life.Err() != nil {
 		s = h.subscribe(name, q)
 	}
-	r := &Reader{hub: h, from: s, wants: wants, news: make(chan struct{}, 1)}
+	r := &ActivityReader{hub: h, from: s, wants: wants, news: make(chan struct{}, 1)}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.readers[r] = struct{}{}
 	return r
 }
 
-func (h *Hub) subscribe(name string, q store.Inspection) *subscription {
-	s := &subscription{listening: make(chan struct{}), readers: map[*Reader]struct{}{}}
+func (h *Subscriptions) subscribe(name string, q store.Inspection) *subscription {
+	s := &subscription{listening: make(chan struct{}), readers: map[*ActivityReader]struct{}{}}
 	s.life, s.end = context.WithCancelCause(context.Background())
 	if h.byQueue == nil {
 		h.byQueue = map[string]*subscription{}
@@ -70,7 +70,7 @@ func (h *Hub) subscribe(name string, q store.Inspection) *subscription {
 	return s
 }
 
-func (h *Hub) leave(r *Reader) {
+func (h *Subscriptions) leave(r *ActivityReader) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	s := r.from
@@ -82,7 +82,7 @@ func (h *Hub) leave(r *Reader) {
 }
 
 // End gives the present readers of a queue an error.
-func (h *Hub) End(name string, cause error) {
+func (h *Subscriptions) End(name string, cause error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if s := h.byQueue[name]; s != nil {
@@ -91,7 +91,7 @@ func (h *Hub) End(name string, cause error) {
 }
 
 // EndAll is End for every queue.
-func (h *Hub) EndAll(cause error) {
+func (h *Subscriptions) EndAll(cause error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, s := range h.byQueue {
@@ -100,4 +100,4 @@ func (h *Hub) EndAll(cause error) {
 }
 
 // Wait returns once the subscriptions have ended. No Join may follow.
-func (h *Hub) Wait() { h.running.Wait() }
+func (h *Subscriptions) Wait() { h.running.Wait() }

@@ -26,7 +26,7 @@ func (s *source) Tail(ctx context.Context, listener queue.Listener) error {
 	return ctx.Err()
 }
 
-func join(t *testing.T, h *Hub, s *source, wants func(string) bool) *Reader {
+func join(t *testing.T, h *Subscriptions, s *source, wants func(string) bool) *ActivityReader {
 	t.Helper()
 	r := h.Join("q", s, wants)
 	if err := r.Listening(t.Context()); err != nil {
@@ -37,7 +37,7 @@ func join(t *testing.T, h *Hub, s *source, wants func(string) bool) *Reader {
 
 func all(string) bool { return true }
 
-func expect(t *testing.T, r *Reader, wantLost uint64, want string) {
+func expect(t *testing.T, r *ActivityReader, wantLost uint64, want string) {
 	t.Helper()
 	activities, lost, err := r.Next(t.Context())
 	if err != nil || lost != wantLost || len(activities) != 1 || activities[0].Key != want {
@@ -47,7 +47,7 @@ func expect(t *testing.T, r *Reader, wantLost uint64, want string) {
 
 func TestReadersShareASubscriptionUntilTheLastLeaves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h, s := &Hub{}, &source{}
+		h, s := &Subscriptions{}, &source{}
 		first, second := join(t, h, s, all), join(t, h, s, func(key string) bool { return key == "b" })
 		first.Close()
 		synctest.Wait()
@@ -63,7 +63,7 @@ func TestReadersShareASubscriptionUntilTheLastLeaves(t *testing.T) {
 
 func TestAGapKeepsItsPlaceAndTheEndComesLast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		h, s, cause := &Hub{}, &source{}, errors.New("removed")
+		h, s, cause := &Subscriptions{}, &source{}, errors.New("removed")
 		r := join(t, h, s, all)
 		s.give([]queue.Activity{{Key: "a"}}, 0)
 		s.give(nil, 3)
@@ -80,7 +80,7 @@ func TestAGapKeepsItsPlaceAndTheEndComesLast(t *testing.T) {
 func TestAFullBacklogDropsTheOldest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const given, gap = 2 * maxBacklog / itemBytes, 5
-		h, s := &Hub{}, &source{}
+		h, s := &Subscriptions{}, &source{}
 		r := join(t, h, s, all)
 		defer r.Close()
 		s.give(nil, gap)

@@ -16,9 +16,9 @@ const (
 	itemBytes = 400
 )
 
-// Reader is one operator's backlog of activities. When that is full, the oldest go.
-type Reader struct {
-	hub   *Hub
+// ActivityReader is one operator's backlog of activities. When that is full, the oldest go.
+type ActivityReader struct {
+	hub   *Subscriptions
 	from  *subscription
 	wants func(key string) bool
 	news  chan struct{}
@@ -44,7 +44,7 @@ func (i item) bytes() int {
 	return itemBytes + len(a.Key) + len(a.Worker) + len(a.Record.LastError) + len(a.Record.Cause.Object) + len(a.Record.Cause.Paths)
 }
 
-func (r *Reader) add(activities []queue.Activity, lost uint64) {
+func (r *ActivityReader) add(activities []queue.Activity, lost uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if lost > 0 {
@@ -72,14 +72,14 @@ func detach(a queue.Activity) *queue.Activity {
 	return &a
 }
 
-func (r *Reader) push(i item) {
+func (r *ActivityReader) push(i item) {
 	r.backlog, r.bytes = append(r.backlog, i), r.bytes+i.bytes()
 	for r.bytes > maxBacklog {
 		r.lost += max(r.pop().lost, 1)
 	}
 }
 
-func (r *Reader) pop() item {
+func (r *ActivityReader) pop() item {
 	first := r.backlog[0]
 	r.backlog[0] = item{}
 	r.backlog, r.bytes = r.backlog[1:], r.bytes-first.bytes()
@@ -87,11 +87,11 @@ func (r *Reader) pop() item {
 }
 
 // Listening waits until nothing that happens later can be missed unnoticed.
-func (r *Reader) Listening(ctx context.Context) error { return r.wait(ctx, r.from.listening) }
+func (r *ActivityReader) Listening(ctx context.Context) error { return r.wait(ctx, r.from.listening) }
 
 // Next waits for up to queue.BatchSize activities, or for word that some were lost
 // just before them. Once the subscription has ended, the backlog still comes first.
-func (r *Reader) Next(ctx context.Context) (activities []*queue.Activity, lost uint64, err error) {
+func (r *ActivityReader) Next(ctx context.Context) (activities []*queue.Activity, lost uint64, err error) {
 	for {
 		if activities, lost = r.take(); len(activities) > 0 || lost > 0 {
 			return activities, lost, nil
@@ -103,7 +103,7 @@ func (r *Reader) Next(ctx context.Context) (activities []*queue.Activity, lost u
 	}
 }
 
-func (r *Reader) wait(ctx context.Context, signal <-chan struct{}) error {
+func (r *ActivityReader) wait(ctx context.Context, signal <-chan struct{}) error {
 	select {
 	case <-signal:
 		return nil
@@ -114,7 +114,7 @@ func (r *Reader) wait(ctx context.Context, signal <-chan struct{}) error {
 	}
 }
 
-func (r *Reader) take() (activities []*queue.Activity, lost uint64) {
+func (r *ActivityReader) take() (activities []*queue.Activity, lost uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	lost, r.lost = r.lost, 0
@@ -128,4 +128,4 @@ func (r *Reader) take() (activities []*queue.Activity, lost uint64) {
 }
 
 // Close ends the subscription if no other reader has it.
-func (r *Reader) Close() { r.hub.leave(r) }
+func (r *ActivityReader) Close() { r.hub.leave(r) }

@@ -27,7 +27,7 @@ type eventSpan struct {
 
 // StartEvents starts a span for each event that the sampler picks, and puts its
 // context in the event's cause. It can be repeated for the same events.
-func (q *Queue) StartEvents(events []queue.Event) (spans Spans) {
+func (q *Instruments) StartEvents(events []queue.Event) (spans Spans) {
 	if q == nil || q.tracer == nil {
 		return nil
 	}
@@ -79,7 +79,7 @@ func (spans Spans) EndTaken(b *checkpoint.Batch, answer *checkpoint.Applied) {
 //
 // A retry or requeue that no event asked for starts a trace of its own, with a link
 // to the event. A key that requeues for ever would otherwise never end its trace.
-func (q *Queue) EndWait(d *queue.Delivery, worker string) string {
+func (q *Instruments) EndWait(d *queue.Delivery, worker string) string {
 	event, since := unpack(d.Cause.Trace)
 	if !event.IsValid() {
 		return ""

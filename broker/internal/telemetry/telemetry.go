@@ -45,9 +45,9 @@ func (t *Telemetry) Called(script string, start time.Time) {
 // Collect sends the metrics that belong to no queue.
 func (t *Telemetry) Collect(out chan<- prometheus.Metric) { t.calls.Collect(out) }
 
-// Queue is the telemetry of one queue. Nothing else refers to it, so its series go
-// with the queue. A nil Queue records nothing.
-type Queue struct {
+// Instruments is the telemetry of one queue. Nothing else refers to it, so its series go
+// with the queue. A nil Instruments records nothing.
+type Instruments struct {
 	name        string
 	tracer      trace.Tracer
 	waits, runs prometheus.Histogram
@@ -57,13 +57,13 @@ type Queue struct {
 }
 
 // Queue returns new telemetry for a queue.
-func (t *Telemetry) Queue(name string) *Queue {
+func (t *Telemetry) Queue(name string) *Instruments {
 	histogram := func(metric, help string) prometheus.Histogram {
 		return prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: metric, Help: help, Buckets: keyBuckets, ConstLabels: prometheus.Labels{"name": name, "controller": name},
 		})
 	}
-	return &Queue{
+	return &Instruments{
 		name: name, tracer: t.tracer,
 		waits: histogram("workqueue_queue_duration_seconds", "How long keys were ready before this broker leased them."),
 		runs:  histogram("workqueue_work_duration_seconds", "How long runs took, from the lease to the ack or nack that this broker stored."),
@@ -71,7 +71,7 @@ func (t *Telemetry) Queue(name string) *Queue {
 }
 
 // Exchanged records the runs that an exchange ended, and the waits.
-func (q *Queue) Exchanged(request *queue.Exchange, x *queue.Exchanged) {
+func (q *Instruments) Exchanged(request *queue.Exchange, x *queue.Exchanged) {
 	if q == nil {
 		return
 	}
@@ -87,7 +87,7 @@ func (q *Queue) Exchanged(request *queue.Exchange, x *queue.Exchanged) {
 
 // SetBehind says, for each watch that has changes to store, when the oldest came.
 // It keeps the map.
-func (q *Queue) SetBehind(since map[string]time.Time) {
+func (q *Instruments) SetBehind(since map[string]time.Time) {
 	if q == nil {
 		return
 	}
@@ -97,7 +97,7 @@ func (q *Queue) SetBehind(since map[string]time.Time) {
 }
 
 // Lag returns the age of a watch's oldest change that is not stored, or zero.
-func (q *Queue) Lag(watch string) time.Duration {
+func (q *Instruments) Lag(watch string) time.Duration {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if since, behind := q.behind[watch]; behind {
@@ -107,7 +107,7 @@ func (q *Queue) Lag(watch string) time.Duration {
 }
 
 // Collect sends the queue's histograms.
-func (q *Queue) Collect(out chan<- prometheus.Metric) {
+func (q *Instruments) Collect(out chan<- prometheus.Metric) {
 	out <- q.waits
 	out <- q.runs
 }

@@ -42,13 +42,13 @@ type Lookup func(ctx context.Context, host string) ([]string, error)
 
 // Brokers is the set of brokers that a target names.
 type Brokers struct {
-	entries []*entry
+	entries []*targetPart
 	lookup  Lookup
 	options []grpc.DialOption
 }
 
-// entry is one of the comma-separated parts of a target.
-type entry struct {
+// targetPart is one of the comma-separated parts of a target.
+type targetPart struct {
 	name       string
 	host, port string // empty if name is a URI, which gRPC resolves
 
@@ -61,7 +61,7 @@ type entry struct {
 
 // Address is one place where a broker may listen.
 type Address struct {
-	entry  *entry
+	entry  *targetPart
 	socket string // "ip:port", or empty for a URI
 }
 
@@ -95,12 +95,12 @@ func Parse(target string, lookup Lookup, options []grpc.DialOption) (*Brokers, e
 	return b, nil
 }
 
-func parseEntry(text string) (*entry, error) {
+func parseEntry(text string) (*targetPart, error) {
 	if scheme, rest, _ := strings.Cut(text, ":"); strings.HasPrefix(rest, "/") {
 		if resolver.Get(scheme) == nil {
 			return nil, fmt.Errorf("gRPC has no scheme %q: write host:port", scheme)
 		}
-		return &entry{name: text}, nil
+		return &targetPart{name: text}, nil
 	}
 	if text == "" {
 		return nil, errors.New("it is empty: write host:port")
@@ -116,7 +116,7 @@ func parseEntry(text string) (*entry, error) {
 		return nil, errors.New("the host is neither a name nor an IP address: write host:port")
 	}
 	host = cmp.Or(host, "localhost")
-	return &entry{name: net.JoinHostPort(host, port), host: host, port: port}, nil
+	return &targetPart{name: net.JoinHostPort(host, port), host: host, port: port}, nil
 }
 
 func isIP(host string) bool {
@@ -201,7 +201,7 @@ func (b *Brokers) known() (all []Address, err error) {
 
 // refresh starts a lookup, unless one is under way. The lookup outlives ctx, so
 // that a slow answer serves the next caller.
-func (e *entry) refresh(ctx context.Context, lookup Lookup) (done <-chan struct{}, tried bool) {
+func (e *targetPart) refresh(ctx context.Context, lookup Lookup) (done <-chan struct{}, tried bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.pending == nil {
@@ -211,7 +211,7 @@ func (e *entry) refresh(ctx context.Context, lookup Lookup) (done <-chan struct{
 	return e.pending, e.tried
 }
 
-func (e *entry) lookUp(ctx context.Context, lookup Lookup) {
+func (e *targetPart) lookUp(ctx context.Context, lookup Lookup) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
 	ips, err := lookup(ctx, e.host)

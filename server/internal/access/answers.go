@@ -33,7 +33,7 @@ type answers[T any] struct {
 	asking           singleflight.Group
 }
 
-type answer[T any] struct {
+type cachedAnswer[T any] struct {
 	value        T
 	given, stale time.Time
 	// overdue says that a caller has waited briefWait for the next answer, so no other need wait.
@@ -54,7 +54,7 @@ func (a *answers[T]) get(ctx context.Context, question string, ask authority[T])
 	if !granted {
 		stored, _ = a.refusals.Get(question)
 	}
-	old, _ := stored.(answer[T])
+	old, _ := stored.(cachedAnswer[T])
 	if time.Now().Before(old.stale) {
 		return old.value, nil
 	}
@@ -66,7 +66,7 @@ func (a *answers[T]) get(ctx context.Context, question string, ask authority[T])
 		defer cancel()
 		value, yes, err := ask(ctx, granted)
 		now := time.Now()
-		got := answer[T]{value, now, now.Add(a.ttl), new(atomic.Bool)}
+		got := cachedAnswer[T]{value, now, now.Add(a.ttl), new(atomic.Bool)}
 		switch {
 		case err != nil && !granted:
 			return got, err
@@ -90,7 +90,7 @@ func (a *answers[T]) get(ctx context.Context, question string, ask authority[T])
 	}
 	select {
 	case r := <-result:
-		return r.Val.(answer[T]).value, r.Err
+		return r.Val.(cachedAnswer[T]).value, r.Err
 	case <-impatient:
 		old.overdue.Store(true)
 		return old.value, nil

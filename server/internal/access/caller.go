@@ -37,22 +37,22 @@ const (
 // everyQueue stands for a right on all queues at once.
 const everyQueue = ""
 
-// Caller is who makes a call.
-type Caller struct {
+// Principal is who makes a call.
+type Principal struct {
 	authenticationv1.UserInfo
 	// digest covers all of the UserInfo. It is worked out once for a token, and not for each question.
 	digest func() [sha256.Size]byte
 }
 
-func newCaller(user authenticationv1.UserInfo) *Caller {
-	return &Caller{user, sync.OnceValue(func() [sha256.Size]byte {
+func newCaller(user authenticationv1.UserInfo) *Principal {
+	return &Principal{user, sync.OnceValue(func() [sha256.Size]byte {
 		encoded, _ := json.Marshal(user) // It holds only strings.
 		return sha256.Sum256(encoded)
 	})}
 }
 
 // question returns the name under which an answer about the caller is remembered.
-func (c *Caller) question(parts ...string) string {
+func (c *Principal) question(parts ...string) string {
 	digest := c.digest()
 	text := append(make([]byte, 0, 256), digest[:]...)
 	for _, part := range parts {
@@ -62,29 +62,29 @@ func (c *Caller) question(parts ...string) string {
 	return string(digest[:])
 }
 
-// Policy knows callers and their rights. Its errors have a gRPC code.
-type Policy interface {
+// Authority knows callers and their rights. Its errors have a gRPC code.
+type Authority interface {
 	// Identify reads the credentials in a call's context.
-	Identify(ctx context.Context) (*Caller, error)
-	Allows(ctx context.Context, caller *Caller, verb Verb, queue string) (bool, error)
+	Identify(ctx context.Context) (*Principal, error)
+	Allows(ctx context.Context, caller *Principal, verb Verb, queue string) (bool, error)
 	// MayRead says whether the caller may be shown objects through a queue. A definite
 	// no has no gRPC code, but wraps broker.ErrDenied.
-	MayRead(ctx context.Context, caller *Caller, queue string, objects Objects) error
+	MayRead(ctx context.Context, caller *Principal, queue string, objects Objects) error
 }
 
 // Open lets everybody do everything. A caller is named after its address.
 type Open struct{}
 
 // Identify implements Policy.
-func (Open) Identify(ctx context.Context) (*Caller, error) {
+func (Open) Identify(ctx context.Context) (*Principal, error) {
 	return newCaller(authenticationv1.UserInfo{Username: "anonymous@" + hostOf(ctx)}), nil
 }
 
 // Allows implements Policy.
-func (Open) Allows(context.Context, *Caller, Verb, string) (bool, error) { return true, nil }
+func (Open) Allows(context.Context, *Principal, Verb, string) (bool, error) { return true, nil }
 
 // MayRead implements Policy.
-func (Open) MayRead(context.Context, *Caller, string, Objects) error { return nil }
+func (Open) MayRead(context.Context, *Principal, string, Objects) error { return nil }
 
 // Certificates knows callers by their client certificates, whose organizations are
 // their rights: "reconq:VERB:QUEUE", where the queue may be "*".
@@ -99,7 +99,7 @@ func NewCertificates(verify func([]*x509.Certificate) error) *Certificates {
 }
 
 // Identify implements Policy.
-func (c *Certificates) Identify(ctx context.Context) (*Caller, error) {
+func (c *Certificates) Identify(ctx context.Context) (*Principal, error) {
 	chain := chainOf(ctx)
 	if len(chain) == 0 {
 		return nil, status.Error(codes.Unauthenticated, "the call has no client certificate")
@@ -121,13 +121,13 @@ func (c *Certificates) Identify(ctx context.Context) (*Caller, error) {
 }
 
 // Allows implements Policy.
-func (*Certificates) Allows(_ context.Context, caller *Caller, verb Verb, queue string) (bool, error) {
+func (*Certificates) Allows(_ context.Context, caller *Principal, verb Verb, queue string) (bool, error) {
 	right := "reconq:" + string(verb) + ":"
 	return slices.Contains(caller.Groups, right+"*") || queue != everyQueue && slices.Contains(caller.Groups, right+queue), nil
 }
 
 // MayRead implements Policy. The right covers whatever the brokers can see.
-func (c *Certificates) MayRead(ctx context.Context, caller *Caller, queue string, _ Objects) error {
+func (c *Certificates) MayRead(ctx context.Context, caller *Principal, queue string, _ Objects) error {
 	allowed, err := c.Allows(ctx, caller, Read, queue)
 	if err == nil && !allowed {
 		err = denial(fmt.Sprintf("%q lacks the right %q on queue %q; add the organization reconq:%s:%s to its certificate",

@@ -20,7 +20,7 @@ const (
 
 // Guard holds each call to its rule and its caller's limits, and logs operators' actions.
 type Guard struct {
-	policy Policy
+	policy Authority
 	quotas *quotas
 	log    *slog.Logger
 	// exposed has the queues that are known to share objects with unchecked callers.
@@ -28,21 +28,21 @@ type Guard struct {
 }
 
 // NewGuard returns a guard under a policy.
-func NewGuard(policy Policy, limits Limits, log *slog.Logger) *Guard {
+func NewGuard(policy Authority, limits Limits, log *slog.Logger) *Guard {
 	return &Guard{policy: policy, quotas: &quotas{Limits: limits, byCaller: map[account]*quota{}}, log: log}
 }
 
-// call is one call that has been let in, and whose right is yet to be checked.
-type call struct {
+// guardedCall is one call that has been let in, and whose right is yet to be checked.
+type guardedCall struct {
 	rule
 	method string
-	caller *Caller
+	caller *Principal
 	quota  *quota
 	// queue is set once the request, or the first of a stream, has been read.
 	queue string
 }
 
-func (g *Guard) admit(ctx context.Context, method string) (*call, error) {
+func (g *Guard) admit(ctx context.Context, method string) (*guardedCall, error) {
 	r, covered := rules[method]
 	if !covered {
 		return nil, status.Errorf(codes.PermissionDenied, "no rule allows %s", method)
@@ -55,12 +55,12 @@ func (g *Guard) admit(ctx context.Context, method string) (*call, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &call{rule: r, method: method, caller: caller}
+	c := &guardedCall{rule: r, method: method, caller: caller}
 	c.quota, err = g.quotas.charge(account{caller.Username, r.traffic})
 	return c, err
 }
 
-func (g *Guard) authorize(ctx context.Context, c *call, queue string) error {
+func (g *Guard) authorize(ctx context.Context, c *guardedCall, queue string) error {
 	if c.verb == "" || c.lists && queue == everyQueue {
 		return nil
 	}
@@ -75,7 +75,7 @@ func (g *Guard) authorize(ctx context.Context, c *call, queue string) error {
 }
 
 // audit logs an operator's action, also one that was denied or failed.
-func (g *Guard) audit(ctx context.Context, c *call, request any, err error) {
+func (g *Guard) audit(ctx context.Context, c *guardedCall, request any, err error) {
 	if c.verb != Administer {
 		return
 	}

@@ -40,7 +40,7 @@ type Kubernetes struct {
 	rightReviews authorizationclient.SubjectAccessReviewInterface
 	log          *slog.Logger
 
-	holders            *answers[*Caller]
+	holders            *answers[*Principal]
 	rights             *answers[bool]
 	objects            objectRights
 	badTokens, denials *budgets
@@ -75,14 +75,14 @@ func NewKubernetes(config *rest.Config, audiences []string, certificates *Certif
 	return &Kubernetes{
 		audiences: audiences, certificates: certificates, log: log,
 		tokenReviews: authentication.TokenReviews(), rightReviews: authorization.SubjectAccessReviews(),
-		holders: newAnswers[*Caller](tokenTTL), rights: newAnswers[bool](rightsTTL), objects: newObjectRights(),
+		holders: newAnswers[*Principal](tokenTTL), rights: newAnswers[bool](rightsTTL), objects: newObjectRights(),
 		badTokens: newBudgets(badTokensPerSecond, badTokenBurst), denials: newBudgets(denialsPerSecond, denialBurst),
 		logging: rate.Sometimes{Interval: 30 * time.Second},
 	}, nil
 }
 
 // Identify implements Policy.
-func (k *Kubernetes) Identify(ctx context.Context) (*Caller, error) {
+func (k *Kubernetes) Identify(ctx context.Context) (*Principal, error) {
 	token := tokenOf(ctx)
 	switch {
 	case token == "" && k.certificates != nil && len(chainOf(ctx)) > 0:
@@ -97,7 +97,7 @@ func (k *Kubernetes) Identify(ctx context.Context) (*Caller, error) {
 		return nil, status.Error(codes.Unauthenticated, "the token is longer than the limit of 16 KiB")
 	}
 	id := sha256.Sum256([]byte(token))
-	caller, err := k.holders.get(ctx, string(id[:]), func(ctx context.Context, granted bool) (*Caller, bool, error) {
+	caller, err := k.holders.get(ctx, string(id[:]), func(ctx context.Context, granted bool) (*Principal, bool, error) {
 		// A token that was good is reviewed whatever its address has spent, or it could not be revoked.
 		host := hostOf(ctx)
 		if !granted && !k.badTokens.pay(host) {
@@ -117,7 +117,7 @@ func (k *Kubernetes) Identify(ctx context.Context) (*Caller, error) {
 }
 
 // reviewToken returns no caller for a bad token.
-func (k *Kubernetes) reviewToken(ctx context.Context, token string) (*Caller, error) {
+func (k *Kubernetes) reviewToken(ctx context.Context, token string) (*Principal, error) {
 	review, err := k.tokenReviews.Create(ctx, &authenticationv1.TokenReview{
 		Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: k.audiences},
 	}, metav1.CreateOptions{})
@@ -132,7 +132,7 @@ func (k *Kubernetes) reviewToken(ctx context.Context, token string) (*Caller, er
 }
 
 // Allows implements Policy.
-func (k *Kubernetes) Allows(ctx context.Context, caller *Caller, verb Verb, queue string) (bool, error) {
+func (k *Kubernetes) Allows(ctx context.Context, caller *Principal, verb Verb, queue string) (bool, error) {
 	return k.rights.get(ctx, caller.question(string(verb), queue), budgeted(k.denials, caller, func(ctx context.Context) (bool, bool, error) {
 		allowed, err := k.reviewAction(ctx, caller,
 			authorizationv1.ResourceAttributes{Group: "reconq.dev", Resource: "reconcilequeues", Verb: string(verb), Name: queue})
@@ -141,7 +141,7 @@ func (k *Kubernetes) Allows(ctx context.Context, caller *Caller, verb Verb, queu
 }
 
 // budgeted charges the caller for each question that gets no yes, unless it had one before.
-func budgeted[T any](denials *budgets, caller *Caller, ask func(context.Context) (T, bool, error)) authority[T] {
+func budgeted[T any](denials *budgets, caller *Principal, ask func(context.Context) (T, bool, error)) authority[T] {
 	return func(ctx context.Context, granted bool) (value T, yes bool, err error) {
 		if !granted && !denials.pay(caller.Username) {
 			return value, false, tooFast("%q has been refused more than %d times a second", caller.Username, denialsPerSecond)
@@ -153,7 +153,7 @@ func budgeted[T any](denials *budgets, caller *Caller, ask func(context.Context)
 	}
 }
 
-func (k *Kubernetes) reviewAction(ctx context.Context, caller *Caller, action authorizationv1.ResourceAttributes) (bool, error) {
+func (k *Kubernetes) reviewAction(ctx context.Context, caller *Principal, action authorizationv1.ResourceAttributes) (bool, error) {
 	spec := authorizationv1.SubjectAccessReviewSpec{
 		User: caller.Username, UID: caller.UID, Groups: caller.Groups, Extra: map[string]authorizationv1.ExtraValue{},
 		ResourceAttributes: &action,

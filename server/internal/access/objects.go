@@ -27,7 +27,7 @@ func newObjectRights() objectRights {
 }
 
 // MayRead implements Policy. It takes the rights that the caller would need for a cache of its own.
-func (k *Kubernetes) MayRead(ctx context.Context, caller *Caller, _ string, o Objects) error {
+func (k *Kubernetes) MayRead(ctx context.Context, caller *Principal, _ string, o Objects) error {
 	lacks, err := k.objects.clusterWide.get(ctx, caller.question(o.Group, o.Resource), func(ctx context.Context, _ bool) (string, bool, error) {
 		lacks, err := k.missingVerb(ctx, caller, Objects{Group: o.Group, Resource: o.Resource})
 		return lacks, true, err
@@ -50,7 +50,7 @@ func (k *Kubernetes) MayRead(ctx context.Context, caller *Caller, _ string, o Ob
 		caller.Username, lacks, o, role, o.Group, o.Resource))
 }
 
-func (k *Kubernetes) missingVerb(ctx context.Context, caller *Caller, o Objects) (string, error) {
+func (k *Kubernetes) missingVerb(ctx context.Context, caller *Principal, o Objects) (string, error) {
 	for _, verb := range []string{"list", "watch"} {
 		allowed, err := k.reviewAction(ctx, caller, authorizationv1.ResourceAttributes{Group: o.Group, Resource: o.Resource, Namespace: o.Namespace, Verb: verb})
 		if err != nil || !allowed {

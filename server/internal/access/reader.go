@@ -27,20 +27,20 @@ type denial string
 func (d denial) Error() string { return string(d) }
 func (denial) Unwrap() error   { return broker.ErrDenied }
 
-// reader is a call's caller as the broker sees it.
-type reader struct {
+// objectCaller is a call's caller as the broker sees it.
+type objectCaller struct {
 	*Guard
-	call *call
+	call *guardedCall
 }
 
 // CallerOf returns who is making the call that ctx belongs to. The call must have passed the guard.
 func (g *Guard) CallerOf(ctx context.Context) broker.Caller {
-	return reader{g, ctx.Value(admissionKey{}).(admission).call}
+	return objectCaller{g, ctx.Value(admissionKey{}).(admission).call}
 }
 
 // Name implements broker.Caller. Callers that are not checked count as one, so that
 // replicas at different addresses share their index values.
-func (r reader) Name() string {
+func (r objectCaller) Name() string {
 	if _, open := r.policy.(Open); open {
 		return "anonymous"
 	}
@@ -48,7 +48,7 @@ func (r reader) Name() string {
 }
 
 // MayRead implements broker.Caller.
-func (r reader) MayRead(ctx context.Context, group, resource, namespace string) error {
+func (r objectCaller) MayRead(ctx context.Context, group, resource, namespace string) error {
 	if _, open := r.policy.(Open); open {
 		if _, warned := r.exposed.LoadOrStore(r.call.queue, true); !warned {
 			r.log.WarnContext(ctx, "without --auth, this queue shows anyone who can connect every object that the broker may watch", "queue", r.call.queue)

@@ -88,7 +88,7 @@ func queueOf(request any) string {
 
 // redact takes out of a response what is about queues that the caller may not view.
 // The mistakes in a broker's manifests can be about any.
-func (g *Guard) redact(ctx context.Context, caller *Caller, response any) (err error) {
+func (g *Guard) redact(ctx context.Context, caller *Principal, response any) (err error) {
 	hidden := func(queue string) bool {
 		allowed := false
 		if err == nil {

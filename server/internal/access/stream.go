@@ -25,7 +25,7 @@ func (g *Guard) Stream(service any, inner grpc.ServerStream, info *grpc.StreamSe
 	}
 	defer g.quotas.close(c.quota)
 
-	s := &stream{ServerStream: inner, guard: g, call: c}
+	s := &guardedStream{ServerStream: inner, guard: g, call: c}
 	s.ctx, s.cancel = context.WithCancelCause(context.WithValue(inner.Context(), admissionKey{}, admission{call: c}))
 	var rechecks sync.WaitGroup
 	if _, open := g.policy.(Open); !open {
@@ -41,12 +41,12 @@ func (g *Guard) Stream(service any, inner grpc.ServerStream, info *grpc.StreamSe
 	return err
 }
 
-// stream passes nothing on until its first request has been allowed, and nothing once
+// guardedStream passes nothing on until its first request has been allowed, and nothing once
 // that no longer holds.
-type stream struct {
+type guardedStream struct {
 	grpc.ServerStream
 	guard  *Guard
-	call   *call
+	call   *guardedCall
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 
@@ -54,9 +54,9 @@ type stream struct {
 	named, allowed atomic.Bool
 }
 
-func (s *stream) Context() context.Context { return s.ctx }
+func (s *guardedStream) Context() context.Context { return s.ctx }
 
-func (s *stream) RecvMsg(request any) error {
+func (s *guardedStream) RecvMsg(request any) error {
 	if err := s.ServerStream.RecvMsg(request); err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (s *stream) RecvMsg(request any) error {
 	return context.Cause(s.ctx)
 }
 
-func (s *stream) SendMsg(response any) error {
+func (s *guardedStream) SendMsg(response any) error {
 	if !s.allowed.Load() {
 		return status.Error(codes.PermissionDenied, "the stream has not named its queue")
 	}
@@ -90,7 +90,7 @@ func (s *stream) SendMsg(response any) error {
 }
 
 // recheck ends the stream on a definite no. It stays open while there is no answer.
-func (s *stream) recheck() {
+func (s *guardedStream) recheck() {
 	ticker := time.NewTicker(recheckInterval)
 	defer ticker.Stop()
 	for {

@@ -14,7 +14,7 @@ const maxPublicReads = 4
 type admissionKey struct{}
 
 type admission struct {
-	call *call
+	call *guardedCall
 	err  error
 }
 

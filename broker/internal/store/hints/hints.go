@@ -5,14 +5,14 @@ import (
 	"sync"
 )
 
-// Hub fans hints out by queue name. The zero Hub is ready to use.
-type Hub struct {
+// Broadcaster fans hints out by queue name. The zero Broadcaster is ready to use.
+type Broadcaster struct {
 	mu   sync.RWMutex
 	subs map[string]map[chan<- struct{}]struct{}
 }
 
 // Subscribe implements store.Store.
-func (h *Hub) Subscribe(name string, wake chan<- struct{}) (cancel func()) {
+func (h *Broadcaster) Subscribe(name string, wake chan<- struct{}) (cancel func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.subs == nil {
@@ -33,14 +33,14 @@ func (h *Hub) Subscribe(name string, wake chan<- struct{}) (cancel func()) {
 }
 
 // Send pokes a queue's subscribers. It never blocks.
-func (h *Hub) Send(name string) {
+func (h *Broadcaster) Send(name string) {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	poke(h.subs[name])
 }
 
 // SendAll pokes the subscribers of every queue.
-func (h *Hub) SendAll() {
+func (h *Broadcaster) SendAll() {
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	for _, subs := range h.subs {

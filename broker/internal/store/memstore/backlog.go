@@ -10,11 +10,11 @@ import (
 // orderBytes is what lies between the group and the key in a backlog's cursor.
 const orderBytes = 2 + 7 + 6
 
-// backlogCursor orders a backlogged key by its group, its band, since when it is ready, and its place.
+// backlogCursor orders a backlogged key by its group, its band, since when it is ready, and its position.
 func backlogCursor(key string, e *entry) queue.Cursor {
-	since, place := binary.BigEndian.AppendUint64(nil, uint64(e.Owed.Due)), binary.BigEndian.AppendUint64(nil, uint64(e.place))
+	since, position := binary.BigEndian.AppendUint64(nil, uint64(e.Owed.Due)), binary.BigEndian.AppendUint64(nil, uint64(e.position))
 	c := backlogStart(e.Group, e.Band())
-	c.Key += string(since[1:]) + string(place[2:]) + key
+	c.Key += string(since[1:]) + string(position[2:]) + key
 	return c
 }
 
@@ -51,7 +51,7 @@ func (q *state) refill() {
 			promoting, q.promoted = append(promoting, from(q.backlog, backlogStart(g.Name, b.Band), n)...), q.promoted+n
 		}
 		for _, c := range promoting {
-			q.updateAndPlace(keyAt(c), func(*queue.Record) placement { return toOffered })
+			q.updateAndMove(keyAt(c), func(*queue.Record) destination { return toOffered })
 		}
 	}
 }

@@ -102,8 +102,8 @@ func (q *state) exchange(x *queue.Exchange, checksRoom bool) queue.Exchanged {
 		q.acceptArrivals(x)
 	}
 	unfinished := false
-	if !q.paused && len(x.Takers) > 0 {
-		out.Deliveries, unfinished = q.lease(x.Takers)
+	if !q.paused && len(x.Requesters) > 0 {
+		out.Deliveries, unfinished = q.lease(x.Requesters)
 	}
 	q.saveGroups()
 	out.NoneOffered = q.ready.Len() == 0
@@ -113,7 +113,7 @@ func (q *state) exchange(x *queue.Exchange, checksRoom bool) queue.Exchanged {
 	if out.InterruptMark = q.interruptMark; out.InterruptMark != x.InterruptsSeen {
 		out.Interrupts = q.pendingInterrupts()
 	}
-	if out.WakeAt = q.wakeAt(!q.paused && len(out.Deliveries) < len(x.Takers)); unfinished {
+	if out.WakeAt = q.wakeAt(!q.paused && len(out.Deliveries) < len(x.Requesters)); unfinished {
 		out.WakeAt = q.now
 	}
 	return out
@@ -123,7 +123,7 @@ func (q *state) exchange(x *queue.Exchange, checksRoom bool) queue.Exchanged {
 func (q *state) acceptArrivals(x *queue.Exchange) {
 	p := &q.spec.Policy
 	limited := p.RateLimit != queue.Rate{} || p.RetryRateLimit != queue.Rate{} || p.MaxInFlight+p.RetryMaxInFlight > 0
-	if len(x.Events) <= len(x.Takers) && !q.paused && !q.isGrouped() && !limited && q.ready.Len() == 0 {
+	if len(x.Events) <= len(x.Requesters) && !q.paused && !q.isGrouped() && !limited && q.ready.Len() == 0 {
 		defer func(fairness queue.Fairness) { p.Fairness = fairness }(p.Fairness)
 		p.Fairness = queue.Unfair
 	}
@@ -184,7 +184,7 @@ func (q *state) tick() {
 	}
 }
 
-// wakeAt returns when a key next wakes or, if a taker went without, a rate that
+// wakeAt returns when a key next wakes or, if a requester went without, a rate that
 // holds ready keys back next allows one.
 func (q *state) wakeAt(wanting bool) (at queue.Time) {
 	for _, set := range append(q.wakeSets(), q.groupTimers) {

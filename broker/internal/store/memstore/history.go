@@ -7,22 +7,22 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-// history has the keys' entries, and sorts them by when they were written, by heat, and by until when they loop.
-type history struct {
+// runHistory has the keys' entries, and sorts them by when they were written, by heat, and by until when they loop.
+type runHistory struct {
 	entries              map[string]queue.HistoryUpdate
 	written              map[string]queue.Time
 	byAge, byHeat, loops *sortedSet
 	size                 int64
 }
 
-func newHistory() *history {
-	return &history{
+func newHistory() *runHistory {
+	return &runHistory{
 		entries: map[string]queue.HistoryUpdate{}, written: map[string]queue.Time{},
 		byAge: newSortedSet(), byHeat: newSortedSet(), loops: newSortedSet(),
 	}
 }
 
-func (h *history) remove(key string) {
+func (h *runHistory) remove(key string) {
 	if e, ok := h.entries[key]; ok {
 		h.byAge.Delete(queue.Cursor{Score: int64(h.written[key]), Key: key})
 		h.byHeat.Delete(queue.Cursor{Score: -e.Heat, Key: key})
@@ -33,7 +33,7 @@ func (h *history) remove(key string) {
 	}
 }
 
-func (h *history) put(u queue.HistoryUpdate, now queue.Time) {
+func (h *runHistory) put(u queue.HistoryUpdate, now queue.Time) {
 	h.remove(u.Key)
 	h.entries[u.Key], h.written[u.Key], h.size = u, now, h.size+u.Size()
 	h.byAge.Set(queue.Cursor{Score: int64(now), Key: u.Key})

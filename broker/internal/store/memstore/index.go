@@ -6,7 +6,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-// bandWidth is the room for places in each band's range of ready scores.
+// bandWidth is the room for positions in each band's range of ready scores.
 const bandWidth = 1 << 44
 
 // sortedSet orders keys as Redis does: by score, then by their bytes.
@@ -18,11 +18,11 @@ func newSortedSet() *sortedSet {
 	}, btree.Options{NoLocks: true})
 }
 
-// entry is a record and its place among the ready keys.
+// entry is a record and its position among the ready keys.
 type entry struct {
 	queue.Record
-	place int64
-	// turn is the fairness by which the place was given. Unless it is Unfair, the key is counted in turns.
+	position int64
+	// turn is the fairness by which the position was given. Unless it is Unfair, the key is counted in turns.
 	turn queue.Fairness
 	// groupedBy is the grouping under which the key is counted in its group.
 	groupedBy queue.Grouping
@@ -30,36 +30,36 @@ type entry struct {
 	backlogged bool
 }
 
-func (e *entry) readyScore() int64 { return int64(e.Band())*bandWidth + e.place }
+func (e *entry) readyScore() int64 { return int64(e.Band())*bandWidth + e.position }
 
-// index holds the records, and finds them by state and time.
-type index struct {
+// recordIndex holds the records, and finds them by state and time.
+type recordIndex struct {
 	records map[string]*entry
-	// ready is scored by band and place, and the others by when the key wakes.
+	// ready is scored by band and position, and the others by when the key wakes.
 	// timers has the ready and the absent keys that do.
 	ready, waiting, leased, parked, timers *sortedSet
 	// backlog has the ready keys that their groups do not offer yet; see backlogCursor.
 	backlog *sortedSet
-	// lastPlace is the highest place given.
-	lastPlace int64
+	// lastPosition is the highest position given.
+	lastPosition int64
 	turns
 	usage queue.Usage
 }
 
-func newIndex() index {
-	return index{
+func newIndex() recordIndex {
+	return recordIndex{
 		records: map[string]*entry{}, turns: newTurns(), backlog: newSortedSet(),
 		ready: newSortedSet(), waiting: newSortedSet(), leased: newSortedSet(), parked: newSortedSet(), timers: newSortedSet(),
 	}
 }
 
 // size counts the keys that are not absent.
-func (x *index) size() int {
+func (x *recordIndex) size() int {
 	return x.waiting.Len() + x.ready.Len() + x.backlog.Len() + x.leased.Len() + x.parked.Len()
 }
 
 // wakeSet returns the set that has the wake times of keys in a state.
-func (x *index) wakeSet(s queue.State) *sortedSet {
+func (x *recordIndex) wakeSet(s queue.State) *sortedSet {
 	switch s {
 	case queue.Waiting:
 		return x.waiting
@@ -72,11 +72,11 @@ func (x *index) wakeSet(s queue.State) *sortedSet {
 	}
 }
 
-// placement says where a ready key goes.
-type placement uint8
+// destination says where a ready key goes.
+type destination uint8
 
 const (
-	asUsual placement = iota
+	asUsual destination = iota
 	toOffered
 	toBacklog
 )
@@ -84,14 +84,14 @@ const (
 // update is the only way that a record changes. It brings the record up to the
 // present, lets step change it, and files it again.
 func (q *state) update(key string, step func(*queue.Record)) {
-	q.updateAndPlace(key, func(r *queue.Record) placement {
+	q.updateAndMove(key, func(r *queue.Record) destination {
 		step(r)
 		return asUsual
 	})
 }
 
-// updateAndPlace is update, for a step that may decide where a ready key goes.
-func (q *state) updateAndPlace(key string, step func(*queue.Record) placement) {
+// updateAndMove is update, for a step that may decide where a ready key goes.
+func (q *state) updateAndMove(key string, step func(*queue.Record) destination) {
 	p, e := &q.spec.Policy, q.records[key]
 	if e == nil {
 		e = &entry{}
@@ -134,21 +134,21 @@ func (q *state) updateAndPlace(key string, step func(*queue.Record) placement) {
 	}
 }
 
-// keepsPlace reports whether a key that was ready is filed as it should be.
-func (q *state) keepsPlace(old, e *entry) bool {
+// keepsPosition reports whether a key that was ready is filed as it should be.
+func (q *state) keepsPosition(old, e *entry) bool {
 	return e.Ready && old.Band() == e.Band() && old.Group == e.Group && old.groupedBy == e.groupedBy &&
 		(old.turn != queue.FairByGroup || q.spec.Policy.Fairness == queue.FairByGroup)
 }
 
-func (q *state) refileReady(key string, old, e *entry, to placement) {
-	if old.Ready && to == asUsual && q.keepsPlace(old, e) {
+func (q *state) refileReady(key string, old, e *entry, to destination) {
+	if old.Ready && to == asUsual && q.keepsPosition(old, e) {
 		return
 	}
 	if old.Ready {
 		q.leaveReady(key, old, e.Lease.Token != 0)
 	}
 	if e.turn, e.backlogged = queue.Unfair, false; !e.Ready {
-		e.place = 0
+		e.position = 0
 		return
 	}
 	if e.groupedBy != queue.Ungrouped {
@@ -160,11 +160,11 @@ func (q *state) refileReady(key string, old, e *entry, to placement) {
 		e.turn = q.spec.Policy.Fairness
 	}
 	if e.turn != queue.Unfair {
-		e.place = q.takeTurn(turnOf(key, e), q.lastPlace)
+		e.position = q.takeTurn(turnOf(key, e), q.lastPosition)
 	} else if !old.Ready {
-		e.place = q.lastPlace + 1
+		e.position = q.lastPosition + 1
 	}
-	q.lastPlace = max(q.lastPlace, e.place)
+	q.lastPosition = max(q.lastPosition, e.position)
 	set, at := q.readyFiling(key, e)
 	set.Set(at)
 }
@@ -173,14 +173,14 @@ func (q *state) leaveReady(key string, old *entry, leased bool) {
 	set, at := q.readyFiling(key, old)
 	set.Delete(at)
 	if old.turn != queue.Unfair {
-		q.leaveTurn(turnOf(key, old), old.place, leased)
+		q.leaveTurn(turnOf(key, old), old.position, leased)
 	}
 	if q.isCounted(old) {
 		countReady(q.group(old.Group), old, -1)
 	}
 }
 
-func (x *index) readyFiling(key string, e *entry) (*sortedSet, queue.Cursor) {
+func (x *recordIndex) readyFiling(key string, e *entry) (*sortedSet, queue.Cursor) {
 	if e.backlogged {
 		return x.backlog, backlogCursor(key, e)
 	}
@@ -210,7 +210,7 @@ func from(set *sortedSet, start queue.Cursor, limit int) []queue.Cursor {
 }
 
 // heads returns the first key of each band that has one, in order.
-func (x *index) heads() []queue.Cursor {
+func (x *recordIndex) heads() []queue.Cursor {
 	var heads []queue.Cursor
 	for score := int64(0); ; {
 		head := from(x.ready, queue.Cursor{Score: score}, 1)

@@ -4,12 +4,12 @@ import "github.com/reconq/reconq/broker/internal/queue"
 
 // lease grants what the limits allow. A key whose group can no longer start it goes to the backlog
 // instead. unfinished says that too many did so for one step, and that more may be ready behind them.
-func (q *state) lease(takers []string) (deliveries []queue.Delivery, unfinished bool) {
+func (q *state) lease(requesters []string) (deliveries []queue.Delivery, unfinished bool) {
 	p := &q.spec.Policy
 	q.usage.Bucket.Cap(p.RateLimit, q.now)
 	q.usage.RetryBucket.Cap(p.RetryRateLimit, q.now)
 	wanted, retries := q.usage.Allows(p, q.now)
-	wanted = min(wanted, len(takers))
+	wanted = min(wanted, len(requesters))
 	for passed := 0; len(deliveries) < wanted; {
 		q.refill()
 		keys := q.pickAll(min(wanted-len(deliveries)+passed, queue.BatchSize), retries)
@@ -18,7 +18,7 @@ func (q *state) lease(takers []string) (deliveries []queue.Delivery, unfinished 
 				break
 			}
 			isRetry := q.records[key].IsRetry()
-			d, started := q.start(key, takers[len(deliveries)])
+			d, started := q.start(key, requesters[len(deliveries)])
 			if !started {
 				passed++
 				continue
@@ -37,7 +37,7 @@ func (q *state) lease(takers []string) (deliveries []queue.Delivery, unfinished 
 
 func (q *state) start(key, holder string) (d queue.Delivery, started bool) {
 	p, token := &q.spec.Policy, max(q.token+1, uint64(q.now))
-	q.updateAndPlace(key, func(r *queue.Record) placement {
+	q.updateAndMove(key, func(r *queue.Record) destination {
 		if q.isGrouped() {
 			g := q.group(r.Group)
 			if g.Allows(p, q.now) == 0 {
@@ -90,7 +90,7 @@ func (q *state) pick(heads []queue.Cursor, retries, oldest bool) int {
 		if e.IsRetry() && !retries {
 			continue
 		}
-		if best == nil || e.Owed.Due < best.Owed.Due || (e.Owed.Due == best.Owed.Due && e.place < best.place) {
+		if best == nil || e.Owed.Due < best.Owed.Due || (e.Owed.Due == best.Owed.Due && e.position < best.position) {
 			best, found = e, i
 		}
 		if !oldest {

@@ -11,14 +11,14 @@ import (
 	"github.com/reconq/reconq/broker/internal/store"
 )
 
-// progress is how far a queue has come through the cluster's events.
-type progress struct {
+// sourceProgress is how far a queue has come through the cluster's events.
+type sourceProgress struct {
 	checkpoints map[string]checkpoint.Stored
 	resyncs     resync.Schedule
 	roster      []byte
 }
 
-func newProgress() progress { return progress{checkpoints: map[string]checkpoint.Stored{}} }
+func newProgress() sourceProgress { return sourceProgress{checkpoints: map[string]checkpoint.Stored{}} }
 
 func (h *handle) Apply(_ context.Context, b checkpoint.Batch) (answer checkpoint.Applied, err error) {
 	err = change(h, func(q *state) (err error) {
@@ -114,7 +114,7 @@ func (h *handle) StartResync(context.Context) error {
 	})
 }
 
-func (h *handle) ContinueResync(_ context.Context, c resync.Chunk) (at resync.Cursor, v checkpoint.Verdict, err error) {
+func (h *handle) ContinueResync(_ context.Context, c resync.Chunk) (at resync.Progress, v checkpoint.Verdict, err error) {
 	err = change(h, func(q *state) error {
 		if c.Revision != q.spec.Revision {
 			return queue.ErrSpecChanged

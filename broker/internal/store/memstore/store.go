@@ -20,7 +20,7 @@ import (
 // Store implements store.Store.
 type Store struct {
 	clock func() time.Time
-	hints hints.Hub
+	hints hints.Broadcaster
 
 	mu     sync.Mutex
 	queues map[string]*state
@@ -54,10 +54,10 @@ func (*Store) Close() error { return nil }
 
 // state is one queue. Its methods run under the store's lock, at the time now.
 type state struct {
-	index
+	recordIndex
 	groupIndex
 	interrupts
-	progress
+	sourceProgress
 	audience
 
 	now      queue.Time
@@ -68,9 +68,9 @@ type state struct {
 	totals   queue.Totals
 	versions map[string]string
 	reports  map[string]report
-	service  queue.Service
+	service  queue.ServedTimes
 
-	history     *history
+	history     *runHistory
 	skippedRuns int64
 	skippedAt   queue.Time
 }
@@ -88,7 +88,7 @@ type handle struct {
 	// are guarded by the store's lock.
 	spec *queue.Spec
 	// seen is the queue's service after the handle's last offer or report.
-	seen queue.Service
+	seen queue.ServedTimes
 }
 
 // with runs one atomic step.
@@ -175,8 +175,8 @@ func (h *handle) install(spec queue.Spec) (q *state, deferred int64) {
 	q, existed := h.store.queues[h.name]
 	if !existed {
 		q = &state{
-			index: newIndex(), groupIndex: newGroupIndex(), interrupts: interrupts{interrupted: map[string]queue.Interruptions{}},
-			progress: newProgress(), versions: map[string]string{}, reports: map[string]report{}, history: newHistory(),
+			recordIndex: newIndex(), groupIndex: newGroupIndex(), interrupts: interrupts{interrupted: map[string]queue.Interruptions{}},
+			sourceProgress: newProgress(), versions: map[string]string{}, reports: map[string]report{}, history: newHistory(),
 		}
 		h.store.queues[h.name] = q
 	}

@@ -2,16 +2,16 @@ package memstore
 
 import "github.com/reconq/reconq/broker/internal/queue"
 
-// turns is the state of fairness, under which a ready key's place is its round.
+// turns is the state of fairness, under which a ready key's position is its round.
 type turns struct {
 	// rounds has the round that each band is in, and lastRounds the last one that each of its
 	// namespaces or groups has a key in.
 	rounds     map[queue.Band]tally
-	lastRounds map[turnTaker]tally
+	lastRounds map[turnOwner]tally
 }
 
-// turnTaker is a namespace or a group, within one band.
-type turnTaker struct {
+// turnOwner is a namespace or a group, within one band.
+type turnOwner struct {
 	band queue.Band
 	name string
 }
@@ -22,20 +22,20 @@ type tally struct {
 	keys  int
 }
 
-func newTurns() turns { return turns{map[queue.Band]tally{}, map[turnTaker]tally{}} }
+func newTurns() turns { return turns{map[queue.Band]tally{}, map[turnOwner]tally{}} }
 
-func turnOf(key string, e *entry) turnTaker {
+func turnOf(key string, e *entry) turnOwner {
 	if e.turn == queue.FairByGroup {
-		return turnTaker{e.Band(), e.Group}
+		return turnOwner{e.Band(), e.Group}
 	}
-	return turnTaker{e.Band(), queue.Namespace(key)}
+	return turnOwner{e.Band(), queue.Namespace(key)}
 }
 
-// takeTurn returns the first round to come in which the taker has no key.
-func (t *turns) takeTurn(of turnTaker, lastPlace int64) int64 {
+// takeTurn returns the first round to come in which the requester has no key.
+func (t *turns) takeTurn(of turnOwner, lastPosition int64) int64 {
 	current, last := t.rounds[of.band], t.lastRounds[of]
 	if current.keys == 0 {
-		current.round = lastPlace
+		current.round = lastPosition
 	}
 	round := max(current.round, last.round) + 1
 	t.rounds[of.band] = tally{current.round, current.keys + 1}
@@ -43,7 +43,7 @@ func (t *turns) takeTurn(of turnTaker, lastPlace int64) int64 {
 	return round
 }
 
-func (t *turns) leaveTurn(of turnTaker, round int64, leased bool) {
+func (t *turns) leaveTurn(of turnOwner, round int64, leased bool) {
 	if current := t.rounds[of.band]; leased {
 		t.rounds[of.band] = tally{max(current.round, round), current.keys}
 	}

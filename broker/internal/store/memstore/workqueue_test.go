@@ -77,7 +77,7 @@ func (w *twins) sleep(d time.Duration) {
 
 // get takes every ready key from each queue.
 func (w *twins) get() (ours, theirs []string) {
-	for _, d := range w.exchange(queue.Exchange{Takers: slices.Repeat([]string{"w"}, queue.BatchSize)}).Deliveries {
+	for _, d := range w.exchange(queue.Exchange{Requesters: slices.Repeat([]string{"w"}, queue.BatchSize)}).Deliveries {
 		ours, w.tokens[d.Key] = append(ours, d.Key), d.Token
 	}
 	for w.theirs.Len() > 0 {

@@ -68,7 +68,7 @@ func cycle(b *testing.B, q *handle, size int) {
 	for i := range 2 * size {
 		batches[i%2] = append(batches[i%2], queue.Event{Key: fmt.Sprintf("namespace-%d/object", i)})
 	}
-	request := queue.Exchange{Takers: slices.Repeat([]string{"worker"}, size)}
+	request := queue.Exchange{Requesters: slices.Repeat([]string{"worker"}, size)}
 	before := serverCPU(b, q.store)
 	for i := 0; b.Loop(); i++ {
 		check(b, q.Enqueue(b.Context(), batches[i%2], nil))

@@ -66,7 +66,7 @@ func TestAClockThatStepsForwardEndsNoLease(t *testing.T) {
 			strike()
 			eventually(t, "the server", func() bool { return here.store.Ping(t.Context()) == nil && there.store.Ping(t.Context()) == nil })
 
-			same(t, "another broker's leases", len(exchange(t, there, queue.Exchange{Takers: []string{"other"}}).Deliveries), 0)
+			same(t, "another broker's leases", len(exchange(t, there, queue.Exchange{Requesters: []string{"other"}}).Deliveries), 0)
 			same(t, "the warnings", log.count("clock has stepped"), 1)
 			same(t, "the run's outcome counts", exchange(t, here, queue.Exchange{Outcomes: []queue.Outcome{{Key: "a", Token: token}}}).Settled, []bool{true})
 			stats, err := here.Stats(t.Context())
@@ -90,7 +90,7 @@ func TestAClockThatStepsBackStrandsNoKey(t *testing.T) {
 					q, _ = brokerOn(t, url, time.Second)
 				}
 				eventually(t, "the dead worker's key", func() bool {
-					x, err := q.Exchange(t.Context(), queue.Exchange{Takers: []string{"heir"}})
+					x, err := q.Exchange(t.Context(), queue.Exchange{Requesters: []string{"heir"}})
 					return err == nil && len(x.Deliveries) == 1 && x.Deliveries[0].Token > token
 				})
 			})
@@ -105,14 +105,14 @@ func TestAReplayDoesNotHideAStep(t *testing.T) {
 	q, _ := brokerOn(t, url, time.Hour)
 	add(t, q, "a")
 	token := take(t, q, "a").Token
-	l, call := q.takeLane(), packExchange(&queue.Exchange{})
+	l, call := q.takeCallSlot(), packExchange(&queue.Exchange{})
 	_, err := q.runOn(t.Context(), l, q.store.scripts.exchange, call)
 	check(t, err)
 	strike()
 	_, err = q.send(t.Context(), l, q.store.scripts.exchange, call)
 	check(t, err)
 
-	same(t, "another worker's leases", len(exchange(t, q, queue.Exchange{Takers: []string{"other"}}).Deliveries), 0)
+	same(t, "another worker's leases", len(exchange(t, q, queue.Exchange{Requesters: []string{"other"}}).Deliveries), 0)
 	same(t, "the run's outcome counts", exchange(t, q, queue.Exchange{Outcomes: []queue.Outcome{{Key: "a", Token: token}}}).Settled, []bool{true})
 }
 

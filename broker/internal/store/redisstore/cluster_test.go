@@ -54,7 +54,7 @@ func (l *load) produce(ctx context.Context, q store.Queue) error {
 }
 
 func (l *load) consume(ctx context.Context, q store.Queue) error {
-	for x := (queue.Exchange{Takers: []string{"worker"}}); ; {
+	for x := (queue.Exchange{Requesters: []string{"worker"}}); ; {
 		got, err := q.Exchange(ctx, x)
 		if err != nil {
 			return err

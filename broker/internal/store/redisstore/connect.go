@@ -95,7 +95,7 @@ func (s *Store) connect(life context.Context, o *Options) error {
 }
 
 // newClusterClient adds to the URL's options the ones that connect has set.
-func newClusterClient(t *target) *redis.ClusterClient {
+func newClusterClient(t *urlTarget) *redis.ClusterClient {
 	o, data := t.cluster, t.data
 	o.Addrs, o.ClusterStateReloadInterval, o.DisableRoutingPolicies = t.addrs, slotMapAge, true
 	// Retries and redirects share one count, and ASK needs one. A node's own client must not retry as well.

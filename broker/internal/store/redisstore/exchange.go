@@ -70,7 +70,7 @@ func (q *handle) countNew(ctx context.Context, first, rest []queue.Event) (int, 
 }
 
 func (q *handle) Exchange(ctx context.Context, x queue.Exchange) (queue.Exchanged, error) {
-	r, err := q.leasing(ctx, &x, func(l *lane) (*reader, error) { return q.exchangeOn(ctx, l, x) })
+	r, err := q.leasing(ctx, &x, func(l *callSlot) (*fieldReader, error) { return q.exchangeOn(ctx, l, x) })
 	if err != nil {
 		return queue.Exchanged{}, err
 	}
@@ -85,7 +85,7 @@ func (q *handle) ApplyAndExchange(ctx context.Context, b checkpoint.Batch, x que
 	var w writer
 	w.batch(&b)
 	w.exchange(&x)
-	r, err := q.leasing(ctx, &x, func(l *lane) (*reader, error) { return q.runOn(ctx, l, q.store.scripts.applyAndExchange, w) })
+	r, err := q.leasing(ctx, &x, func(l *callSlot) (*fieldReader, error) { return q.runOn(ctx, l, q.store.scripts.applyAndExchange, w) })
 	if err != nil {
 		return checkpoint.Applied{}, queue.Exchanged{}, err
 	}
@@ -94,22 +94,22 @@ func (q *handle) ApplyAndExchange(ctx context.Context, b checkpoint.Batch, x que
 }
 
 // leasing makes a call whose result starts with that of an exchange. If the result is lost, the next such call frees its keys.
-func (q *handle) leasing(ctx context.Context, x *queue.Exchange, call func(*lane) (*reader, error)) (*reader, error) {
+func (q *handle) leasing(ctx context.Context, x *queue.Exchange, call func(*callSlot) (*fieldReader, error)) (*fieldReader, error) {
 	if err := q.recoverLost(ctx); err != nil {
 		return nil, err
 	}
-	l := q.takeLane()
+	l := q.takeCallSlot()
 	r, err := call(l)
-	if err != nil && len(x.Takers) > 0 {
+	if err != nil && len(x.Requesters) > 0 {
 		q.lose(lostCall{l, len(x.Renewals)})
 	} else {
-		q.returnLane(l)
+		q.returnCallSlot(l)
 	}
 	return r, err
 }
 
 // exchangeOn stores events and long errors only if Redis has room for them, since it lets any other exchange pass its maxmemory.
-func (q *handle) exchangeOn(ctx context.Context, l *lane, x queue.Exchange) (*reader, error) {
+func (q *handle) exchangeOn(ctx context.Context, l *callSlot, x queue.Exchange) (*fieldReader, error) {
 	longErrors := slices.ContainsFunc(x.Outcomes, hasLongError)
 	if longErrors && q.store.fullness.isFull() {
 		x.Outcomes, longErrors = withoutLongErrors(x.Outcomes), false
@@ -128,7 +128,7 @@ func (q *handle) exchangeOn(ctx context.Context, l *lane, x queue.Exchange) (*re
 	return q.runOn(ctx, l, q.store.scripts.exchange, packExchange(&x))
 }
 
-func (r *reader) exchanged(renewals int) queue.Exchanged {
+func (r *fieldReader) exchanged(renewals int) queue.Exchanged {
 	out := queue.Exchanged{Now: r.now}
 	for range renewals {
 		out.Renewed = append(out.Renewed, r.term())
@@ -168,7 +168,7 @@ func (r *reader) exchanged(renewals int) queue.Exchanged {
 	return out
 }
 
-func (r *reader) versions() (versions []queue.ReadVersion) {
+func (r *fieldReader) versions() (versions []queue.ReadVersion) {
 	for pair := range slices.Chunk(r.texts(), 2) {
 		versions = append(versions, queue.ReadVersion{Resource: pair[0], Version: pair[1]})
 	}
@@ -177,7 +177,7 @@ func (r *reader) versions() (versions []queue.ReadVersion) {
 }
 
 func packExchange(x *queue.Exchange) writer {
-	w := make(writer, 0, 128+48*(len(x.Events)+len(x.Renewals)+len(x.Outcomes))+len(x.Takers))
+	w := make(writer, 0, 128+48*(len(x.Events)+len(x.Renewals)+len(x.Outcomes))+len(x.Requesters))
 	w.events(x.Events)
 	w.versions(x.EventVersions)
 	w.exchange(x)
@@ -199,12 +199,12 @@ func (w *writer) exchange(x *queue.Exchange) {
 	w.list(len(x.Outcomes)-bare, func(i int) { w.packed(func() { w.outcome(&x.Outcomes[bare+i]) }) })
 	w.versions(x.Versions)
 
-	// There are at most BatchSize takers, so a holder's index fits a byte.
+	// There are at most BatchSize requesters, so a holder's index fits a byte.
 	var holders []string
-	indexes, takers := map[string]byte{}, make([]byte, len(x.Takers))
-	for i, holder := range x.Takers {
-		if i > 0 && holder == x.Takers[i-1] {
-			takers[i] = takers[i-1]
+	indexes, requesters := map[string]byte{}, make([]byte, len(x.Requesters))
+	for i, holder := range x.Requesters {
+		if i > 0 && holder == x.Requesters[i-1] {
+			requesters[i] = requesters[i-1]
 			continue
 		}
 		index, known := indexes[holder]
@@ -212,10 +212,10 @@ func (w *writer) exchange(x *queue.Exchange) {
 			index = byte(len(holders))
 			indexes[holder], holders = index, append(holders, holder)
 		}
-		takers[i] = index
+		requesters[i] = index
 	}
 	w.texts(holders)
-	w.text(string(takers))
+	w.text(string(requesters))
 	w.number(x.InterruptsSeen)
 }
 

@@ -28,7 +28,7 @@ func callEach(ctx context.Context, q store.Queue) map[string]error {
 		"Leave":          q.Leave(ctx, "broker"),
 		"Reports":        second(q.Reports(ctx)),
 		"Enqueue":        q.Enqueue(ctx, []queue.Event{{Key: "b"}}, nil),
-		"Exchange":       second(q.Exchange(ctx, queue.Exchange{Takers: []string{"worker"}})),
+		"Exchange":       second(q.Exchange(ctx, queue.Exchange{Requesters: []string{"worker"}})),
 		"Retry":          second(q.Retry(ctx, []string{"a"})),
 		"Drop":           second(q.Drop(ctx, []string{"a"})),
 		"Cancel":         second(q.Cancel(ctx, []string{"a"})),

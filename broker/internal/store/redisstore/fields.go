@@ -36,16 +36,16 @@ func bit(b bool) int64 {
 
 var errTruncated = errors.New("redis: a record or result is cut short")
 
-// reader unpacks a script's result, or a record. After the first read past the
+// fieldReader unpacks a script's result, or a record. After the first read past the
 // end, all reads give zero and err is set.
-type reader struct {
+type fieldReader struct {
 	// now is the queue's time when a script ran.
 	now  queue.Time
 	rest string
 	err  error
 }
 
-func (r *reader) take(n int) string {
+func (r *fieldReader) take(n int) string {
 	if n > len(r.rest) {
 		r.rest, r.err = "", errTruncated
 		return ""
@@ -55,14 +55,14 @@ func (r *reader) take(n int) string {
 	return s
 }
 
-func (r *reader) fixed(size int) uint64 {
+func (r *fieldReader) fixed(size int) uint64 {
 	var b [8]byte
 	copy(b[:], r.take(size))
 	return binary.LittleEndian.Uint64(b[:])
 }
 
-func (r *reader) signed() int { return int(int8(r.fixed(1))) }
+func (r *fieldReader) signed() int { return int(int8(r.fixed(1))) }
 
-func (r *reader) time() queue.Time { return queue.Time(r.fixed(7)) }
+func (r *fieldReader) time() queue.Time { return queue.Time(r.fixed(7)) }
 
-func (r *reader) sized(size int) string { return r.take(int(r.fixed(size))) }
+func (r *fieldReader) sized(size int) string { return r.take(int(r.fixed(size))) }

@@ -15,7 +15,7 @@ const fixtureWatch = "apps/v1/Deployment/shop#protobuf"
 
 var fixtureRoster = roster.Roster{
 	Updated: at(0),
-	Watches: map[string]*roster.Watch{fixtureWatch: {
+	Watches: map[string]*roster.DeclaredWatch{fixtureWatch: {
 		Declaration: roster.Declaration{APIVersion: "apps/v1", Kind: "Deployment", Namespace: "shop", Form: cache.AsProtobuf},
 		Claim:       "broker-1", Undeclared: time.Second,
 	}},

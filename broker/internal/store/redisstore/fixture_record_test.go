@@ -141,7 +141,7 @@ func dump(t *testing.T, c redis.UniversalClient) string {
 		case kind == "set":
 			command(append([]string{"SADD", key}, slices.Sorted(slices.Values(c.SMembers(ctx, key).Val()))...)...)
 		case strings.Contains(key, ":lane:"), strings.HasSuffix(key, ":clock"):
-			// Only the process that wrote a lane reads it, and the clock is the test's.
+			// Only the process that wrote a call slot reads it, and the clock is the test's.
 		default:
 			t.Fatalf("cannot save %s, a %q", key, kind)
 		}

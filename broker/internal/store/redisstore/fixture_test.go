@@ -160,7 +160,7 @@ func checkFixtureCounts(t *testing.T, q store.Queue) {
 // finishFixturePasses takes over a fan-out and a resync where they stand.
 func finishFixturePasses(t *testing.T, q store.Queue, gapEnds map[string]string) {
 	secrets := checkpoint.Progress{Version: "50", GapEnd: gapEnds["secrets"]}
-	ctx, revision, cursor := t.Context(), int64(at(0)), resync.Cursor{ID: int64(at(67)), After: "c/2"}
+	ctx, revision, cursor := t.Context(), int64(at(0)), resync.Progress{ID: int64(at(67)), After: "c/2"}
 	positions, err := q.Positions(ctx, []string{"configmaps", "secrets"})
 	check(t, err)
 	same(t, "the positions", positions, store.Positions{Resync: cursor, LatestResync: cursor.ID, Checkpoints: map[string]checkpoint.Use{
@@ -177,11 +177,11 @@ func finishFixturePasses(t *testing.T, q store.Queue, gapEnds map[string]string)
 	}
 	apply("a stale lookup", checkpoint.Batch{To: "60", Lookups: []checkpoint.Position{{Source: "configmaps", Version: "103"}}}, checkpoint.Applied{Verdict: checkpoint.Lagging, Progress: secrets})
 	apply("another pass", checkpoint.Batch{To: "61", Pass: checkpoint.Pass{More: true}}, checkpoint.Applied{Verdict: checkpoint.Busy, Pass: "60", Progress: secrets})
-	apply("the pass from its start", checkpoint.Batch{To: "60", Pass: checkpoint.Pass{More: true}}, checkpoint.Applied{Verdict: checkpoint.Misplaced, Progress: secrets, After: "c/1"})
+	apply("the pass from its start", checkpoint.Batch{To: "60", Pass: checkpoint.Pass{More: true}}, checkpoint.Applied{Verdict: checkpoint.PassMoved, Progress: secrets, After: "c/1"})
 	apply("the rest of the pass", checkpoint.Batch{To: "60", Pass: checkpoint.Pass{After: "c/1"}}, checkpoint.Applied{Progress: checkpoint.Progress{Version: "60", GapEnd: secrets.GapEnd}})
 
 	cursor, verdict, err := q.ContinueResync(ctx, resync.Chunk{Revision: revision, From: cursor, Keys: []string{"c/4"}})
-	if err != nil || verdict != checkpoint.Accepted || cursor != (resync.Cursor{}) {
+	if err != nil || verdict != checkpoint.Accepted || cursor != (resync.Progress{}) {
 		t.Errorf("the rest of the resync: stands at %+v, verdict %d, error %v", cursor, verdict, err)
 	}
 }
@@ -191,7 +191,7 @@ func drainFixture(t *testing.T, s *Store) {
 
 	setFixtureClock(t, s, at(67))
 	q := s.Queue("sites")
-	x := exchange(t, q, queue.Exchange{Takers: []string{"worker"}, Outcomes: []queue.Outcome{{Key: "a/leased", Token: fixtureToken}}})
+	x := exchange(t, q, queue.Exchange{Requesters: []string{"worker"}, Outcomes: []queue.Outcome{{Key: "a/leased", Token: fixtureToken}}})
 	if !x.Paused || len(x.Deliveries) > 0 || !x.Settled[0] {
 		t.Fatalf("got %+v; want a paused queue that takes the old lease's outcome", x)
 	}
@@ -205,14 +205,14 @@ func drainFixture(t *testing.T, s *Store) {
 	checkDrained(t, s)
 
 	add(t, q, "new")
-	x = exchange(t, q, queue.Exchange{Takers: []string{"worker"}})
+	x = exchange(t, q, queue.Exchange{Requesters: []string{"worker"}})
 	same(t, "the read versions", x.Versions, []queue.ReadVersion{{Resource: "configmaps", Version: "104"}, {Resource: "secrets", Version: "60"}})
 }
 
 // runAll acks one key at a time, and moves the clock on, until the queue holds nothing.
 func runAll(t *testing.T, s *Store, q store.Queue) (runs []string) {
 	for range 100 {
-		x := exchange(t, q, queue.Exchange{Takers: []string{"worker"}})
+		x := exchange(t, q, queue.Exchange{Requesters: []string{"worker"}})
 		switch {
 		case len(x.Deliveries) > 0:
 			d := x.Deliveries[0]

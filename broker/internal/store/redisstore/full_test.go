@@ -36,7 +36,7 @@ func TestErrorTextGivesWayAtMaxmemory(t *testing.T) {
 	limit := usedMemory(t, s) + room
 	check(t, s.client.ConfigSet(ctx, "maxmemory", strconv.Itoa(limit)).Err())
 
-	x := queue.Exchange{Takers: slices.Repeat([]string{"worker"}, 64)}
+	x := queue.Exchange{Requesters: slices.Repeat([]string{"worker"}, 64)}
 	for failed := 0; failed < keys; {
 		answer := exchange(t, q, x)
 		failed, x.Outcomes = failed+len(x.Outcomes), nil
@@ -70,7 +70,7 @@ func TestAReplayThatFindsRedisFullGetsItsLeases(t *testing.T) {
 	add(t, q, "a")
 	nack := queue.Outcome{Key: "a", Token: take(t, q, "a").Token, Result: queue.Nack, Error: errorNotKept + ", and more"}
 	add(t, q, "b")
-	l, x := q.takeLane(), queue.Exchange{Events: []queue.Event{{Key: "c"}}, Outcomes: []queue.Outcome{nack}, Takers: []string{"worker"}}
+	l, x := q.takeCallSlot(), queue.Exchange{Events: []queue.Event{{Key: "c"}}, Outcomes: []queue.Outcome{nack}, Requesters: []string{"worker"}}
 	first, err := q.exchangeOn(t.Context(), l, x)
 	check(t, err)
 
@@ -89,7 +89,7 @@ func TestAFullServerLeavesOutOnlyTheEventsOfAnExchange(t *testing.T) {
 	q := configured(t, open(t, server.URL, DefaultPrefix))
 	add(t, q, "a")
 	server.Do("config", "set", "maxmemory", 1)
-	x := exchange(t, q, queue.Exchange{Events: []queue.Event{{Key: "b"}}, Takers: []string{"worker", "worker"}})
+	x := exchange(t, q, queue.Exchange{Events: []queue.Event{{Key: "b"}}, Requesters: []string{"worker", "worker"}})
 	if x.TookEvents || len(x.Deliveries) != 1 || x.Deliveries[0].Key != "a" {
 		t.Errorf("got %+v", x)
 	}

@@ -40,8 +40,8 @@ func (q *handle) ListGroups(ctx context.Context, limit int, names []string) (que
 }
 
 // group unpacks what lua/group_codec.lua writes. An empty record is the zero Group.
-func (r *reader) group(name, packed string) queue.NamedGroup {
-	g, in := queue.NamedGroup{Name: name}, reader{rest: packed}
+func (r *fieldReader) group(name, packed string) queue.NamedGroup {
+	g, in := queue.NamedGroup{Name: name}, fieldReader{rest: packed}
 	if packed == "" {
 		return g
 	}

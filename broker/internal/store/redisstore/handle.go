@@ -26,24 +26,24 @@ type handle struct {
 	// spec is what the handle puts back if Redis loses the queue.
 	spec atomic.Pointer[queue.Spec]
 	// seen is the queue's service after the handle's last offer or report.
-	seen atomic.Pointer[queue.Service]
+	seen atomic.Pointer[queue.ServedTimes]
 	// registered is when the queue was last added to the list of names.
 	registered atomic.Pointer[time.Time]
 	clock      clock
 
 	mu   sync.Mutex
-	idle []*lane
+	idle []*callSlot
 	lost []lostCall
 }
 
-// lane carries one call at a time, and lets a script know a replay when it sees
+// callSlot carries one call at a time, and lets a script know a replay when it sees
 // one; see lua/call.lua.
-type lane struct {
+type callSlot struct {
 	keys   []string
 	serial int64
 }
 
-func (q *handle) takeLane() *lane {
+func (q *handle) takeCallSlot() *callSlot {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if n := len(q.idle); n > 0 {
@@ -51,18 +51,18 @@ func (q *handle) takeLane() *lane {
 		q.idle = q.idle[:n-1]
 		return l
 	}
-	key := q.base + "lane:" + q.store.id + ":" + strconv.FormatInt(q.store.lanes.Add(1), 10)
-	return &lane{keys: append(slices.Clip(q.keys), key)}
+	key := q.base + "lane:" + q.store.id + ":" + strconv.FormatInt(q.store.callSlots.Add(1), 10)
+	return &callSlot{keys: append(slices.Clip(q.keys), key)}
 }
 
-func (q *handle) returnLane(l *lane) {
+func (q *handle) returnCallSlot(l *callSlot) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.idle = append(q.idle, l)
 }
 
-// send calls a script under the lane's current number. On an error the reader is empty.
-func (q *handle) send(ctx context.Context, l *lane, script *script, args writer) (*reader, error) {
+// send calls a script under the call slot's current number. On an error the reader is empty.
+func (q *handle) send(ctx context.Context, l *callSlot, script *script, args writer) (*fieldReader, error) {
 	start := time.Now()
 	defer q.store.telemetry.Called(script.name, start)
 	keys, madeRoom := l.keys, false
@@ -91,35 +91,35 @@ func (q *handle) send(ctx context.Context, l *lane, script *script, args writer)
 }
 
 // call runs a script, and returns Redis's own error.
-func (q *handle) call(ctx context.Context, script *script, keys []string, header []byte, args writer) (*reader, error) {
+func (q *handle) call(ctx context.Context, script *script, keys []string, header []byte, args writer) (*fieldReader, error) {
 	reply, err := script.Run(ctx, q.store.client, keys, header, q.store.hintChannel(), q.hint, []byte(args)).Slice()
 	if err != nil || len(reply) != 2 {
-		return &reader{}, cmp.Or(err, errTruncated)
+		return &fieldReader{}, cmp.Or(err, errTruncated)
 	}
 	now, _ := reply[0].(int64)
 	result, _ := reply[1].(string)
-	r := &reader{now: queue.Time(now), rest: result}
+	r := &fieldReader{now: queue.Time(now), rest: result}
 	if result != "" {
 		r.length() // A result is one list, whose items the caller knows.
 	}
 	return r, nil
 }
 
-func (q *handle) runOnce(ctx context.Context, script *script, args writer) (*reader, error) {
-	l := q.takeLane()
-	defer q.returnLane(l)
+func (q *handle) runOnce(ctx context.Context, script *script, args writer) (*fieldReader, error) {
+	l := q.takeCallSlot()
+	defer q.returnCallSlot(l)
 	l.serial++
 	return q.send(ctx, l, script, args)
 }
 
 // run calls a script, first putting the spec back if Redis has lost the queue.
-func (q *handle) run(ctx context.Context, script *script, args writer) (*reader, error) {
-	l := q.takeLane()
-	defer q.returnLane(l)
+func (q *handle) run(ctx context.Context, script *script, args writer) (*fieldReader, error) {
+	l := q.takeCallSlot()
+	defer q.returnCallSlot(l)
 	return q.runOn(ctx, l, script, args)
 }
 
-func (q *handle) runOn(ctx context.Context, l *lane, script *script, args writer) (*reader, error) {
+func (q *handle) runOn(ctx context.Context, l *callSlot, script *script, args writer) (*fieldReader, error) {
 	l.serial++
 	r, err := q.send(ctx, l, script, args)
 	if spec := q.spec.Load(); spec != nil && errors.Is(err, queue.ErrNoQueue) {
@@ -133,7 +133,7 @@ func (q *handle) runOn(ctx context.Context, l *lane, script *script, args writer
 }
 
 // change is run for a script that may give this broker's dispatcher something to do.
-func (q *handle) change(ctx context.Context, script *script, args writer) (*reader, error) {
+func (q *handle) change(ctx context.Context, script *script, args writer) (*fieldReader, error) {
 	r, err := q.run(ctx, script, args)
 	if err == nil {
 		q.store.hints.Send(q.name)

@@ -38,14 +38,14 @@ func (q *handle) readHistory(ctx context.Context, busiest int, keys []string) (q
 	keys, entries := r.texts(), r.texts()
 	page := queue.HistoryPage{Size: r.number(), Keys: r.count(), Oldest: queue.Time(r.number()), HistoryCounts: r.historyCounts(), Now: r.now}
 	for i := range min(len(keys), len(entries)) {
-		in := reader{rest: entries[i]}
+		in := fieldReader{rest: entries[i]}
 		revision := uint32(in.fixed(4))
 		page.Entries = append(page.Entries, queue.HistoryEntry{Key: keys[i], Revision: revision, Data: in.rest})
 	}
 	return page, cmp.Or(err, r.err)
 }
 
-func (r *reader) historyCounts() queue.HistoryCounts {
+func (r *fieldReader) historyCounts() queue.HistoryCounts {
 	return queue.HistoryCounts{Looping: r.count(), Skipped: r.number(), SkippedAt: queue.Time(r.number())}
 }
 

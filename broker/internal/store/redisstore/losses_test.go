@@ -103,7 +103,7 @@ func TestAGroupKeepsItsLimitWhileLeasesAreFoundAgain(t *testing.T) {
 		events[i].Key = fmt.Sprint("busy/", i)
 	}
 	check(t, l.q.Enqueue(t.Context(), events, nil))
-	asking := queue.Exchange{Takers: slices.Repeat([]string{"worker"}, 16)}
+	asking := queue.Exchange{Requesters: slices.Repeat([]string{"worker"}, 16)}
 	runs := exchange(t, l.q, asking).Deliveries
 	same(t, "the runs", len(runs), 4)
 
@@ -191,7 +191,7 @@ func (l *busyQueue) step(busy bool) queue.Exchanged {
 	if l.pass(200 * time.Millisecond); busy {
 		l.enqueue()
 	}
-	x := queue.Exchange{Takers: slices.Repeat([]string{"worker"}, 16)}
+	x := queue.Exchange{Requesters: slices.Repeat([]string{"worker"}, 16)}
 	for _, key := range slices.Sorted(maps.Keys(l.running)) {
 		o := queue.Outcome{Key: key, Token: l.running[key]}
 		switch n := l.random.IntN(10); {

@@ -10,8 +10,8 @@ import (
 // as after a stall. Its keys would then be leased to nobody, wait out their leases
 // and count a failure each.
 type lostCall struct {
-	// lane is out of use until the call is accounted for.
-	lane     *lane
+	// slot is out of use until the call is accounted for.
+	slot     *callSlot
 	renewals int
 }
 
@@ -31,7 +31,7 @@ func (q *handle) recoverLost(ctx context.Context) error {
 			q.lose(call)
 			return err
 		}
-		q.returnLane(call.lane)
+		q.returnCallSlot(call.slot)
 	}
 }
 
@@ -42,7 +42,7 @@ func (q *handle) lose(call lostCall) {
 }
 
 func (q *handle) recoverCall(ctx context.Context, call lostCall) error {
-	r, err := q.send(ctx, call.lane, q.store.scripts.accountFor, nil)
+	r, err := q.send(ctx, call.slot, q.store.scripts.accountFor, nil)
 	if err != nil || r.rest == "" {
 		return err
 	}

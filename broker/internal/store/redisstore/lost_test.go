@@ -29,7 +29,7 @@ func TestAnExchangeWhoseResultIsLostLeasesNothingForGood(t *testing.T) {
 				lost = cmd.Args()
 				return context.DeadlineExceeded
 			}))
-			if _, err := q.Exchange(ctx, queue.Exchange{Takers: []string{"nobody"}}); !errors.Is(err, context.DeadlineExceeded) {
+			if _, err := q.Exchange(ctx, queue.Exchange{Requesters: []string{"nobody"}}); !errors.Is(err, context.DeadlineExceeded) {
 				t.Fatalf("the exchange gave %v", err)
 			}
 

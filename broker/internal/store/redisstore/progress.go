@@ -42,7 +42,7 @@ func (w *writer) batch(b *checkpoint.Batch) {
 	w.events(b.Events)
 }
 
-func (r *reader) applied() checkpoint.Applied {
+func (r *fieldReader) applied() checkpoint.Applied {
 	answer := checkpoint.Applied{Verdict: checkpoint.Verdict(r.number()), Progress: r.progress(), Previous: r.text(), Pass: r.text(), After: r.text()}
 	answer.Versions, answer.Roster = r.versions(), r.text()
 	return answer
@@ -89,7 +89,7 @@ func (q *handle) StartResync(ctx context.Context) error {
 	return err
 }
 
-func (q *handle) ContinueResync(ctx context.Context, c resync.Chunk) (resync.Cursor, checkpoint.Verdict, error) {
+func (q *handle) ContinueResync(ctx context.Context, c resync.Chunk) (resync.Progress, checkpoint.Verdict, error) {
 	var w writer
 	w.number(c.Revision)
 	w.number(c.From.ID)
@@ -102,10 +102,10 @@ func (q *handle) ContinueResync(ctx context.Context, c resync.Chunk) (resync.Cur
 	return r.resync(), verdict, cmp.Or(err, r.err)
 }
 
-func (r *reader) resync() resync.Cursor {
-	return resync.Cursor{ID: r.number(), After: r.text()}
+func (r *fieldReader) resync() resync.Progress {
+	return resync.Progress{ID: r.number(), After: r.text()}
 }
 
-func (r *reader) progress() checkpoint.Progress {
+func (r *fieldReader) progress() checkpoint.Progress {
 	return checkpoint.Progress{Version: r.text(), Newest: r.text(), GapEnd: r.text()}
 }

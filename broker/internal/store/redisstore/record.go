@@ -6,7 +6,7 @@ import "github.com/reconq/reconq/broker/internal/queue"
 const (
 	isFresh = 1 << iota
 	readsLive
-	_ // The key's place is counted in the turns.
+	_ // The key's position is counted in the turns.
 	hasRest
 	hasFailure
 	hasTimer
@@ -22,11 +22,11 @@ const (
 )
 
 // record unpacks the record of a key. An empty one is the zero Record.
-func (r *reader) record(key string) queue.Record { return r.unpack(key, r.text()) }
+func (r *fieldReader) record(key string) queue.Record { return r.unpack(key, r.text()) }
 
-func (r *reader) unpack(key, packed string) queue.Record {
+func (r *fieldReader) unpack(key, packed string) queue.Record {
 	var rec queue.Record
-	in := reader{rest: packed}
+	in := fieldReader{rest: packed}
 	if in.rest == "" {
 		return rec
 	}
@@ -36,7 +36,7 @@ func (r *reader) unpack(key, packed string) queue.Record {
 	if rec.Ready {
 		since := in.time()
 		rec.Owed = queue.Window{Due: since, Deadline: since}
-		in.take(6) // Its place.
+		in.take(6) // Its position.
 	}
 	if flags&hasWindow != 0 {
 		rec.Owed = in.window()
@@ -81,12 +81,12 @@ func (r *reader) unpack(key, packed string) queue.Record {
 
 // interrupt unpacks an entry of lua/interrupts.lua. An empty one is the zero Interrupt.
 func interrupt(packed string) queue.Interrupt {
-	in := reader{rest: packed}
+	in := fieldReader{rest: packed}
 	in.take(1) // How many runs in a row were superseded.
 	return queue.Interrupt{Token: in.fixed(7), Reason: queue.Interruption(in.fixed(1)), Holder: in.sized(1)}
 }
 
-func (r *reader) window() queue.Window {
+func (r *fieldReader) window() queue.Window {
 	return queue.Window{Due: r.time(), Deadline: r.time(), Reason: queue.Reason(r.fixed(1))}
 }
 
@@ -122,7 +122,7 @@ func packCause(key string, c queue.Cause) string {
 	return string(w)
 }
 
-func (r *reader) cause(key string) (c queue.Cause) {
+func (r *fieldReader) cause(key string) (c queue.Cause) {
 	if r.rest != "" {
 		c.Event = queue.CauseEvent(r.fixed(1))
 	}

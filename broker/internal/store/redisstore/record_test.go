@@ -52,7 +52,7 @@ func TestRecordRoundTrip(t *testing.T) {
 		lease := func() {
 			t.Helper()
 			holder := key[:min(len(key), queue.MaxHolderBytes)]
-			x, err := q.Exchange(ctx, queue.Exchange{Takers: []string{holder}})
+			x, err := q.Exchange(ctx, queue.Exchange{Requesters: []string{holder}})
 			if err != nil || len(x.Deliveries) != 1 || x.Deliveries[0].Key != key {
 				t.Fatalf("%.20q: leased %v, %v", key, x.Deliveries, err)
 			}

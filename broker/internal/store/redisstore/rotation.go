@@ -20,7 +20,7 @@ const passwordPoll = time.Second
 // short-lived tokens may otherwise end them at a time of its own choosing.
 //
 // Sending AUTH would not do for all: a subscriber may not send it under RESP2. A cut is
-// safe, since a call that was under way is sent again on its lane, and counts once.
+// safe, since a call that was under way is sent again on its call slot, and counts once.
 type rotation struct {
 	read credentials
 	// dial makes connections that are not tracked.

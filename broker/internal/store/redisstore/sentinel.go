@@ -44,11 +44,11 @@ type primary struct {
 	// failure is the latest error of a Sentinel.
 	failure error
 	// sentinels has every listed Sentinel, by its address.
-	sentinels map[string]answer
+	sentinels map[string]sentinelAnswer
 }
 
-// answer is what a Sentinel said last.
-type answer struct {
+// sentinelAnswer is what a Sentinel said last.
+type sentinelAnswer struct {
 	addr  string
 	epoch int64
 	at    time.Time
@@ -61,9 +61,9 @@ func (p *primary) enlist(sentinel string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.sentinels == nil {
-		p.sentinels = map[string]answer{}
+		p.sentinels = map[string]sentinelAnswer{}
 	}
-	p.sentinels[sentinel] = answer{}
+	p.sentinels[sentinel] = sentinelAnswer{}
 }
 
 // follow asks one Sentinel until ctx ends.
@@ -111,7 +111,7 @@ func (p *primary) learn(sentinel, addr string, epoch int64, now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	same := epoch == p.epoch && addr == p.addr
-	p.sentinels[sentinel] = answer{addr, epoch, now, same || p.sentinels[sentinel].agreed}
+	p.sentinels[sentinel] = sentinelAnswer{addr, epoch, now, same || p.sentinels[sentinel].agreed}
 	if !same {
 		if p.addr != "" && epoch <= p.epoch && !p.startedAfresh(p.sentinels[sentinel]) {
 			return
@@ -138,7 +138,7 @@ func (p *primary) learn(sentinel, addr string, epoch int64, now time.Time) {
 // startedAfresh reports whether an answer with an old epoch comes from Sentinels that
 // count from zero again. Silence does not show that: one that missed a failover, as
 // in a partition, goes on naming the deposed primary, which still takes writes.
-func (p *primary) startedAfresh(old answer) bool {
+func (p *primary) startedAfresh(old sentinelAnswer) bool {
 	if old.at.Sub(p.confirmed) < epochMemory {
 		return false
 	}

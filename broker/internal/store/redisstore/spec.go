@@ -68,14 +68,14 @@ func (q *handle) configure(ctx context.Context, spec queue.Spec) (queue.InForce,
 // writeSeen and readSeen carry the queue's service from one call to the next, so that a wait for
 // format 2 outlasts a loss of data.
 func (q *handle) writeSeen(w *writer) {
-	seen := cmp.Or(q.seen.Load(), &queue.Service{})
+	seen := cmp.Or(q.seen.Load(), &queue.ServedTimes{})
 	w.number(int64(seen.LastNew))
 	w.number(seen.Wait.Microseconds())
 }
 
-func (q *handle) readSeen(r *reader) {
+func (q *handle) readSeen(r *fieldReader) {
 	if r.rest != "" {
-		q.seen.Store(&queue.Service{LastNew: queue.Time(r.number()), Wait: r.duration()})
+		q.seen.Store(&queue.ServedTimes{LastNew: queue.Time(r.number()), Wait: r.duration()})
 	}
 }
 
@@ -111,7 +111,7 @@ func policyFields(spec *queue.Spec) map[string]int64 {
 	}
 }
 
-func (r *reader) inForce() queue.InForce {
+func (r *fieldReader) inForce() queue.InForce {
 	return queue.InForce{
 		Revision: r.number(), Manifest: []byte(r.text()), Origin: queue.Origin{UID: r.text(), Generation: r.number()},
 		Cluster: r.text(), Wait: r.duration(),

@@ -59,10 +59,10 @@ type Store struct {
 	followsSteps bool
 	fullness     fullness
 	historyRoom  historyRoom
-	// id tells this process's lanes and hints from those of others.
-	id    string
-	lanes atomic.Int64
-	hints hints.Hub
+	// id tells this process's call slots and hints from those of others.
+	id        string
+	callSlots atomic.Int64
+	hints     hints.Broadcaster
 
 	stop  context.CancelFunc
 	tasks sync.WaitGroup

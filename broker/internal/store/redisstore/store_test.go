@@ -214,7 +214,7 @@ func add(tb testing.TB, q store.Queue, key string) {
 // take leases one key, which must be the given one.
 func take(tb testing.TB, q store.Queue, key string) queue.Delivery {
 	tb.Helper()
-	x, err := q.Exchange(tb.Context(), queue.Exchange{Takers: []string{"worker"}})
+	x, err := q.Exchange(tb.Context(), queue.Exchange{Requesters: []string{"worker"}})
 	check(tb, err)
 	if len(x.Deliveries) != 1 || x.Deliveries[0].Key != key {
 		tb.Fatalf("leased %+v, want %q", x.Deliveries, key)

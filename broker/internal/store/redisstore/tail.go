@@ -109,14 +109,14 @@ func (t *tail) receive(ctx context.Context, sub *redis.PubSub) error {
 // pass gives the listener a message of lua/tail.lua. One that cannot be read is
 // skipped, and the next one's count shows it as lost.
 func (t *tail) pass(message string) {
-	r := reader{rest: message}
+	r := fieldReader{rest: message}
 	double := func() int64 { return int64(math.Float64frombits(r.fixed(8))) }
 	now, created, count := queue.Time(double()), double(), double()
 	r.take(4) // The length of the list.
 	fields := r.texts()
 	activities := make([]queue.Activity, len(fields)/4)
 	for i := range activities {
-		kind, key, worker, record := reader{rest: fields[4*i]}, fields[4*i+1], fields[4*i+2], fields[4*i+3]
+		kind, key, worker, record := fieldReader{rest: fields[4*i]}, fields[4*i+1], fields[4*i+2], fields[4*i+3]
 		activities[i] = queue.Activity{Time: now, Kind: queue.ActivityKind(kind.fixed(1)), Key: key, Worker: worker, Record: r.unpack(key, record)}
 	}
 	if r.err != nil {

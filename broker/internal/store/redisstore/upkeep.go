@@ -46,7 +46,7 @@ func (q *handle) visitWhole(ctx context.Context, suffix string, started int64) e
 	return explain(err)
 }
 
-func (r *reader) upkeep() queue.Upkeep {
+func (r *fieldReader) upkeep() queue.Upkeep {
 	u := queue.Upkeep{Reindexing: r.bool(), FormatWait: r.duration(), Loss: queue.Loss{Count: r.number(), At: queue.Time(r.number())}}
 	for pair := range slices.Chunk(r.texts(), 2) {
 		if u.Loss.Parts == nil {

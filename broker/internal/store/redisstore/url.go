@@ -20,8 +20,8 @@ const (
 	cluster    mode = "cluster"
 )
 
-// target is what a URL says.
-type target struct {
+// urlTarget is what a URL says.
+type urlTarget struct {
 	mode mode
 	// data is how to talk to a server that holds queues.
 	data *redis.Options
@@ -42,13 +42,13 @@ var errMalformed = errors.New("the Redis URL is malformed; write it as redis://[
 // parseURL reads only what go-redis cannot: the mode in the scheme, a list of hosts,
 // the primary's name, and the parameters for the Sentinels and the TLS name. It does
 // not use redis.ParseFailoverURL, which gives the user before the @ to the Sentinels.
-func parseURL(raw string) (*target, error) {
+func parseURL(raw string) (*urlTarget, error) {
 	scheme, rest, found := strings.Cut(raw, "://")
 	if !found {
 		return nil, errMalformed
 	}
 	scheme, arrangement, _ := strings.Cut(strings.ToLower(scheme), "+")
-	t := &target{mode: mode(arrangement)}
+	t := &urlTarget{mode: mode(arrangement)}
 	tcp := scheme == "redis" || scheme == "rediss"
 	if known := tcp && (t.mode == sentinel || t.mode == cluster) || t.mode == standalone && (tcp || scheme == "unix"); !known {
 		return nil, errors.New("the Redis URL's scheme must be redis, redis+sentinel or redis+cluster, one of these with rediss for TLS, or unix")
@@ -91,7 +91,7 @@ func hasStrayPassword(u *url.URL, hosts string) bool {
 	return u.Fragment != "" || strings.Contains(path+u.RawQuery, "@") || strings.Contains(quotable, "password=")
 }
 
-func (t *target) setHosts(hosts []string) error {
+func (t *urlTarget) setHosts(hosts []string) error {
 	defaultPort := "6379"
 	if t.mode == sentinel {
 		defaultPort = "26379"
@@ -107,7 +107,7 @@ func (t *target) setHosts(hosts []string) error {
 }
 
 // setOptions takes out what is ours, and leaves the rest of the URL to go-redis.
-func (t *target) setOptions(u *url.URL, query url.Values) error {
+func (t *urlTarget) setOptions(u *url.URL, query url.Values) error {
 	hasPassword := strings.Contains(strings.ToLower(u.RawQuery), "password")
 	take := func(name string) string {
 		defer query.Del(name)

@@ -117,7 +117,7 @@ func distinct(n int, key func(i int) string) int {
 	return n
 }
 
-func (r *reader) number() int64 {
+func (r *fieldReader) number() int64 {
 	switch tag := r.fixed(1); {
 	case tag <= math.MaxInt8 || tag >= firstTagless:
 		return int64(int8(tag))
@@ -131,15 +131,15 @@ func (r *reader) number() int64 {
 	return 0
 }
 
-func (r *reader) duration() time.Duration { return time.Duration(r.number()) * time.Microsecond }
+func (r *fieldReader) duration() time.Duration { return time.Duration(r.number()) * time.Microsecond }
 
-func (r *reader) count() int { return int(r.number()) }
+func (r *fieldReader) count() int { return int(r.number()) }
 
-func (r *reader) bool() bool { return r.number() != 0 }
+func (r *fieldReader) bool() bool { return r.number() != 0 }
 
-func (r *reader) text() string { return r.take(r.length()) }
+func (r *fieldReader) text() string { return r.take(r.length()) }
 
-func (r *reader) texts() []string {
+func (r *fieldReader) texts() []string {
 	n := r.length()
 	list := make([]string, min(n, len(r.rest)))
 	for i := range list {
@@ -149,7 +149,7 @@ func (r *reader) texts() []string {
 }
 
 // ages reads a list of microseconds. A negative number, from a clock that stepped back, gives zero.
-func (r *reader) ages() []time.Duration {
+func (r *fieldReader) ages() []time.Duration {
 	n := r.length()
 	list := make([]time.Duration, min(n, len(r.rest)))
 	for i := range list {
@@ -159,7 +159,7 @@ func (r *reader) ages() []time.Duration {
 }
 
 // length reads the head of a list or a text.
-func (r *reader) length() int {
+func (r *fieldReader) length() int {
 	var size int
 	switch tag := r.fixed(1); tag {
 	case tagStr8:
@@ -175,13 +175,13 @@ func (r *reader) length() int {
 	return int(r.bigEndian(size))
 }
 
-func (r *reader) bigEndian(size int) (n int64) {
+func (r *fieldReader) bigEndian(size int) (n int64) {
 	for _, b := range []byte(r.take(size)) {
 		n = n<<8 | int64(b)
 	}
 	return n
 }
 
-func (r *reader) term() queue.Term {
+func (r *fieldReader) term() queue.Term {
 	return queue.Term{TTL: r.duration(), Last: r.bool()}
 }

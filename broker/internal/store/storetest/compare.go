@@ -32,7 +32,7 @@ var mustReach = []string{
 	"waiting for delay", "waiting for throttle", "waiting for debounce", "waiting for backoff", "waiting for hold",
 	"waiting for requeue", "waiting for interval", "ready", "parked", "event during a run", "retry in flight",
 	"expired lease", "stale outcome", "last term", "read live", "held back by a limit", "clock stepped back",
-	"full", "spec-changed", "accepted", "diverged", "lagging", "misplaced", "busy", "resync chunk",
+	"full", "spec-changed", "accepted", "diverged", "lagging", "pass-moved", "busy", "resync chunk",
 	"activity of every kind", "deferred spec", "move after a wait", "events without room", "event leased at once", "changes in an exchange",
 	"run superseded", "run cancelled", "backlog", "group held", "group broken", "group limited", "probe", "run in an earlier group",
 }
@@ -44,7 +44,7 @@ func Compare(t *testing.T, oracle, subject Factory) {
 	reached := map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
 		ok := t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			h := &history{t: t, rand: rand.New(rand.NewPCG(seed, 0)), reached: reached, stores: [2]Subject{oracle(t), subject(t)}}
+			h := &randomRun{t: t, rand: rand.New(rand.NewPCG(seed, 0)), reached: reached, stores: [2]Subject{oracle(t), subject(t)}}
 			h.model, h.grouped = newModel(h.fail), seed%3 != 0
 			for i, store := range h.stores {
 				h.queues[i] = store.Queue(queueName)
@@ -63,8 +63,8 @@ func Compare(t *testing.T, oracle, subject Factory) {
 	}
 }
 
-// history is one random run over two stores.
-type history struct {
+// randomRun is one random run over two stores.
+type randomRun struct {
 	t       *testing.T
 	rand    *rand.Rand
 	stores  [2]Subject
@@ -88,7 +88,7 @@ type history struct {
 	sinceOldBroker *time.Duration
 }
 
-func (h *history) play(tailed bool) {
+func (h *randomRun) play(tailed bool) {
 	h.setTime(Epoch)
 	h.configure(h.randomPolicy())
 	if tailed {
@@ -109,9 +109,9 @@ func (h *history) play(tailed bool) {
 }
 
 // drain acks every key until nothing more will happen.
-func (h *history) drain() {
+func (h *randomRun) drain() {
 	h.setPaused(false)
-	request := queue.Exchange{Takers: slices.Repeat([]string{"drain"}, len(keys))}
+	request := queue.Exchange{Requesters: slices.Repeat([]string{"drain"}, len(keys))}
 	for range 1000 {
 		x := h.exchange(request)
 		request.Outcomes = nil
@@ -132,7 +132,7 @@ func (h *history) drain() {
 
 // both makes a call on both stores, and returns the answer that they agree on and
 // whether it was not a refusal.
-func both[T any](h *history, what string, call func(store.Queue) (T, error)) (T, bool) {
+func both[T any](h *randomRun, what string, call func(store.Queue) (T, error)) (T, bool) {
 	h.log = append(h.log, fmt.Sprintf("%v: %s", h.now.Sub(Epoch), what))
 	want, wantErr := call(h.queues[0])
 	got, err := call(h.queues[1])
@@ -155,22 +155,22 @@ func both[T any](h *history, what string, call func(store.Queue) (T, error)) (T,
 }
 
 // do is both, for a call without an answer.
-func (h *history) do(what string, call func(store.Queue) error) bool {
+func (h *randomRun) do(what string, call func(store.Queue) error) bool {
 	_, ok := both(h, what, func(q store.Queue) (struct{}, error) { return struct{}{}, call(q) })
 	return ok
 }
 
-func (h *history) fail(format string, args ...any) {
+func (h *randomRun) fail(format string, args ...any) {
 	h.t.Helper()
 	h.t.Fatalf("policy %+v\nlast calls:\n%s\n%s", h.spec.Policy, strings.Join(h.log[max(0, len(h.log)-25):], "\n"), fmt.Sprintf(format, args...))
 }
 
-func (h *history) stats() queue.Stats {
+func (h *randomRun) stats() queue.Stats {
 	s, _ := both(h, "stats", func(q store.Queue) (queue.Stats, error) { return q.Stats(h.t.Context()) })
 	return s
 }
 
-func (h *history) compareState() {
+func (h *randomRun) compareState() {
 	ctx, logged := h.t.Context(), len(h.log)
 	stats := h.stats()
 	h.reach("expired lease", stats.Totals.Expiries > 0)
@@ -212,7 +212,7 @@ func (h *history) compareState() {
 }
 
 // compareGroups takes how many listed keys each group has.
-func (h *history) compareGroups(members map[string]int) {
+func (h *randomRun) compareGroups(members map[string]int) {
 	page, _ := both(h, "groups", func(q store.Queue) (queue.GroupPage, error) { return q.ListGroups(h.t.Context(), len(groups), groups) })
 	for _, g := range page.Groups {
 		if g.Keys != members[g.Name] {
@@ -223,13 +223,13 @@ func (h *history) compareGroups(members map[string]int) {
 	}
 }
 
-func (h *history) reach(what string, happened bool) {
+func (h *randomRun) reach(what string, happened bool) {
 	if happened {
 		h.reached[what]++
 	}
 }
 
-func (h *history) setTime(now time.Time) {
+func (h *randomRun) setTime(now time.Time) {
 	h.reach("clock stepped back", now.Before(h.now))
 	if h.sinceOldBroker != nil {
 		*h.sinceOldBroker += max(0, now.Sub(h.now))

@@ -62,7 +62,7 @@ func (r *runner) positions() (phrase, error) {
 }
 
 // withResync numbers resyncs from 1, in the order that they are seen. Zero is none.
-func (r *runner) withResync(p phrase, at resync.Cursor) phrase {
+func (r *runner) withResync(p phrase, at resync.Progress) phrase {
 	if at.ID != 0 && !slices.Contains(r.resyncs, at.ID) {
 		r.resyncs = append(r.resyncs, at.ID)
 	}

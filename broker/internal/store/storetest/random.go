@@ -17,10 +17,10 @@ var (
 	sources = []string{"pods", "sites"}
 )
 
-func pick[T any](h *history, values ...T) T { return values[h.rand.IntN(len(values))] }
+func pick[T any](h *randomRun, values ...T) T { return values[h.rand.IntN(len(values))] }
 
 // some returns up to n values.
-func some[T any](h *history, n int, value func() T) []T {
+func some[T any](h *randomRun, n int, value func() T) []T {
 	values := make([]T, h.rand.IntN(n+1))
 	for i := range values {
 		values[i] = value()
@@ -29,33 +29,33 @@ func some[T any](h *history, n int, value func() T) []T {
 }
 
 // maybe returns the value, or two times in three the zero one.
-func maybe[T any](h *history, value T) (result T) {
+func maybe[T any](h *randomRun, value T) (result T) {
 	if h.oneIn(3) {
 		return value
 	}
 	return result
 }
 
-func (h *history) oneIn(n int) bool { return h.rand.IntN(n) == 0 }
-func (h *history) key() string      { return pick(h, keys...) }
-func (h *history) group() string    { return pick(h, groups...) }
-func (h *history) priority() int {
+func (h *randomRun) oneIn(n int) bool { return h.rand.IntN(n) == 0 }
+func (h *randomRun) key() string      { return pick(h, keys...) }
+func (h *randomRun) group() string    { return pick(h, groups...) }
+func (h *randomRun) priority() int {
 	return pick(h, 0, 0, 0, 0, 1, -1, queue.MinPriority, queue.MaxPriority)
 }
 
-func (h *history) duration() time.Duration {
+func (h *randomRun) duration() time.Duration {
 	return pick(h, time.Microsecond, 333*time.Millisecond, time.Second, time.Second, 2*time.Second, 5*time.Second)
 }
 
-func (h *history) version() string { return strconv.Itoa(1 + h.rand.IntN(len(h.log))) }
+func (h *randomRun) version() string { return strconv.Itoa(1 + h.rand.IntN(len(h.log))) }
 
-func (h *history) readVersions() []queue.ReadVersion {
+func (h *randomRun) readVersions() []queue.ReadVersion {
 	return some(h, 1, func() queue.ReadVersion {
 		return queue.ReadVersion{Resource: pick(h, sources...), Version: h.version()}
 	})
 }
 
-func (h *history) randomPolicy() queue.Policy {
+func (h *randomRun) randomPolicy() queue.Policy {
 	rate := func() queue.Rate { return queue.Rate{Limit: pick(h, 1, 3), Period: h.duration(), Burst: pick(h, 1, 4)} }
 	p := queue.Policy{
 		InitialDelay: h.duration(), MaxDelay: pick(h, 5*time.Second, time.Minute), JitterPercent: pick(h, 0, 10, 100),
@@ -78,7 +78,7 @@ func (h *history) randomPolicy() queue.Policy {
 	return p
 }
 
-func (h *history) randomEvent() queue.Event {
+func (h *randomRun) randomEvent() queue.Event {
 	e := queue.Event{
 		Key: h.key(), Priority: h.priority(), Backoff: pick(h, queue.Bypass, queue.Bypass, queue.Reset, queue.Wait, queue.Wait),
 		Cause: queue.Cause{Watch: pick(h, "", "pods"), Event: pick(h, queue.ByEnqueue, queue.ByDelete), Object: maybe(h, h.key()), Version: h.version()},
@@ -102,7 +102,7 @@ func (h *history) randomEvent() queue.Event {
 	return e
 }
 
-func (h *history) randomStep() {
+func (h *randomRun) randomStep() {
 	switch n := h.rand.IntN(100); {
 	case n < 20:
 		events, versions := some(h, 4, h.randomEvent), h.readVersions()
@@ -129,8 +129,8 @@ func (h *history) randomStep() {
 }
 
 // randomExchange mostly speaks of the latest leases, which may have ended.
-func (h *history) randomExchange() queue.Exchange {
-	x := queue.Exchange{Takers: some(h, 4, func() string { return pick(h, "w1", "w2") }), Versions: h.readVersions(), InterruptsSeen: maybe(h, h.interruptMark)}
+func (h *randomRun) randomExchange() queue.Exchange {
+	x := queue.Exchange{Requesters: some(h, 4, func() string { return pick(h, "w1", "w2") }), Versions: h.readVersions(), InterruptsSeen: maybe(h, h.interruptMark)}
 	x.Events, x.EventVersions = maybe(h, some(h, 4, h.randomEvent)), h.readVersions()
 	if len(h.leases) == 0 {
 		return x
@@ -152,7 +152,7 @@ func (h *history) randomExchange() queue.Exchange {
 	return x
 }
 
-func (h *history) exchange(request queue.Exchange) queue.Exchanged {
+func (h *randomRun) exchange(request queue.Exchange) queue.Exchanged {
 	var wakes []queue.Time
 	x, _ := both(h, fmt.Sprintf("exchange %+v", request), func(q store.Queue) (queue.Exchanged, error) {
 		x, err := q.Exchange(h.t.Context(), request)
@@ -163,7 +163,7 @@ func (h *history) exchange(request queue.Exchange) queue.Exchanged {
 }
 
 // checkExchange takes an answer without its WakeAt, and that of each store.
-func (h *history) checkExchange(request queue.Exchange, x queue.Exchanged, wakes []queue.Time) queue.Exchanged {
+func (h *randomRun) checkExchange(request queue.Exchange, x queue.Exchanged, wakes []queue.Time) queue.Exchanged {
 	// The subject may wake sooner than it has to, but not so that its caller spins.
 	x.WakeAt = wakes[1]
 	if x.WakeAt != wakes[0] && (x.WakeAt != queue.Earliest(wakes[0], x.WakeAt) || x.WakeAt <= x.Now) {
@@ -182,20 +182,20 @@ func (h *history) checkExchange(request queue.Exchange, x queue.Exchanged, wakes
 		h.leases = append(h.leases, queue.Renewal{Key: d.Key, Token: d.Token})
 		h.reach("read live", d.ReadLive)
 	}
-	if !x.Paused && len(x.Deliveries) < len(request.Takers) && h.oneIn(4) {
+	if !x.Paused && len(x.Deliveries) < len(request.Requesters) && h.oneIn(4) {
 		h.reach("held back by a limit", h.stats().Ready > 0)
 	}
 	return x
 }
 
-func (h *history) configure(p queue.Policy) {
+func (h *randomRun) configure(p queue.Policy) {
 	spec := queue.Spec{Policy: p, Rules: maybe(h, "other"), ResyncPeriod: maybe(h, 20*time.Second)}
 	spec.NeedsFormat2 = h.oneIn(3) || p.Groups.By != queue.Ungrouped
 	spec.Manifest = fmt.Appendf(nil, "%+v", spec)
 	h.offer(spec)
 }
 
-func (h *history) offer(spec queue.Spec) {
+func (h *randomRun) offer(spec queue.Spec) {
 	inForce, _ := both(h, "configure", func(q store.Queue) (queue.InForce, error) { return q.Configure(h.t.Context(), spec) })
 	if inForce.Deferred != 0 {
 		h.reach("deferred spec", true)
@@ -217,7 +217,7 @@ func (h *history) offer(spec queue.Spec) {
 }
 
 // randomService lets an old broker report, or new ones for a while, and offers format 2.
-func (h *history) randomService() {
+func (h *randomRun) randomService() {
 	if h.oneIn(2) {
 		// On a real clock, no two calls share an instant.
 		h.setTime(h.now.Add(7 * time.Microsecond))
@@ -244,12 +244,12 @@ func (h *history) randomService() {
 	both(h, "spec", func(q store.Queue) (queue.InForce, error) { return q.Spec(h.t.Context()) })
 }
 
-func (h *history) setPaused(paused bool) {
+func (h *randomRun) setPaused(paused bool) {
 	h.do(fmt.Sprint("pause ", paused), func(q store.Queue) error { return q.SetPaused(h.t.Context(), paused) })
 	h.model.paused = paused
 }
 
-func (h *history) randomCommand() {
+func (h *randomRun) randomCommand() {
 	ctx, chosen := h.t.Context(), some(h, 2, h.key)
 	switch n := h.rand.IntN(15); {
 	case n >= 12:
@@ -273,11 +273,11 @@ func (h *history) randomCommand() {
 	}
 }
 
-func (h *history) maintain() {
+func (h *randomRun) maintain() {
 	both(h, "maintain", func(q store.Queue) (queue.Upkeep, error) { return q.Maintain(h.t.Context()) })
 }
 
-func (h *history) randomGroupCommand() {
+func (h *randomRun) randomGroupCommand() {
 	if h.oneIn(2) {
 		members := some(h, 3, func() queue.Membership { return queue.Membership{Key: h.key(), Group: h.group()} })
 		h.do(fmt.Sprint("regroup ", members), func(q store.Queue) error { return q.Regroup(h.t.Context(), members) })

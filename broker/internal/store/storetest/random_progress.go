@@ -13,7 +13,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/store"
 )
 
-func (h *history) randomProgress() {
+func (h *randomRun) randomProgress() {
 	ctx := h.t.Context()
 	switch n := h.rand.IntN(20); {
 	case n < 15:
@@ -37,7 +37,7 @@ func (h *history) randomProgress() {
 	h.positions, _ = both(h, fmt.Sprint("positions ", used), func(q store.Queue) (store.Positions, error) { return q.Positions(ctx, used) })
 }
 
-func (h *history) swapRoster() {
+func (h *randomRun) swapRoster() {
 	rosters := []string{"", "a", "b"}
 	swap := maybe(h, &store.RosterSwap{Old: []byte(pick(h, rosters...)), New: []byte(pick(h, rosters[1:]...)), Resync: h.oneIn(2)})
 	both(h, fmt.Sprintf("roster %+v", swap), func(q store.Queue) (string, error) {
@@ -46,12 +46,12 @@ func (h *history) swapRoster() {
 	})
 }
 
-func (h *history) lookups() []checkpoint.Position {
+func (h *randomRun) lookups() []checkpoint.Position {
 	return maybe(h, []checkpoint.Position{{Source: pick(h, sources...), Version: pick(h, "1", "999999")}})
 }
 
 // randomBatch mostly continues from the checkpoint, or continues the last batch's pass.
-func (h *history) randomBatch() checkpoint.Batch {
+func (h *randomRun) randomBatch() checkpoint.Batch {
 	b := h.batch
 	if b.Pass.More && h.oneIn(2) {
 		b.Pass.After = pick(h, b.PassEnd(), b.PassEnd(), "")
@@ -80,7 +80,7 @@ func (h *history) randomBatch() checkpoint.Batch {
 	return b
 }
 
-func (h *history) apply(b checkpoint.Batch) {
+func (h *randomRun) apply(b checkpoint.Batch) {
 	ctx := h.t.Context()
 	before, _ := both(h, "positions", func(q store.Queue) (store.Positions, error) { return q.Positions(ctx, sources) })
 	type answer struct {
@@ -121,9 +121,9 @@ func (h *history) apply(b checkpoint.Batch) {
 	h.checkExchange(request, got.Exchanged, wakes)
 }
 
-func (h *history) continueResync() {
+func (h *randomRun) continueResync() {
 	type answer struct {
-		At      resync.Cursor
+		At      resync.Progress
 		Verdict checkpoint.Verdict
 	}
 	c := resync.Chunk{Revision: h.spec.Revision, From: h.positions.Resync, Keys: some(h, 4, h.key), More: h.oneIn(2), Lookups: h.lookups()}

@@ -50,7 +50,7 @@ type runner struct {
 	store Subject
 	q     store.Queue
 	now   time.Duration
-	step  step
+	step  scriptLine
 
 	// spec is the one that was last in force, and specs has all that were, by manifest.
 	spec  queue.Spec
@@ -76,7 +76,7 @@ func newRunner(t *testing.T, store Subject) *runner {
 // do runs a line of script.
 func (r *runner) do(line string) { r.run(parseStep(line, line)) }
 
-func (r *runner) run(s step) {
+func (r *runner) run(s scriptLine) {
 	r.step = s
 	r.step.args.fields = maps.Clone(s.args.fields)
 	command, ok := commands[s.command]

@@ -11,11 +11,11 @@ import (
 
 type scriptCase struct {
 	name  string
-	steps []step
+	steps []scriptLine
 }
 
-// step is one line of a script.
-type step struct {
+// scriptLine is one line of a script.
+type scriptLine struct {
 	where, command string
 	args, want     phrase
 }
@@ -73,13 +73,13 @@ func parseFile(t *testing.T, path string) []scriptCase {
 	return cases
 }
 
-func parseStep(where, line string) step {
+func parseStep(where, line string) scriptLine {
 	call, want, _ := strings.Cut(line, " -> ")
 	if strings.TrimSpace(want) == "" {
 		want = "ok"
 	}
 	command, args, _ := strings.Cut(call, " ")
-	return step{where, command, parsePhrase(args), parsePhrase(want)}
+	return scriptLine{where, command, parsePhrase(args), parsePhrase(want)}
 }
 
 var wordRange = regexp.MustCompile(`^(.*)\{(\d+)\.\.(\d+)\}(.*)$`)

@@ -89,7 +89,7 @@ func (r *Recording) End() error {
 }
 
 // compareActivities wants one activity for each step that the totals count.
-func (h *history) compareActivities() {
+func (h *randomRun) compareActivities() {
 	t := h.stats().Totals
 	counts := []int64{0, t.Events, t.Leases, t.Acks, t.Nacks, t.Releases, t.Expiries}
 	h.reach("activity of every kind", slices.Min(counts[1:]) > 0)
@@ -116,7 +116,7 @@ func testTail(r *runner) {
 		want = append(want, fmt.Sprint(kind, " a ", worker, " ", state, " ", failures))
 	}
 	run := func(worker string, failures int) queue.Outcome {
-		x, err := r.q.Exchange(r.t.Context(), queue.Exchange{Takers: []string{worker}})
+		x, err := r.q.Exchange(r.t.Context(), queue.Exchange{Requesters: []string{worker}})
 		if err != nil || len(x.Deliveries) != 1 {
 			r.fail("leased %v, error %v", x.Deliveries, err)
 		}

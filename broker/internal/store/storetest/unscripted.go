@@ -89,7 +89,7 @@ func testRacingBrokers(r *runner) {
 		q, name := r.store.Queue(queueName), fmt.Sprint("worker", i)
 		brokers.Go(func() {
 			for {
-				x, err := q.Exchange(r.t.Context(), queue.Exchange{Takers: slices.Repeat([]string{name}, 7)})
+				x, err := q.Exchange(r.t.Context(), queue.Exchange{Requesters: slices.Repeat([]string{name}, 7)})
 				if err != nil {
 					r.t.Error(err)
 				}

@@ -16,9 +16,9 @@ func (r *runner) add() (phrase, error) {
 	return say("ok"), r.q.Enqueue(r.t.Context(), r.events(), r.readVersions("versions"))
 }
 
-// arrive is add and take in one exchange, with as many takers as it is told.
+// arrive is add and take in one exchange, with as many requesters as it is told.
 func (r *runner) arrive() (phrase, error) {
-	x, err := r.lease(r.number("takers"), r.events()...)
+	x, err := r.lease(r.number("requesters"), r.events()...)
 	return describeLeases(x).with("took", x.TookEvents), err
 }
 
@@ -68,7 +68,7 @@ func (r *runner) next() (phrase, error) {
 
 // lease also checks, for every case, that tokens grow.
 func (r *runner) lease(n int, events ...queue.Event) (queue.Exchanged, error) {
-	x, err := r.q.Exchange(r.t.Context(), queue.Exchange{Events: events, Takers: slices.Repeat([]string{"worker"}, n)})
+	x, err := r.q.Exchange(r.t.Context(), queue.Exchange{Events: events, Requesters: slices.Repeat([]string{"worker"}, n)})
 	for _, d := range x.Deliveries {
 		if d.Token <= r.token {
 			r.fail("token %d of %s follows token %d", d.Token, d.Key, r.token)

@@ -34,7 +34,7 @@ func (*declaredSource) Start(context.Context, workQueue) error { return nil }
 // String keeps the controller's log as it was.
 func (s *declaredSource) String() string { return s.name }
 
-func (r *runnable) newMapper() *mapper.Mapper {
+func (r *runnable) newMapper() *mapper.Watches {
 	return mapper.New(mapper.Options{
 		Brokers: sdk.Brokers(r.Client), Reads: r.handlers, OnBlocked: r.health.observeWatches, Logger: r.Logger,
 		Hello: &pb.MapHello{

@@ -21,7 +21,7 @@ type queue struct {
 	reconciler reconcile.Reconciler
 	forwarder  *forwarder
 
-	runs chan *run
+	runs chan *activeRun
 	// wanted is closed once the controller asks for work, which is after its
 	// sources have synced.
 	wanted, stopped chan struct{}
@@ -29,12 +29,12 @@ type queue struct {
 
 	mu sync.Mutex
 	// active has one run for a request at most, since a worker runs no key twice at once.
-	active map[reconcile.Request]*run
+	active map[reconcile.Request]*activeRun
 }
 
 var _ priorityqueue.PriorityQueue[reconcile.Request] = (*queue)(nil)
 
-type run struct {
+type activeRun struct {
 	lease    context.Context
 	request  reconcile.Request
 	delivery client.Delivery
@@ -49,8 +49,8 @@ type run struct {
 
 func newQueue(reconciler reconcile.Reconciler, f *forwarder) *queue {
 	q := &queue{
-		reconciler: reconciler, forwarder: f, active: map[reconcile.Request]*run{},
-		runs: make(chan *run), wanted: make(chan struct{}), stopped: make(chan struct{}),
+		reconciler: reconciler, forwarder: f, active: map[reconcile.Request]*activeRun{},
+		runs: make(chan *activeRun), wanted: make(chan struct{}), stopped: make(chan struct{}),
 	}
 	q.want, q.stop = sync.OnceFunc(func() { close(q.wanted) }), sync.OnceFunc(func() { close(q.stopped) })
 	return q
@@ -58,7 +58,7 @@ func newQueue(reconciler reconcile.Reconciler, f *forwarder) *queue {
 
 // hand gives a delivery to the controller, and waits for the reconciler's answer.
 func (q *queue) hand(lease context.Context, d client.Delivery, request reconcile.Request) (reconcile.Result, error) {
-	r := &run{lease: lease, request: request, delivery: d, done: make(chan struct{}), err: errNotRun}
+	r := &activeRun{lease: lease, request: request, delivery: d, done: make(chan struct{}), err: errNotRun}
 	select {
 	case q.runs <- r:
 		<-r.done
@@ -81,7 +81,7 @@ func (q *queue) GetWithPriority() (request reconcile.Request, priority int, shut
 	}
 }
 
-func (q *queue) running(request reconcile.Request) *run {
+func (q *queue) running(request reconcile.Request) *activeRun {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.active[request]
@@ -124,7 +124,7 @@ func (j joined) Value(key any) any {
 	return j.more.Value(key)
 }
 
-func (q *queue) note(r *run, result reconcile.Result, err error) {
+func (q *queue) note(r *activeRun, result reconcile.Result, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	r.result, r.err = result, err

@@ -11,13 +11,13 @@ import (
 	"github.com/reconq/reconq/client/controller/internal/admission"
 )
 
-// Gate says whether a replica may take keys. It starts closed, opens when a reconq
+// LeaseGate says whether a replica may take keys. It starts closed, opens when a reconq
 // replica is seen to hold the Lease, and closes when a stock manager is.
 //
 // A Lease that is free or cannot be read changes nothing. A closed gate must stay
 // closed then, because a stock standby may be the next to win. An open gate must stay
 // open, so that neither the holder's death nor an outage stalls this replica.
-type Gate struct {
+type LeaseGate struct {
 	log logr.Logger
 	// stock names the controllers that this replica itself leaves to the leader.
 	stock []string
@@ -36,19 +36,19 @@ type Gate struct {
 type reason struct{ text, holder string }
 
 // NewGate returns a closed gate, for a replica that runs the named controllers as stock ones.
-func NewGate(log logr.Logger, stock []string) *Gate {
-	return &Gate{log: log, stock: stock}
+func NewGate(log logr.Logger, stock []string) *LeaseGate {
+	return &LeaseGate{log: log, stock: stock}
 }
 
 // Admit waits until the gate is open, and returns a context that ends when it closes.
-func (g *Gate) Admit(ctx context.Context) (context.Context, func(), error) {
+func (g *LeaseGate) Admit(ctx context.Context) (context.Context, func(), error) {
 	return g.keys.Admit(ctx)
 }
 
 // beginRequest is called before a request for the Lease, and returns what takes its
 // answer. An answer that the watch has overtaken with news of a stock manager may be
 // out of date, so it does not open the gate.
-func (g *Gate) beginRequest() (answer func(holder string, err error)) {
+func (g *LeaseGate) beginRequest() (answer func(holder string, err error)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	closings := g.closings
@@ -71,7 +71,7 @@ func (g *Gate) beginRequest() (answer func(holder string, err error)) {
 }
 
 // watched takes a holder from the watch. A watch may lag, so it never opens the gate.
-func (g *Gate) watched(holder string) {
+func (g *LeaseGate) watched(holder string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if holder != "" && runsStock(holder, g.stock) {
@@ -80,14 +80,14 @@ func (g *Gate) watched(holder string) {
 }
 
 // close needs g.mu to be held.
-func (g *Gate) close(holder string) {
+func (g *LeaseGate) close(holder string) {
 	g.closings++
 	g.keys.Close()
 	g.explain(reason{"a stock manager holds the Lease", holder}, "holder", holder)
 }
 
 // explain logs why the gate is closed, if it is and the reason is new. It needs g.mu to be held.
-func (g *Gate) explain(why reason, details ...any) {
+func (g *LeaseGate) explain(why reason, details ...any) {
 	if !g.keys.IsOpen() && why != g.logged {
 		g.logged = why
 		g.log.Info("Taking no keys, because "+why.text, details...)

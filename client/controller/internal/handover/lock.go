@@ -12,13 +12,13 @@ import (
 //
 // The gate must not call inner.Get itself: a lock writes over the version that it read
 // last, so a read from outside the election could let it displace a living holder.
-func (g *Gate) Lock(inner resourcelock.Interface) resourcelock.Interface {
+func (g *LeaseGate) Lock(inner resourcelock.Interface) resourcelock.Interface {
 	return &lock{Interface: inner, gate: g}
 }
 
 type lock struct {
 	resourcelock.Interface
-	gate *Gate
+	gate *LeaseGate
 }
 
 func (l *lock) Identity() string {

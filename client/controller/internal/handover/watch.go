@@ -12,19 +12,19 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 )
 
-// Watch is a runnable that closes a gate as soon as a stock manager takes the Lease.
+// LeaseWatch is a runnable that closes a gate as soon as a stock manager takes the Lease.
 // Without it, the gate closes at the election's next read.
-type Watch struct {
-	Gate   *Gate
+type LeaseWatch struct {
+	Gate   *LeaseGate
 	Leases coordinationclient.LeaseInterface
 	Name   string
 }
 
 // NeedLeaderElection is false, because every replica has a gate.
-func (*Watch) NeedLeaderElection() bool { return false }
+func (*LeaseWatch) NeedLeaderElection() bool { return false }
 
 // Start watches until ctx ends, or until the API server forbids it.
-func (w *Watch) Start(ctx context.Context) error {
+func (w *LeaseWatch) Start(ctx context.Context) error {
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
@@ -41,7 +41,7 @@ func (w *Watch) Start(ctx context.Context) error {
 }
 
 // follow reads one watch, which begins with the Lease as it is now, to its end.
-func (w *Watch) follow(ctx context.Context) error {
+func (w *LeaseWatch) follow(ctx context.Context) error {
 	watch, err := w.Leases.Watch(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", w.Name).String()})
 	if err != nil {
 		return err

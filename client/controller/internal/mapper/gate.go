@@ -43,10 +43,10 @@ type Blocked struct {
 	Message  string
 }
 
-// Gate says whether a controller may take keys. It starts closed, opens when all the watches are
+// MappingGate says whether a controller may take keys. It starts closed, opens when all the watches are
 // active, and closes when one is refused. A broken stream, or a watch that a new stream's broker
 // is still starting, changes nothing: the changes wait meanwhile, or go to another worker.
-type Gate struct {
+type MappingGate struct {
 	onBlocked func(Blocked)
 	log       logr.Logger
 	keys      admission.Gate
@@ -58,17 +58,17 @@ type Gate struct {
 	logged map[Blocked]bool
 }
 
-func newGate(onBlocked func(Blocked), log logr.Logger) *Gate {
-	return &Gate{onBlocked: onBlocked, log: log, logged: map[Blocked]bool{}}
+func newGate(onBlocked func(Blocked), log logr.Logger) *MappingGate {
+	return &MappingGate{onBlocked: onBlocked, log: log, logged: map[Blocked]bool{}}
 }
 
 // Admit waits until the gate is open, and returns a context that ends when it closes.
-func (g *Gate) Admit(ctx context.Context) (context.Context, func(), error) {
+func (g *MappingGate) Admit(ctx context.Context) (context.Context, func(), error) {
 	return g.keys.Admit(ctx)
 }
 
 // heard takes a response. It has no statuses if they are unchanged.
-func (g *Gate) heard(scopes []*pb.ObjectScope, statuses []*pb.MapWatchStatus) {
+func (g *MappingGate) heard(scopes []*pb.ObjectScope, statuses []*pb.MapWatchStatus) {
 	g.heardAt = time.Now()
 	if len(statuses) != len(scopes) {
 		return
@@ -100,7 +100,7 @@ func (g *Gate) heard(scopes []*pb.ObjectScope, statuses []*pb.MapWatchStatus) {
 }
 
 // streamFailed takes the error that a stream has ended with.
-func (g *Gate) streamFailed(broker string, err error) {
+func (g *MappingGate) streamFailed(broker string, err error) {
 	if g.keys.IsOpen() && time.Since(g.heardAt) < outageAfter {
 		g.log.V(1).Info("The stream of the declared watches has ended; opening another", "broker", broker, "error", err.Error())
 		return
@@ -139,7 +139,7 @@ func blockedBy(err error) Blocked {
 // maxLogged bounds the messages that are remembered, should each be different.
 const maxLogged = 64
 
-func (g *Gate) isNews(b Blocked) bool {
+func (g *MappingGate) isNews(b Blocked) bool {
 	if g.logged[b] {
 		return false
 	}
@@ -150,7 +150,7 @@ func (g *Gate) isNews(b Blocked) bool {
 	return true
 }
 
-func (g *Gate) open() {
+func (g *MappingGate) open() {
 	if !g.keys.IsOpen() || len(g.logged) > 0 {
 		g.log.Info("The declared watches are active")
 		clear(g.logged)
@@ -159,7 +159,7 @@ func (g *Gate) open() {
 	g.keys.Open()
 }
 
-func (g *Gate) refuse(b Blocked) {
+func (g *MappingGate) refuse(b Blocked) {
 	g.onBlocked(b)
 	if g.isNews(b) {
 		g.log.Error(nil, "Taking no keys, because the brokers refuse the declared watches; trying again", "reason", b.Message)

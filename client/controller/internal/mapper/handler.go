@@ -42,7 +42,7 @@ type Bind func(add func(*pb.MappedKey)) toolscache.ResourceEventHandler
 // Handler is one of a controller's sources. Its calls do not overlap, except with those
 // that have been left running.
 type Handler struct {
-	mapper *Mapper
+	mapper *Watches
 	kind   string
 	bind   Bind
 	// turn holds a value while a call is being waited for.
@@ -51,7 +51,7 @@ type Handler struct {
 }
 
 // NewHandler returns a handler to declare watches of a kind for.
-func (m *Mapper) NewHandler(kind string, bind Bind) *Handler {
+func (m *Watches) NewHandler(kind string, bind Bind) *Handler {
 	h := &Handler{mapper: m, kind: kind, bind: bind, turn: make(chan struct{}, 1)}
 	h.late.forward = h.forward
 	return h
@@ -66,23 +66,23 @@ func (h *Handler) forward(keys ...*pb.MappedKey) {
 // budget is the time that one change has left.
 type budget struct{ turn, call time.Duration }
 
-// outcome is what one handler made of one change. With an error, keys may be missing.
-type outcome struct {
+// changeOutcome is what one handler made of one change. With an error, keys may be missing.
+type changeOutcome struct {
 	keys []*pb.MappedKey
 	err  error
 }
 
 // handle calls the handler, and waits for it as long as the budget allows.
-func (h *Handler) handle(change *pb.Change, decode Decode, left *budget) outcome {
+func (h *Handler) handle(change *pb.Change, decode Decode, left *budget) changeOutcome {
 	if !h.takeTurn(left) {
-		return outcome{err: errBusy}
+		return changeOutcome{err: errBusy}
 	}
 	defer func() { <-h.turn }()
 	if o, known := h.late.answer(change); known {
 		return o
 	}
 
-	c := &call{handler: h, done: make(chan struct{})}
+	c := &handlerCall{handler: h, done: make(chan struct{})}
 	start, limit := time.Now(), time.NewTimer(max(left.call, shortCallLimit))
 	defer limit.Stop()
 	defer func() { left.call -= time.Since(start) }()
@@ -94,7 +94,7 @@ func (h *Handler) handle(change *pb.Change, decode Decode, left *budget) outcome
 		h.mapper.Logger.Error(errSlow, "An event handler is slow; its change will come again", "kind", h.kind, "object", c.objectName())
 		keys := c.outcome().keys
 		h.late.add(change, c)
-		return outcome{keys, errSlow}
+		return changeOutcome{keys, errSlow}
 	}
 }
 
@@ -114,9 +114,9 @@ func (h *Handler) takeTurn(left *budget) bool {
 	}
 }
 
-// call is one run of a handler. It has a queue of its own, so a key that comes after the
+// handlerCall is one run of a handler. It has a queue of its own, so a key that comes after the
 // handler has returned is never taken for another change's.
-type call struct {
+type handlerCall struct {
 	handler *Handler
 	// done is closed when the handler has returned.
 	done chan struct{}
@@ -129,7 +129,7 @@ type call struct {
 	returned bool
 }
 
-func (c *call) run(change *pb.Change, decode Decode) {
+func (c *handlerCall) run(change *pb.Change, decode Decode) {
 	m, err := c.handler.mapper, errPanic
 	defer func() {
 		if value := recover(); value != nil {
@@ -150,7 +150,7 @@ func (c *call) run(change *pb.Change, decode Decode) {
 	}
 }
 
-func (c *call) deliver(change *pb.Change, decode Decode) error {
+func (c *handlerCall) deliver(change *pb.Change, decode Decode) error {
 	var states [2]client.Object
 	var name string
 	for i, encoded := range []*pb.Object{change.GetOld(), change.GetNew()} {
@@ -184,7 +184,7 @@ func (c *call) deliver(change *pb.Change, decode Decode) error {
 	return nil
 }
 
-func (c *call) add(key *pb.MappedKey) {
+func (c *handlerCall) add(key *pb.MappedKey) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.returned {
@@ -195,13 +195,13 @@ func (c *call) add(key *pb.MappedKey) {
 }
 
 // outcome returns what there is so far.
-func (c *call) outcome() outcome {
+func (c *handlerCall) outcome() changeOutcome {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return outcome{c.keys, c.err}
+	return changeOutcome{c.keys, c.err}
 }
 
-func (c *call) objectName() string {
+func (c *handlerCall) objectName() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.object

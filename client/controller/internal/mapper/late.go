@@ -34,7 +34,7 @@ type lateCalls struct {
 }
 
 type lateCall struct {
-	*call
+	*handlerCall
 	change fingerprint
 	// taken is closed when the call leaves kept.
 	taken chan struct{}
@@ -46,8 +46,8 @@ func fingerprintOf(c *pb.Change) fingerprint {
 	return sha256.Sum256(fmt.Appendf(nil, "%x %x %t", sha256.Sum256(c.GetOld().GetData()), sha256.Sum256(c.GetNew().GetData()), c.GetListed()))
 }
 
-func (l *lateCalls) add(change *pb.Change, c *call) {
-	late := &lateCall{call: c, change: fingerprintOf(change), taken: make(chan struct{})}
+func (l *lateCalls) add(change *pb.Change, c *handlerCall) {
+	late := &lateCall{handlerCall: c, change: fingerprintOf(change), taken: make(chan struct{})}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed == nil {
@@ -84,7 +84,7 @@ func (l *lateCalls) follow(c *lateCall, closed <-chan struct{}) {
 }
 
 // take needs l.mu to be held.
-func (l *lateCalls) take(i int) outcome {
+func (l *lateCalls) take(i int) changeOutcome {
 	c := l.kept[i]
 	l.kept = slices.Delete(l.kept, i, i+1)
 	close(c.taken)
@@ -92,11 +92,11 @@ func (l *lateCalls) take(i int) outcome {
 }
 
 // answer returns the outcome of a change for which the handler must not be called now.
-func (l *lateCalls) answer(change *pb.Change) (o outcome, known bool) {
+func (l *lateCalls) answer(change *pb.Change) (o changeOutcome, known bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.running)+len(l.kept) == 0 {
-		return outcome{}, false
+		return changeOutcome{}, false
 	}
 	id := fingerprintOf(change)
 	same := func(c *lateCall) bool { return c.change == id }
@@ -107,11 +107,11 @@ func (l *lateCalls) answer(change *pb.Change) (o outcome, known bool) {
 	case i >= 0:
 		return l.take(i), true
 	case slices.ContainsFunc(l.running, same):
-		return outcome{err: errStillRunning}, true
+		return changeOutcome{err: errStillRunning}, true
 	case len(l.running) >= maxRunningLate:
-		return outcome{err: errTooManyLate}, true
+		return changeOutcome{err: errTooManyLate}, true
 	}
-	return outcome{}, false
+	return changeOutcome{}, false
 }
 
 // settle forgets the outcome of a change on which every handler has succeeded.

@@ -33,7 +33,7 @@ type Reads interface {
 // Options describes one controller's mapper.
 type Options struct {
 	Brokers *route.Brokers
-	// Hello says who the worker is. Its watches are left to [Mapper.Declare].
+	// Hello says who the worker is. Its watches are left to [Watches.Declare].
 	Hello *pb.MapHello
 	Reads Reads
 	// Forward enqueues a key in another way than the stream. It must not block.
@@ -46,11 +46,11 @@ type Options struct {
 // Decode makes the object that a handler expects.
 type Decode func(*pb.Object) (client.Object, error)
 
-// Mapper serves the declared watches of one controller.
-type Mapper struct {
+// Watches serves the declared watches of one controller.
+type Watches struct {
 	Options
 	// Gate says when the controller may take keys.
-	Gate *Gate
+	Gate *MappingGate
 
 	// watches has the listeners of each of the hello's watches.
 	watches [][]listener
@@ -65,12 +65,12 @@ type listener struct {
 }
 
 // New returns a mapper without watches, whose gate is closed.
-func New(o Options) *Mapper {
-	return &Mapper{Options: o, Gate: newGate(o.OnBlocked, o.Logger)}
+func New(o Options) *Watches {
+	return &Watches{Options: o, Gate: newGate(o.OnBlocked, o.Logger)}
 }
 
 // Declare has a scope's changes go to a handler. It must come before Run.
-func (m *Mapper) Declare(scope *pb.ObjectScope, decode Decode, h *Handler) {
+func (m *Watches) Declare(scope *pb.ObjectScope, decode Decode, h *Handler) {
 	i := slices.IndexFunc(m.Hello.GetWatches(), func(other *pb.ObjectScope) bool { return proto.Equal(scope, other) })
 	if i < 0 {
 		i = len(m.watches)
@@ -81,7 +81,7 @@ func (m *Mapper) Declare(scope *pb.ObjectScope, decode Decode, h *Handler) {
 
 // Run opens one stream after another until ctx ends. It outlasts every refusal. By the time it
 // returns, it has forwarded the keys that no broker has confirmed.
-func (m *Mapper) Run(ctx context.Context) {
+func (m *Watches) Run(ctx context.Context) {
 	rotation := m.Brokers.Rotation()
 	for ctx.Err() == nil {
 		address, err := rotation.Next(ctx)
@@ -104,7 +104,7 @@ func (m *Mapper) Run(ctx context.Context) {
 }
 
 // mapBatch gives answer the result of each change in turn, for as long as it returns true.
-func (m *Mapper) mapBatch(batch *pb.ChangeBatch, answer func(*pb.MapResult) bool) {
+func (m *Watches) mapBatch(batch *pb.ChangeBatch, answer func(*pb.MapResult) bool) {
 	versions := make(map[string]string, len(batch.GetReadVersions()))
 	for _, v := range batch.GetReadVersions() {
 		versions[v.GetResource()] = v.GetResourceVersion()

@@ -35,9 +35,9 @@ var (
 	errEnded  = errors.New("the broker ended the stream")
 )
 
-// stream is one Map call, on a connection of its own.
-type stream struct {
-	mapper *Mapper
+// mapStream is one Map call, on a connection of its own.
+type mapStream struct {
+	mapper *Watches
 	call   pb.ObjectService_MapClient
 	// served says that the broker has answered.
 	served bool
@@ -71,12 +71,12 @@ type batchKeys struct {
 	keys []*pb.MappedKey
 }
 
-func newStream(m *Mapper) *stream {
-	return &stream{mapper: m, drained: make(chan struct{}), unconfirmed: map[uint64]*batchKeys{}}
+func newStream(m *Watches) *mapStream {
+	return &mapStream{mapper: m, drained: make(chan struct{}), unconfirmed: map[uint64]*batchKeys{}}
 }
 
 // run returns why the stream has ended. When stop ends, it leaves in good order.
-func (s *stream) run(stop context.Context, address route.Address, patience time.Duration) (err error) {
+func (s *mapStream) run(stop context.Context, address route.Address, patience time.Duration) (err error) {
 	conn, err := s.mapper.Brokers.Dial(address, 2*patience) // The timer below comes first.
 	if err != nil {
 		return err
@@ -126,7 +126,7 @@ func (s *stream) run(stop context.Context, address route.Address, patience time.
 	}
 }
 
-func (s *stream) explain(err error) error {
+func (s *mapStream) explain(err error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -139,7 +139,7 @@ func (s *stream) explain(err error) error {
 }
 
 // receive never blocks, so that only the broker's own silence counts as such.
-func (s *stream) receive(r *pb.MapResponse) error {
+func (s *mapStream) receive(r *pb.MapResponse) error {
 	m, scopes := s.mapper, s.mapper.Hello.GetWatches()
 	if n := len(r.GetWatches()); n > 0 && n != len(scopes) {
 		return fmt.Errorf("the broker sent the states of %d watches, and %d are declared", n, len(scopes))
@@ -171,13 +171,13 @@ func (s *stream) receive(r *pb.MapResponse) error {
 }
 
 // noteDrained needs s.mu to be held.
-func (s *stream) noteDrained() {
+func (s *mapStream) noteDrained() {
 	if s.state == draining && s.mapping == 0 {
 		close(s.drained)
 	}
 }
 
-func (s *stream) answer(batch *pb.ChangeBatch, kind string) {
+func (s *mapStream) answer(batch *pb.ChangeBatch, kind string) {
 	given := &batchKeys{kind: kind}
 	s.mapper.mapBatch(batch, func(r *pb.MapResult) bool {
 		s.mu.Lock()
@@ -198,7 +198,7 @@ func (s *stream) answer(batch *pb.ChangeBatch, kind string) {
 }
 
 // beat keeps the stream alive, and closes its sending side when it is time to leave.
-func (s *stream) beat(ctx, stop context.Context) {
+func (s *mapStream) beat(ctx, stop context.Context) {
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
 	for {
@@ -217,7 +217,7 @@ func (s *stream) beat(ctx, stop context.Context) {
 }
 
 // flush sends the results that have gathered, or an empty request.
-func (s *stream) flush(last bool) {
+func (s *mapStream) flush(last bool) {
 	s.sending.Lock()
 	defer s.sending.Unlock()
 	s.mu.Lock()
@@ -262,7 +262,7 @@ func pack(results []*pb.MapResult) []*pb.MapRequest {
 
 // forwardUnconfirmed follows the stream's end. The broker has those changes mapped again, but a
 // handler that keeps state need not give the same keys twice.
-func (s *stream) forwardUnconfirmed() {
+func (s *mapStream) forwardUnconfirmed() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.state = closed
@@ -271,7 +271,7 @@ func (s *stream) forwardUnconfirmed() {
 	}
 }
 
-func (s *stream) forward(given *batchKeys) {
+func (s *mapStream) forward(given *batchKeys) {
 	for _, key := range given.keys {
 		s.mapper.Forward(given.kind, key)
 	}

@@ -16,8 +16,8 @@ import (
 
 var protobufPrefix = []byte("k8s\x00")
 
-// answer is what the API server said to a write that succeeded. It is zero if it cannot be read.
-type answer struct {
+// writeAnswer is what the API server said to a write that succeeded. It is zero if it cannot be read.
+type writeAnswer struct {
 	shows   finding
 	version string
 	uid     types.UID
@@ -38,10 +38,10 @@ const (
 
 // readAnswer leaves the response's body for its client to read again. toMany says that
 // the request was a delete of many.
-func readAnswer(response *http.Response, toMany bool) (answer, error) {
+func readAnswer(response *http.Response, toMany bool) (writeAnswer, error) {
 	body, err := io.ReadAll(response.Body)
 	if err = errors.Join(err, response.Body.Close()); err != nil {
-		return answer{}, err
+		return writeAnswer{}, err
 	}
 	response.Body = io.NopCloser(bytes.NewReader(body))
 
@@ -54,16 +54,16 @@ func readAnswer(response *http.Response, toMany bool) (answer, error) {
 	switch {
 	case kind == "Status":
 		if !toMany && decode(&status) && status.Details != nil {
-			return answer{uid: status.Details.UID}, nil
+			return writeAnswer{uid: status.Details.UID}, nil
 		}
 	case toMany:
 		if strings.HasSuffix(kind, "List") && decode(&list) && len(list.Items) == 0 {
-			return answer{shows: emptyList}, nil
+			return writeAnswer{shows: emptyList}, nil
 		}
 	case decode(&object):
-		return answer{shows: findingOf(&object), version: object.ResourceVersion, uid: object.UID}, nil
+		return writeAnswer{shows: findingOf(&object), version: object.ResourceVersion, uid: object.UID}, nil
 	}
-	return answer{}, nil
+	return writeAnswer{}, nil
 }
 
 func findingOf(object *metav1.PartialObjectMetadata) finding {

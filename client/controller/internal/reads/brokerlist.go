@@ -33,20 +33,20 @@ var errOtherIsFilling = errors.New("another list is filling the index")
 
 var errSilent = status.Errorf(codes.DeadlineExceeded, "the broker sent nothing for %v", brokerPatience)
 
-// listing is one list from a broker.
-type listing struct {
+// brokerListing is one list from a broker.
+type brokerListing struct {
 	wire    wire
-	query   *query
+	query   *readQuery
 	request *reconqv1.ListObjectsRequest
 	// The broker applies the remembered terms where it can, and never the others.
-	remembered, others []term
+	remembered, others []indexTerm
 	found              []client.Object
 	// isFilling says that it has the turn to fill the view's indexes.
 	isFilling bool
 }
 
-func (b *brokers) newListing(w wire, q *query, queue string, read *reconqv1.ObjectRead) *listing {
-	l := &listing{wire: w, query: q, request: &reconqv1.ListObjectsRequest{
+func (b *brokers) newListing(w wire, q *readQuery, queue string, read *reconqv1.ObjectRead) *brokerListing {
+	l := &brokerListing{wire: w, query: q, request: &reconqv1.ListObjectsRequest{
 		Queue: queue, Read: read, LabelSelector: q.labels.String(), Revision: b.options.Revision,
 	}}
 	for _, t := range q.terms {
@@ -67,7 +67,7 @@ func (b *brokers) newListing(w wire, q *query, queue string, read *reconqv1.Obje
 
 // list lets one list at a time fill a cold index. Otherwise every run that starts together would
 // fetch and decode the whole namespace.
-func (b *brokers) list(ctx context.Context, w wire, q *query, queue string, read *reconqv1.ObjectRead) (result, *miss, error) {
+func (b *brokers) list(ctx context.Context, w wire, q *readQuery, queue string, read *reconqv1.ObjectRead) (result, *miss, error) {
 	l := b.newListing(w, q, queue, read)
 	defer l.endFilling()
 	got, why, err := b.listOnce(ctx, l, queue)
@@ -84,7 +84,7 @@ func (b *brokers) list(ctx context.Context, w wire, q *query, queue string, read
 }
 
 // startFilling reports whether the list may work out the values of many objects.
-func (l *listing) startFilling() bool {
+func (l *brokerListing) startFilling() bool {
 	if !l.isFilling {
 		select {
 		case l.wire.view.filling <- struct{}{}:
@@ -95,13 +95,13 @@ func (l *listing) startFilling() bool {
 	return l.isFilling
 }
 
-func (l *listing) endFilling() {
+func (l *brokerListing) endFilling() {
 	if l.isFilling {
 		<-l.wire.view.filling
 	}
 }
 
-func (b *brokers) listOnce(ctx context.Context, l *listing, queue string) (got result, why *miss, err error) {
+func (b *brokers) listOnce(ctx context.Context, l *brokerListing, queue string) (got result, why *miss, err error) {
 	// A large list may take any time, as long as its parts keep coming.
 	callCtx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -143,9 +143,9 @@ func (b *brokers) listOnce(ctx context.Context, l *listing, queue string) (got r
 	return result{}, why, err
 }
 
-func (l *listing) full() bool { return l.query.limit > 0 && len(l.found) >= l.query.limit }
+func (l *brokerListing) full() bool { return l.query.limit > 0 && len(l.found) >= l.query.limit }
 
-func (l *listing) takeMatches(matches []*reconqv1.Object) error {
+func (l *brokerListing) takeMatches(matches []*reconqv1.Object) error {
 	for _, encoded := range matches {
 		if l.full() {
 			break
@@ -162,7 +162,7 @@ func (l *listing) takeMatches(matches []*reconqv1.Object) error {
 }
 
 // takeUnindexed runs the index functions, and returns what they gave for each remembered term.
-func (l *listing) takeUnindexed(unindexed []*reconqv1.Object) ([][]*reconqv1.IndexedObject, error) {
+func (l *brokerListing) takeUnindexed(unindexed []*reconqv1.Object) ([][]*reconqv1.IndexedObject, error) {
 	byTerm := make([][]*reconqv1.IndexedObject, len(l.remembered))
 	for _, encoded := range unindexed {
 		object, err := l.wire.unmarshal(encoded)
@@ -192,7 +192,7 @@ func (l *listing) takeUnindexed(unindexed []*reconqv1.Object) ([][]*reconqv1.Ind
 }
 
 // remember waits only while the list fills an index, since the next in turn needs the values.
-func (b *brokers) remember(ctx context.Context, l *listing, byTerm [][]*reconqv1.IndexedObject) {
+func (b *brokers) remember(ctx context.Context, l *brokerListing, byTerm [][]*reconqv1.IndexedObject) {
 	for i, all := range byTerm {
 		for objects := range slices.Chunk(all, maxIndexedObjects) {
 			request := &reconqv1.RememberIndexValuesRequest{

@@ -78,7 +78,7 @@ func (b *brokers) route() (queue string, why *miss) {
 }
 
 // read returns an answer that is at or after the floor, or a miss. An error is one that the API server would not mend.
-func (b *brokers) read(ctx context.Context, w wire, q *query, floor string) (got result, why *miss, err error) {
+func (b *brokers) read(ctx context.Context, w wire, q *readQuery, floor string) (got result, why *miss, err error) {
 	queue, why := b.route()
 	if queue == "" {
 		return result{}, why, nil

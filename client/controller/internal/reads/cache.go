@@ -27,13 +27,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Policy says when a read may use the cache.
-type Policy int
+// ReadPolicy says when a read may use the cache.
+type ReadPolicy int
 
 // The policies.
 const (
 	// Safe uses it once it has caught up with the run.
-	Safe Policy = iota
+	Safe ReadPolicy = iota
 	// Live never does, and keeps it empty.
 	Live
 	// Unchecked always does.
@@ -42,7 +42,7 @@ const (
 
 // Guard wraps the caches that newCache makes. It needs the options' Scheme, Mapper and
 // HTTPClient, which a manager sets.
-func Guard(newCache cache.NewCacheFunc, policy Policy) cache.NewCacheFunc {
+func Guard(newCache cache.NewCacheFunc, policy ReadPolicy) cache.NewCacheFunc {
 	return func(config *rest.Config, o cache.Options) (cache.Cache, error) {
 		g, err := newGuarded(newCache, config, o, policy, nil)
 		if err != nil {
@@ -53,7 +53,7 @@ func Guard(newCache cache.NewCacheFunc, policy Policy) cache.NewCacheFunc {
 }
 
 // newGuarded has the real informers raise the floors, if there are any.
-func newGuarded(newCache cache.NewCacheFunc, config *rest.Config, o cache.Options, policy Policy, floors *floors) (*guarded, error) {
+func newGuarded(newCache cache.NewCacheFunc, config *rest.Config, o cache.Options, policy ReadPolicy, floors *floors) (*guarded, error) {
 	if policy == Safe {
 		if err := checkInformerOrder(); err != nil {
 			return nil, err
@@ -96,7 +96,7 @@ type guarded struct {
 	watching cache.Cache
 	watched  *views
 
-	policy Policy
+	policy ReadPolicy
 	scheme *runtime.Scheme
 	mapper meta.RESTMapper
 	api    client.Reader
@@ -131,7 +131,7 @@ func (g *guarded) readCache(ctx context.Context, k kind, namespace string, read 
 	// A cache starts a namespace's informer at the first read that needs it. Nobody has
 	// waited for that one, and its first list may be old.
 	after, _ := g.views.covering(k, namespace)
-	if started := slices.DeleteFunc(after, func(v *view) bool { return slices.Contains(before, v) }); len(started) > 0 {
+	if started := slices.DeleteFunc(after, func(v *localView) bool { return slices.Contains(before, v) }); len(started) > 0 {
 		r.distrust(started)
 		return false, err
 	}

@@ -33,7 +33,7 @@ type deletions struct {
 }
 
 type deletion struct {
-	target
+	writeTarget
 	// uid is that of the one object that is gone, if the answer named it.
 	uid types.UID
 	// before is a version of the resource from before the delete, or "".

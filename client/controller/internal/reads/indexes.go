@@ -13,10 +13,10 @@ import (
 // they can wait for the kind's CRD.
 type indexes struct {
 	mu      sync.Mutex
-	byField map[string]*index
+	byField map[string]*fieldIndex
 }
 
-type index struct {
+type fieldIndex struct {
 	object  client.Object
 	extract client.IndexerFunc
 	added   bool
@@ -25,10 +25,10 @@ type index struct {
 }
 
 // lockIndexes holds up no other kind, since adding an index can wait for discovery.
-func (g *guarded) lockIndexes(k kind) (byField map[string]*index, unlock func()) {
+func (g *guarded) lockIndexes(k kind) (byField map[string]*fieldIndex, unlock func()) {
 	stored, ok := g.indexes.Load(k)
 	if !ok {
-		stored, _ = g.indexes.LoadOrStore(k, &indexes{byField: map[string]*index{}})
+		stored, _ = g.indexes.LoadOrStore(k, &indexes{byField: map[string]*fieldIndex{}})
 	}
 	all := stored.(*indexes)
 	all.mu.Lock()
@@ -50,7 +50,7 @@ func (g *guarded) IndexField(ctx context.Context, object client.Object, field st
 	if err = g.Cache.IndexField(ctx, object, field, extract); err != nil && !meta.IsNoMatchError(err) {
 		return err
 	}
-	byField[field] = &index{object: object, extract: extract, added: err == nil}
+	byField[field] = &fieldIndex{object: object, extract: extract, added: err == nil}
 	return nil
 }
 

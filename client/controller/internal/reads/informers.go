@@ -27,7 +27,7 @@ type Sources struct {
 	Ignored bool
 
 	mu    sync.Mutex
-	views []*view
+	views []*localView
 }
 
 type sourcesKey struct{}
@@ -53,10 +53,10 @@ func (s *Sources) Versions() map[string]string {
 	return versions
 }
 
-func (s *Sources) add(views []*view) {
+func (s *Sources) add(views []*localView) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.views = slices.DeleteFunc(s.views, func(v *view) bool { return v.IsStopped() || slices.Contains(views, v) })
+	s.views = slices.DeleteFunc(s.views, func(v *localView) bool { return v.IsStopped() || slices.Contains(views, v) })
 	s.views = append(s.views, views...)
 }
 

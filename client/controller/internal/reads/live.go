@@ -42,7 +42,7 @@ func (g *guarded) listLive(ctx context.Context, k kind, o *client.ListOptions) (
 }
 
 // fetch returns the matches that a view would hold if it had caught up.
-func (g *guarded) fetch(ctx context.Context, v *view, q *query) ([]client.Object, error) {
+func (g *guarded) fetch(ctx context.Context, v *localView, q *readQuery) ([]client.Object, error) {
 	liveReads.WithLabelValues(v.resource).Inc()
 	list, err := g.listAt(ctx, v, q, "")
 	if err != nil {
@@ -52,7 +52,7 @@ func (g *guarded) fetch(ctx context.Context, v *view, q *query) ([]client.Object
 }
 
 // listAt asks the API server for its state at a version, or with "" for its newest.
-func (g *guarded) listAt(ctx context.Context, v *view, q *query, version string) (client.ObjectList, error) {
+func (g *guarded) listAt(ctx context.Context, v *localView, q *readQuery, version string) (client.ObjectList, error) {
 	list, err := q.kind.newList(g.scheme)
 	if err != nil {
 		return nil, err

@@ -7,26 +7,26 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 )
 
-// progress knows the version up to which an informer's store holds every event. The
+// reflectorProgress knows the version up to which an informer's store holds every event. The
 // informer's LastSyncResourceVersion runs ahead of that, because a queue lies between
 // its reflector and its store, and the store has no version before client-go v0.36.
 //
 // So each step that the reflector is given waits here until it is seen to be stored. The
 // queue keeps its order, so a step that is stored proves that all earlier ones are.
-type progress struct {
+type reflectorProgress struct {
 	// store is set before the informer starts, and so is floor in a stateless worker.
 	store toolscache.Store
 	floor *floor
 
 	mu      sync.Mutex
 	reached string
-	pending []step
+	pending []storeStep
 	// lists counts those that the reflector was given.
 	lists int
 }
 
-// step is something that the reflector was given, and that brings the store to a version.
-type step struct {
+// storeStep is something that the reflector was given, and that brings the store to a version.
+type storeStep struct {
 	kind    stepKind
 	version string
 	// size is the number of objects in a list, and unseen are those not yet found in the store.
@@ -50,7 +50,7 @@ const (
 type listed struct{ key, version string }
 
 // follow must be called before the informer starts.
-func (p *progress) follow(informer toolscache.SharedInformer) error {
+func (p *reflectorProgress) follow(informer toolscache.SharedInformer) error {
 	p.store = informer.GetStore()
 	_, err := informer.AddEventHandlerWithResyncPeriod(toolscache.ResourceEventHandlerDetailedFuncs{
 		AddFunc: func(object any, inFirstList bool) {
@@ -65,7 +65,7 @@ func (p *progress) follow(informer toolscache.SharedInformer) error {
 }
 
 // expect must be called before the reflector is given the step.
-func (p *progress) expect(s step) {
+func (p *reflectorProgress) expect(s storeStep) {
 	if s.version == "" {
 		return // Some aggregated APIs have no versions.
 	}
@@ -84,31 +84,31 @@ func (p *progress) expect(s step) {
 
 // handled takes note of an object that a handler was given. One that came from a list
 // matches no pending event, and proves nothing, since a list is not in order of version.
-func (p *progress) handled(object any) {
+func (p *reflectorProgress) handled(object any) {
 	version := versionOf(object)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if i := slices.IndexFunc(p.pending, func(s step) bool { return s.kind == eventStep && s.version == version }); i >= 0 {
+	if i := slices.IndexFunc(p.pending, func(s storeStep) bool { return s.kind == eventStep && s.version == version }); i >= 0 {
 		p.reach(i)
 	}
 }
 
 // position returns "" until the first list is stored.
-func (p *progress) position() string {
+func (p *reflectorProgress) position() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.advance()
 	return p.reached
 }
 
-func (p *progress) listCount() int {
+func (p *reflectorProgress) listCount() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.lists
 }
 
 // advance passes the bookmarks and stored lists that no event is ahead of.
-func (p *progress) advance() {
+func (p *reflectorProgress) advance() {
 	for len(p.pending) > 0 {
 		if next := &p.pending[0]; next.kind == eventStep || next.kind == listStep && !p.holds(next) {
 			return
@@ -117,14 +117,14 @@ func (p *progress) advance() {
 	}
 }
 
-func (p *progress) reach(i int) {
+func (p *reflectorProgress) reach(i int) {
 	p.reached = p.pending[i].version
 	clear(p.pending[:i+1])
 	p.pending = p.pending[i+1:]
 }
 
 // holds reports whether the store equals a list. It goes on from where it last stopped.
-func (p *progress) holds(list *step) bool {
+func (p *reflectorProgress) holds(list *storeStep) bool {
 	for ; len(list.unseen) > 0; list.unseen = list.unseen[1:] {
 		want := list.unseen[0]
 		if object, found, err := p.store.GetByKey(want.key); err != nil || !found || versionOf(object) != want.version {

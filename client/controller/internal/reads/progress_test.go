@@ -86,7 +86,7 @@ func TestThePositionIsNeverAheadOfARealInformersStore(t *testing.T) {
 		t.Run(fmt.Sprint("streamed=", streamed), func(t *testing.T) {
 			featuretesting.SetFeatureDuringTest(t, features.WatchListClient, streamed)
 			s := &script{lists: make(chan corev1.PodList), events: make(chan watch.Event)}
-			v := &view{progress: &progress{}}
+			v := &localView{progress: &reflectorProgress{}}
 			source := tapped(&toolscache.ListWatch{ListWithContextFunc: s.list, WatchFuncWithContext: s.watch}, v.progress)
 			v.SharedIndexInformer = toolscache.NewSharedIndexInformer(source, &corev1.Pod{}, 0, nil)
 			if err := v.progress.follow(v); err != nil {
@@ -125,7 +125,7 @@ func TestThePositionIsNeverAheadOfARealInformersStore(t *testing.T) {
 }
 
 func TestAStepWaitsForThoseBeforeIt(t *testing.T) {
-	p := &progress{store: toolscache.NewStore(toolscache.MetaNamespaceKeyFunc)}
+	p := &reflectorProgress{store: toolscache.NewStore(toolscache.MetaNamespaceKeyFunc)}
 	check := func(what string, err error, want string) {
 		t.Helper()
 		if got := p.position(); err != nil || got != want {
@@ -134,14 +134,14 @@ func TestAStepWaitsForThoseBeforeIt(t *testing.T) {
 	}
 	a, b := podAt("a", 9), podAt("b", 5)
 	p.expect(listOf([]listed{listedAs(a), listedAs(b)}, "10"))
-	p.expect(step{kind: bookmarkStep, version: "11"})
+	p.expect(storeStep{kind: bookmarkStep, version: "11"})
 	p.handled(a)
 	check("half of a list", p.store.Add(a), "")
 	check("a list and a bookmark", p.store.Add(b), "11")
 
 	// The store equals this list already, but is about to hold an object that the list lacks.
 	brief := podAt("brief", 12)
-	p.expect(step{kind: eventStep, version: "12"})
+	p.expect(storeStep{kind: eventStep, version: "12"})
 	p.expect(listOf([]listed{listedAs(a), listedAs(b)}, "20"))
 	check("a list behind an event", nil, "11")
 	err := p.store.Add(brief)

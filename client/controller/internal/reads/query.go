@@ -13,26 +13,26 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// query is a Get or a List that an informer's store does not answer.
-type query struct {
+// readQuery is a Get or a List that an informer's store does not answer.
+type readQuery struct {
 	kind      kind
 	namespace string
 	// name is empty for a List.
 	name   string
 	labels labels.Selector
-	terms  []term
+	terms  []indexTerm
 	// limit is zero for none.
 	limit int
 }
 
-// term asks for the objects that a field index gives a value.
-type term struct {
+// indexTerm asks for the objects that a field index gives a value.
+type indexTerm struct {
 	field, value string
 	extract      client.IndexerFunc
 }
 
 // getQuery also says whether any object can match.
-func (g *guarded) getQuery(k kind, key client.ObjectKey) (q *query, possible bool, err error) {
+func (g *guarded) getQuery(k kind, key client.ObjectKey) (q *readQuery, possible bool, err error) {
 	clusterScoped, err := g.clusterScoped(k)
 	if err != nil {
 		return nil, false, err
@@ -40,13 +40,13 @@ func (g *guarded) getQuery(k kind, key client.ObjectKey) (q *query, possible boo
 	if clusterScoped {
 		key.Namespace = ""
 	}
-	q = &query{kind: k, namespace: key.Namespace, name: key.Name, labels: labels.Everything()}
+	q = &readQuery{kind: k, namespace: key.Namespace, name: key.Name, labels: labels.Everything()}
 	return q, key.Name != "" && (clusterScoped || key.Namespace != "") && fitsInPath(key.Namespace), nil
 }
 
 // listQuery also says whether any object can match.
-func (g *guarded) listQuery(k kind, o *client.ListOptions) (q *query, possible bool, err error) {
-	q = &query{kind: k, namespace: o.Namespace, labels: labels.Everything(), limit: int(max(o.Limit, 0))}
+func (g *guarded) listQuery(k kind, o *client.ListOptions) (q *readQuery, possible bool, err error) {
+	q = &readQuery{kind: k, namespace: o.Namespace, labels: labels.Everything(), limit: int(max(o.Limit, 0))}
 	if o.LabelSelector != nil {
 		if _, selectable := o.LabelSelector.Requirements(); !selectable {
 			return nil, false, nil // As text, it would match everything.
@@ -59,7 +59,7 @@ func (g *guarded) listQuery(k kind, o *client.ListOptions) (q *query, possible b
 			if extract == nil {
 				return nil, false, fmt.Errorf("%s has no index %q that IndexField added, so it cannot be listed live by that field", k.Kind, r.Field)
 			}
-			q.terms = append(q.terms, term{r.Field, r.Value, extract})
+			q.terms = append(q.terms, indexTerm{r.Field, r.Value, extract})
 		}
 	}
 	// The API server ignores the namespace in a list of a cluster-scoped kind, and the cache does not.
@@ -79,10 +79,10 @@ func (g *guarded) clusterScoped(k kind) (bool, error) {
 }
 
 // gather joins what read gives for each view that a query draws on.
-func (g *guarded) gather(ctx context.Context, q *query, read func(context.Context, *view, *query) ([]client.Object, error)) ([]client.Object, error) {
+func (g *guarded) gather(ctx context.Context, q *readQuery, read func(context.Context, *localView, *readQuery) ([]client.Object, error)) ([]client.Object, error) {
 	covering, known := g.views.covering(q.kind, q.namespace)
 	if !known {
-		covering = []*view{{resource: strings.ToLower(q.kind.GroupKind().String())}} // The cache makes its informers in another way.
+		covering = []*localView{{resource: strings.ToLower(q.kind.GroupKind().String())}} // The cache makes its informers in another way.
 		read = g.fetch
 	}
 	var all []client.Object
@@ -103,15 +103,15 @@ func (g *guarded) gather(ctx context.Context, q *query, read func(context.Contex
 }
 
 // matches checks an object that has been transformed, against the labels and some of the terms.
-func (q *query) matches(object client.Object, terms []term) bool {
+func (q *readQuery) matches(object client.Object, terms []indexTerm) bool {
 	if !q.labels.Empty() && !q.labels.Matches(labels.Set(object.GetLabels())) {
 		return false
 	}
-	return !slices.ContainsFunc(terms, func(t term) bool { return !slices.Contains(t.extract(object), t.value) })
+	return !slices.ContainsFunc(terms, func(t indexTerm) bool { return !slices.Contains(t.extract(object), t.value) })
 }
 
 // matchesIn applies the field indexes to a list from the API server, which does not know them.
-func (q *query) matchesIn(list client.ObjectList, v *view) (found []client.Object, err error) {
+func (q *readQuery) matchesIn(list client.ObjectList, v *localView) (found []client.Object, err error) {
 	err = meta.EachListItemWithAlloc(list, func(item runtime.Object) error {
 		object, err := v.asStored(item)
 		if err == nil && q.matches(object, q.terms) {

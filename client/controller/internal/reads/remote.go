@@ -118,8 +118,8 @@ func (r *Remote) ForRun(ctx context.Context, d reconq.Delivery) (_ context.Conte
 	}
 }
 
-// Watch is what an informer would watch.
-type Watch struct {
+// WatchScope is what an informer would watch.
+type WatchScope struct {
 	Scope *reconqv1.ObjectScope
 	// Decode gives what the informer would hand a handler.
 	Decode func(*reconqv1.Object) (client.Object, error)
@@ -127,7 +127,7 @@ type Watch struct {
 
 // Watches returns a watch of the object's kind for each namespace of the manager's cache.
 // It waits for a kind that is not served, until ctx ends. It opens no informer.
-func (r *Remote) Watches(ctx context.Context, object client.Object) ([]Watch, error) {
+func (r *Remote) Watches(ctx context.Context, object client.Object) ([]WatchScope, error) {
 	c := r.cache.Load()
 	if c == nil {
 		return nil, errors.New("the manager has not made its cache")
@@ -146,11 +146,11 @@ func (r *Remote) Watches(ctx context.Context, object client.Object) ([]Watch, er
 	if !known {
 		return nil, fmt.Errorf("the manager's NewCache does not use cache.Options.NewInformer, so what it would watch of %s is not known", k.Kind)
 	}
-	slices.SortFunc(covering, func(a, b *view) int { return cmp.Compare(a.scope.namespace, b.scope.namespace) })
-	watches := make([]Watch, len(covering))
+	slices.SortFunc(covering, func(a, b *localView) int { return cmp.Compare(a.scope.namespace, b.scope.namespace) })
+	watches := make([]WatchScope, len(covering))
 	for i, v := range covering {
 		w := wire{kind: k, view: v, scheme: c.scheme}
-		watches[i] = Watch{Scope: w.scope(), Decode: w.decode}
+		watches[i] = WatchScope{Scope: w.scope(), Decode: w.decode}
 	}
 	return watches, nil
 }

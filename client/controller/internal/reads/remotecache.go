@@ -113,7 +113,7 @@ func (c *remoteCache) failedEarly(ctx context.Context, k kind, err error) error 
 }
 
 // caughtUpLocally reports whether real informers may answer a query. It starts them at a local kind's first read.
-func (c *remoteCache) caughtUpLocally(ctx context.Context, q *query) bool {
+func (c *remoteCache) caughtUpLocally(ctx context.Context, q *readQuery) bool {
 	if !c.local[q.kind] {
 		return false
 	}
@@ -141,7 +141,7 @@ func (c *remoteCache) caughtUpLocally(ctx context.Context, q *query) bool {
 	return true
 }
 
-func (c *remoteCache) read(ctx context.Context, q *query) ([]client.Object, error) {
+func (c *remoteCache) read(ctx context.Context, q *readQuery) ([]client.Object, error) {
 	found, err := c.gather(ctx, q, c.readView)
 	if err != nil {
 		// A missing object is no error here, so NotFound means that this API server lacks the kind.
@@ -151,7 +151,7 @@ func (c *remoteCache) read(ctx context.Context, q *query) ([]client.Object, erro
 }
 
 // readView asks a broker for the part of a query that is within one view, and failing that the API server.
-func (c *remoteCache) readView(ctx context.Context, v *view, q *query) ([]client.Object, error) {
+func (c *remoteCache) readView(ctx context.Context, v *localView, q *readQuery) ([]client.Object, error) {
 	f := c.remote.floors.of(v.resource)
 	m := f.mark()
 	if !m.complete && !c.remote.options.Live {
@@ -178,7 +178,7 @@ func (c *remoteCache) readView(ctx context.Context, v *view, q *query) ([]client
 }
 
 // listAboveFloor reads from the API server, and raises the floor no further than it must.
-func (c *remoteCache) listAboveFloor(ctx context.Context, v *view, q *query, reason string) (client.ObjectList, error) {
+func (c *remoteCache) listAboveFloor(ctx context.Context, v *localView, q *readQuery, reason string) (client.ObjectList, error) {
 	f := c.remote.floors.of(v.resource)
 	m := f.mark()
 	// A list of the newest state would raise the floor again, and a cache that is behind might never catch up.

@@ -13,8 +13,8 @@ const patience = time.Second
 
 type runKey struct{}
 
-// run is what one run needs of the caches.
-type run struct {
+// runNeeds is what one run needs of the caches.
+type runNeeds struct {
 	versions map[string]string
 	live     bool
 
@@ -27,32 +27,32 @@ type run struct {
 	waited time.Duration
 	// verdicts says whether each view that the run has used had caught up. A run that
 	// has read live goes on doing so, or it would see time go back.
-	verdicts map[*view]bool
+	verdicts map[*localView]bool
 }
 
 // runOf returns nil outside a run.
-func runOf(ctx context.Context) *run {
-	r, _ := ctx.Value(runKey{}).(*run)
+func runOf(ctx context.Context) *runNeeds {
+	r, _ := ctx.Value(runKey{}).(*runNeeds)
 	return r
 }
 
 // ForRun returns a context whose reads are held to a delivery. The run's deletes are
 // reported by finish, which must be called before its outcome is sent.
 func ForRun(ctx context.Context, d reconq.Delivery) (_ context.Context, finish func()) {
-	r := &run{versions: d.ReadVersions, live: d.ReadLive, verdicts: map[*view]bool{}}
+	r := &runNeeds{versions: d.ReadVersions, live: d.ReadLive, verdicts: map[*localView]bool{}}
 	return context.WithValue(ctx, runKey{}, r), func() { r.deletions.report(ctx) }
 }
 
 // positionOf returns a recent version of a resource, or "" if the run has not read it.
-func (r *run) positionOf(resource string) string {
+func (r *runNeeds) positionOf(resource string) string {
 	if v, ok := r.used.Load(resource); ok {
-		return v.(*view).position()
+		return v.(*localView).position()
 	}
 	return ""
 }
 
 // caughtUp waits for the views, and reports whether the run may read them.
-func (r *run) caughtUp(ctx context.Context, views []*view) bool {
+func (r *runNeeds) caughtUp(ctx context.Context, views []*localView) bool {
 	if len(views) > 0 {
 		r.used.LoadOrStore(views[0].resource, views[0])
 	}
@@ -76,7 +76,7 @@ func (r *run) caughtUp(ctx context.Context, views []*view) bool {
 }
 
 // distrust makes the rest of the run read live in place of some views.
-func (r *run) distrust(views []*view) {
+func (r *runNeeds) distrust(views []*localView) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, v := range views {

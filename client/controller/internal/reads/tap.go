@@ -15,7 +15,7 @@ import (
 // tap is an informer's source, which tells a progress of all that passes through it.
 type tap struct {
 	source   toolscache.ListerWatcherWithContext
-	progress *progress
+	progress *reflectorProgress
 
 	mu sync.Mutex
 	// pages holds the objects of a list whose last page has not come.
@@ -23,7 +23,7 @@ type tap struct {
 }
 
 // tapped returns a source that reports to p.
-func tapped(source toolscache.ListerWatcherWithContext, p *progress) toolscache.ListerWatcher {
+func tapped(source toolscache.ListerWatcherWithContext, p *reflectorProgress) toolscache.ListerWatcher {
 	t := &tap{source: source, progress: p}
 	return &toolscache.ListWatch{ListWithContextFunc: t.list, WatchFuncWithContext: t.watch}
 }
@@ -66,7 +66,7 @@ func (t *tap) watch(ctx context.Context, o metav1.ListOptions) (watch.Interface,
 	go func() {
 		defer close(events)
 		defer in.Stop()
-		s := stream{progress: t.progress, listing: ptr.Deref(o.SendInitialEvents, false)}
+		s := eventTap{progress: t.progress, listing: ptr.Deref(o.SendInitialEvents, false)}
 		for {
 			select {
 			case event, open := <-in.ResultChan():
@@ -87,21 +87,21 @@ func (t *tap) watch(ctx context.Context, o metav1.ListOptions) (watch.Interface,
 	return out, nil
 }
 
-// stream turns the events of one watch into steps.
-type stream struct {
-	progress *progress
+// eventTap turns the events of one watch into steps.
+type eventTap struct {
+	progress *reflectorProgress
 	// listing is true while the events are those of a streamed list, which objects collects.
 	listing bool
 	objects []listed
 }
 
-func (s *stream) note(event watch.Event) {
+func (s *eventTap) note(event watch.Event) {
 	switch {
 	case event.Type == watch.Error:
 	case !s.listing && event.Type == watch.Bookmark:
-		s.progress.expect(step{kind: bookmarkStep, version: versionOf(event.Object)})
+		s.progress.expect(storeStep{kind: bookmarkStep, version: versionOf(event.Object)})
 	case !s.listing:
-		s.progress.expect(step{kind: eventStep, version: versionOf(event.Object)})
+		s.progress.expect(storeStep{kind: eventStep, version: versionOf(event.Object)})
 	case event.Type != watch.Bookmark:
 		s.objects = append(s.objects, listedAs(event.Object))
 	case endsList(event.Object):
@@ -120,6 +120,6 @@ func listedAs(object runtime.Object) listed {
 	return listed{key, versionOf(object)}
 }
 
-func listOf(objects []listed, version string) step {
-	return step{kind: listStep, version: version, size: len(objects), unseen: objects}
+func listOf(objects []listed, version string) storeStep {
+	return storeStep{kind: listStep, version: version, size: len(objects), unseen: objects}
 }

@@ -26,11 +26,11 @@ const (
 	probePause = 500 * time.Millisecond
 )
 
-// view is an informer that knows how far it has come, and what it leaves out.
-type view struct {
+// localView is an informer that knows how far it has come, and what it leaves out.
+type localView struct {
 	toolscache.SharedIndexInformer
 	source   toolscache.ListerWatcherWithContext
-	progress *progress
+	progress *reflectorProgress
 	resource string
 	scope    scope
 	// clusterScoped says that the kind has no namespaces.
@@ -52,8 +52,8 @@ type view struct {
 	quietLists         int
 }
 
-func newView(informer toolscache.SharedIndexInformer, source toolscache.ListerWatcherWithContext, p *progress, mapping *meta.RESTMapping) *view {
-	return &view{
+func newView(informer toolscache.SharedIndexInformer, source toolscache.ListerWatcherWithContext, p *reflectorProgress, mapping *meta.RESTMapping) *localView {
+	return &localView{
 		SharedIndexInformer: informer, source: source, progress: p, probes: make(chan struct{}, 1), filling: make(chan struct{}, 1),
 		resource: mapping.Resource.GroupResource().String(), scope: scopeOf(source),
 		clusterScoped: mapping.Scope.Name() == meta.RESTScopeNameRoot,
@@ -62,7 +62,7 @@ func newView(informer toolscache.SharedIndexInformer, source toolscache.ListerWa
 
 // SetTransform is called once by the cache, also with nil. A transform sees each object
 // before any handler does, which makes it the place to note the version.
-func (v *view) SetTransform(transform toolscache.TransformFunc) error {
+func (v *localView) SetTransform(transform toolscache.TransformFunc) error {
 	v.mu.Lock()
 	v.transform = transform
 	v.mu.Unlock()
@@ -72,13 +72,13 @@ func (v *view) SetTransform(transform toolscache.TransformFunc) error {
 	})
 }
 
-func (v *view) transformer() toolscache.TransformFunc {
+func (v *localView) transformer() toolscache.TransformFunc {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.transform
 }
 
-func (v *view) transformed(object any) (any, error) {
+func (v *localView) transformed(object any) (any, error) {
 	if transform := v.transformer(); transform != nil {
 		return transform(object)
 	}
@@ -86,7 +86,7 @@ func (v *view) transformed(object any) (any, error) {
 }
 
 // asStored returns an object as the informer would hold it.
-func (v *view) asStored(object runtime.Object) (client.Object, error) {
+func (v *localView) asStored(object runtime.Object) (client.Object, error) {
 	transformed, err := v.transformed(object)
 	if err != nil {
 		return nil, err
@@ -98,20 +98,20 @@ func (v *view) asStored(object runtime.Object) (client.Object, error) {
 	return stored, nil
 }
 
-func (v *view) saw(version string) {
+func (v *localView) saw(version string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.newest = later(v.newest, version)
 }
 
-func (v *view) newestSeen() string {
+func (v *localView) newestSeen() string {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.newest
 }
 
 // position is the version up to which the store holds every event.
-func (v *view) position() string {
+func (v *localView) position() string {
 	position := v.progress.position()
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -123,7 +123,7 @@ func (v *view) position() string {
 
 // await waits for the view to reach a version, and reports whether it has. It does not
 // wait while the view is known to be behind, so that runs go on at full speed.
-func (v *view) await(ctx context.Context, version string, patience time.Duration) bool {
+func (v *localView) await(ctx context.Context, version string, patience time.Duration) bool {
 	if version == "" {
 		return true
 	}
@@ -148,7 +148,7 @@ func (v *view) await(ctx context.Context, version string, patience time.Duration
 	}
 }
 
-func (v *view) giveUp(position, version string, late bool) bool {
+func (v *localView) giveUp(position, version string, late bool) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	// A version can go down after etcd is restored, and the old one may never come.
@@ -167,7 +167,7 @@ func (v *view) giveUp(position, version string, late bool) bool {
 }
 
 // RunWithContext also runs the probes.
-func (v *view) RunWithContext(ctx context.Context) {
+func (v *localView) RunWithContext(ctx context.Context) {
 	var informer sync.WaitGroup
 	defer informer.Wait()
 	informer.Go(func() { v.SharedIndexInformer.RunWithContext(ctx) })
@@ -188,7 +188,7 @@ func (v *view) RunWithContext(ctx context.Context) {
 // probe finds out whether a view that seems behind has anything to catch up on. It
 // may have nothing: the version may be that of an event outside its scope, or of a
 // list. Its own watch would say so with a bookmark, but only once a minute.
-func (v *view) probe(ctx context.Context) {
+func (v *localView) probe(ctx context.Context) {
 	lists := v.progress.listCount()
 	from := v.position()
 	if from == "" {
@@ -207,7 +207,7 @@ func (v *view) probe(ctx context.Context) {
 	}
 }
 
-func (v *view) quiet(lists int, from, to string) {
+func (v *localView) quiet(lists int, from, to string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if from != v.quietTo || lists != v.quietLists {

@@ -15,7 +15,7 @@ import (
 )
 
 // at returns a view whose store is at a version, and whose probes get the given events.
-func at(version, resource string, s scope, events ...watch.Event) *view {
+func at(version, resource string, s scope, events ...watch.Event) *localView {
 	source := &toolscache.ListWatch{WatchFuncWithContext: func(context.Context, metav1.ListOptions) (watch.Interface, error) {
 		result := make(chan watch.Event, len(events))
 		for _, e := range events {
@@ -24,18 +24,20 @@ func at(version, resource string, s scope, events ...watch.Event) *view {
 		close(result)
 		return watch.NewProxyWatcher(result), nil
 	}}
-	return &view{source: source, progress: &progress{reached: version}, resource: resource, scope: s, probes: make(chan struct{}, 1)}
+	return &localView{source: source, progress: &reflectorProgress{reached: version}, resource: resource, scope: s, probes: make(chan struct{}, 1)}
 }
 
-func bookmark(v *view, version string) { v.progress.expect(step{kind: bookmarkStep, version: version}) }
+func bookmark(v *localView, version string) {
+	v.progress.expect(storeStep{kind: bookmarkStep, version: version})
+}
 
-func newRun(t *testing.T, versions map[string]string) *run {
+func newRun(t *testing.T, versions map[string]string) *runNeeds {
 	ctx, _ := ForRun(t.Context(), reconq.Delivery{ReadVersions: versions})
-	return ctx.Value(runKey{}).(*run)
+	return ctx.Value(runKey{}).(*runNeeds)
 }
 
 // expect takes its time from synctest's clock.
-func expect(t *testing.T, r *run, want bool, wait time.Duration, views ...*view) {
+func expect(t *testing.T, r *runNeeds, want bool, wait time.Duration, views ...*localView) {
 	t.Helper()
 	start := time.Now()
 	got := r.caughtUp(t.Context(), views)
@@ -88,14 +90,14 @@ func TestANarrowViewIsHardlyWaitedFor(t *testing.T) {
 }
 
 func TestWhatAProbeFoundEndsWithTheNextList(t *testing.T) {
-	v := &view{progress: &progress{store: toolscache.NewStore(toolscache.MetaNamespaceKeyFunc)}}
-	v.progress.expect(step{kind: listStep, version: "500"})
+	v := &localView{progress: &reflectorProgress{store: toolscache.NewStore(toolscache.MetaNamespaceKeyFunc)}}
+	v.progress.expect(storeStep{kind: listStep, version: "500"})
 	v.quiet(v.progress.listCount(), "500", "900")
 	if got := v.position(); got != "900" {
 		t.Fatalf("the position after a probe is %s, want 900", got)
 	}
 	// A restored etcd can have other events between 500 and 900.
-	v.progress.expect(step{kind: listStep, version: "600"})
+	v.progress.expect(storeStep{kind: listStep, version: "600"})
 	if got := v.position(); got != "600" {
 		t.Errorf("the position after another list is %s, want 600", got)
 	}

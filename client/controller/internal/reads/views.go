@@ -22,20 +22,20 @@ type views struct {
 	floors *floors
 
 	mu     sync.RWMutex
-	byKind map[kind]map[string]*view
+	byKind map[kind]map[string]*localView
 }
 
 // viewed makes a cache, and keeps track of its informers. Hollow ones stay empty, and
 // never call the API server.
 func viewed(newCache cache.NewCacheFunc, config *rest.Config, o cache.Options, hollow bool) (cache.Cache, *views, error) {
-	all := &views{byKind: map[kind]map[string]*view{}}
+	all := &views{byKind: map[kind]map[string]*localView{}}
 	newInformer := o.NewInformer
 	if newInformer == nil {
 		newInformer = toolscache.NewSharedIndexInformer
 	}
 	o.NewInformer = func(lw toolscache.ListerWatcher, object runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 		source := toolscache.ToListerWatcherWithContext(lw)
-		p := &progress{}
+		p := &reflectorProgress{}
 		if hollow {
 			lw = nothing{&toolscache.ListWatch{ListWithContextFunc: listNothing, WatchFuncWithContext: watchNothing}}
 		} else {
@@ -63,11 +63,11 @@ func viewed(newCache cache.NewCacheFunc, config *rest.Config, o cache.Options, h
 	return c, all, err
 }
 
-func (all *views) add(k kind, v *view) {
+func (all *views) add(k kind, v *localView) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.byKind[k] == nil {
-		all.byKind[k] = map[string]*view{}
+		all.byKind[k] = map[string]*localView{}
 	}
 	all.byKind[k][v.scope.namespace] = v
 }
@@ -80,7 +80,7 @@ func (all *views) remove(k kind) {
 
 // covering returns the views that a read of a namespace, or with "" of all, draws on.
 // It also says whether the kind has any view.
-func (all *views) covering(k kind, namespace string) (covering []*view, known bool) {
+func (all *views) covering(k kind, namespace string) (covering []*localView, known bool) {
 	all.mu.RLock()
 	defer all.mu.RUnlock()
 	byNamespace := all.byKind[k]
@@ -88,9 +88,9 @@ func (all *views) covering(k kind, namespace string) (covering []*view, known bo
 	case namespace == "":
 		covering = slices.Collect(maps.Values(byNamespace))
 	case byNamespace[namespace] != nil:
-		covering = []*view{byNamespace[namespace]}
+		covering = []*localView{byNamespace[namespace]}
 	case byNamespace[""] != nil:
-		covering = []*view{byNamespace[""]}
+		covering = []*localView{byNamespace[""]}
 	}
 	return covering, len(byNamespace) > 0
 }

@@ -17,7 +17,7 @@ import (
 // wire translates between one view and the brokers' messages.
 type wire struct {
 	kind   kind
-	view   *view
+	view   *localView
 	scheme *runtime.Scheme
 }
 

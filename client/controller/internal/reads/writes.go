@@ -72,7 +72,7 @@ func (t writeSpy) RoundTrip(request *http.Request) (*http.Response, error) {
 	if !writes {
 		return t.next.RoundTrip(request)
 	}
-	d := deletion{target: to, transport: t.next, request: request}
+	d := deletion{writeTarget: to, transport: t.next, request: request}
 	var (
 		earlier int
 		f       *floor
@@ -119,7 +119,7 @@ func (t writeSpy) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 // send makes a write, and works out what it did.
-func (t writeSpy) send(request *http.Request, to target) (response *http.Response, did effect, said answer, err error) {
+func (t writeSpy) send(request *http.Request, to writeTarget) (response *http.Response, did effect, said writeAnswer, err error) {
 	deletes := request.Method == http.MethodDelete || to.subresource == "eviction"
 	deletesMany := deletes && to.name == ""
 	response, err = t.next.RoundTrip(request)
@@ -141,19 +141,19 @@ func (t writeSpy) send(request *http.Request, to target) (response *http.Respons
 	return response, did, said, err
 }
 
-// target is what a request writes to.
-type target struct {
+// writeTarget is what a request writes to.
+type writeTarget struct {
 	resource, name, subresource string
 	// collection is the path that lists the resource, in the request's namespace.
 	collection string
 }
 
 // written returns what a request may change, or false if it stores nothing in this cluster.
-func (t writeSpy) written(request *http.Request) (target, bool) {
+func (t writeSpy) written(request *http.Request) (writeTarget, bool) {
 	// A copy of the config may lead to another cluster, whose versions mean nothing here.
 	path, ours := strings.CutPrefix(request.URL.Path, strings.TrimSuffix(t.server.Path, "/")+"/")
 	if !slices.Contains(writeMethods, request.Method) || !ours || request.URL.Host != t.server.Host || request.URL.Query().Has("dryRun") {
-		return target{}, false
+		return writeTarget{}, false
 	}
 	switch parts := strings.Split(path, "/"); {
 	case len(parts) > 2 && parts[0] == "api":
@@ -161,15 +161,15 @@ func (t writeSpy) written(request *http.Request) (target, bool) {
 	case len(parts) > 3 && parts[0] == "apis" && !slices.Contains(reviewGroups, parts[1]):
 		return targetIn(request.URL.Path, parts[1], parts[3:])
 	}
-	return target{}, false
+	return writeTarget{}, false
 }
 
 // targetIn reads the parts that end a path: [namespaces/NAMESPACE/]RESOURCE[/NAME[/SUBRESOURCE]].
-func targetIn(path, group string, parts []string) (target, bool) {
+func targetIn(path, group string, parts []string) (writeTarget, bool) {
 	if len(parts) > 2 && parts[0] == "namespaces" && parts[2] != "status" && parts[2] != "finalize" {
 		parts = parts[2:]
 	}
-	to := target{resource: schema.GroupResource{Group: group, Resource: parts[0]}.String(), collection: path}
+	to := writeTarget{resource: schema.GroupResource{Group: group, Resource: parts[0]}.String(), collection: path}
 	if len(parts) > 1 {
 		to.name, to.collection = parts[1], strings.TrimSuffix(path, "/"+strings.Join(parts[1:], "/"))
 	}

@@ -13,7 +13,7 @@
 local keys, common, versions, progress = use('keys'), use('common'), use('versions'), use('progress')
 local before = versions.before
 
-local ACCEPTED, DIVERGED, LAGGING, MISPLACED, BUSY = 0, 1, 2, 3, 4
+local ACCEPTED, DIVERGED, LAGGING, PASS_MOVED, BUSY = 0, 1, 2, 3, 4
 local RESYNC_SOON, RESYNC_NOW = 1, 2
 local PASS_STALL, RESYNC_SPACING = 2e6, 60e6
 
@@ -40,7 +40,7 @@ local function verdict_without_taking(q, b, c)
   if b.ordered and not b.replaces_pass then
     if c.pass ~= '' and c.pass ~= b.pass and c.moved <= q.now and q.now < c.moved + PASS_STALL then return BUSY, c.pass end
     local standing = c.pass == b.pass and c.after or ''
-    if standing ~= b.after then return MISPLACED, '', standing end
+    if standing ~= b.after then return PASS_MOVED, '', standing end
   end
 end
 

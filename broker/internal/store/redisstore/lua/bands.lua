@@ -1,5 +1,5 @@
 -- The order of the ready keys. A key's score is its band, which says its priority and whether it
--- is a retry, and then its place in that band.
+-- is a retry, and then its position in that band.
 
 local keys = use('keys')
 

@@ -1,6 +1,6 @@
 -- Runs one operation on a queue, with all that operations have in common.
 --
--- ARGV    1 the call's number on its lane, and the earliest and latest time that the broker expects, where a
+-- ARGV    1 the call's number on its call slot, and the earliest and latest time that the broker expects, where a
 --         latest of zero turns the check off; 2 and 3 the channel and text of a wake-up hint; 4 the operation's arguments
 -- Result  the queue's time, and the operation's result
 --
@@ -15,7 +15,7 @@
 
 local keys, wire, server_time = use('keys'), use('wire'), use('server_time')
 
-local NEWEST_FORMAT, LANE_TTL_MS = 2, 60000
+local NEWEST_FORMAT, CALL_SLOT_TTL_MS = 2, 60000
 
 -- load_meta returns an empty table for the changes, behind which are the stored numbers, and those too.
 local function load_meta()
@@ -42,19 +42,19 @@ local function clock_is_off(q, earliest, latest)
   return q.now + tolerance < math.max(earliest, meta.served) or q.now - tolerance > latest
 end
 
--- A broker numbers its calls, and has one at a time on each lane. The lane keeps the last number
+-- A broker numbers its calls, and has one at a time on each call slot. The call slot keeps the last number
 -- and its result. So the same call again gets the same result, and an older one that arrives
 -- late changes nothing. earlier_reply returns nil for a new call.
 local function earlier_reply(q, serial)
-  local last = redis.call('GETRANGE', keys.lane, 0, 7)
+  local last = redis.call('GETRANGE', keys.call_slot, 0, 7)
   last = last ~= '' and struct.unpack('<d', last) or 0
-  if last == serial then return {q.now, redis.call('GETRANGE', keys.lane, 8, -1)} end
-  if last > serial then return redis.error_reply('SUPERSEDED a later call has run on this lane') end
+  if last == serial then return {q.now, redis.call('GETRANGE', keys.call_slot, 8, -1)} end
+  if last > serial then return redis.error_reply('SUPERSEDED a later call has run in this call slot') end
 end
 
 local function remember_result(serial, result)
-  redis.call('SET', keys.lane, struct.pack('<d', serial), 'PX', LANE_TTL_MS)
-  if result ~= '' then redis.call('APPEND', keys.lane, result) end
+  redis.call('SET', keys.call_slot, struct.pack('<d', serial), 'PX', CALL_SLOT_TTL_MS)
+  if result ~= '' then redis.call('APPEND', keys.call_slot, result) end
 end
 
 -- The options are: once, for an operation that must not be applied twice; and may_be_missing,

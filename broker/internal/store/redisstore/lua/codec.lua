@@ -22,10 +22,10 @@ function codec.decode(raw, r)
   local newer = flags - flags % BACKLOGGED
   flags = flags - newer
 
-  r.ready, r.place = flags >= IS_READY, 0
+  r.ready, r.position = flags >= IS_READY, 0
   if r.ready then
     flags = flags - IS_READY
-    r.due, r.place, i = unpack_at('<I7I6', raw, i)
+    r.due, r.position, i = unpack_at('<I7I6', raw, i)
     r.deadline, r.reason = r.due, 0
   elseif flags >= HAS_WINDOW then
     flags = flags - HAS_WINDOW
@@ -103,21 +103,21 @@ function codec.encode(r)
     flags, tail = flags + HAS_LEASE, pack('<I7I7I7bI4BI7I7BBc0', r.token, r.started, r.expires, r.run_priority, r.run_events, bits,
       r.urgent_due, r.urgent_deadline, r.urgent_reason, #r.holder, r.holder) .. tail
   end
-  if r.ready then return pack('<I2I4bI7I6', flags + IS_READY, r.events, r.priority, r.due, r.place) .. tail end
+  if r.ready then return pack('<I2I4bI7I6', flags + IS_READY, r.events, r.priority, r.due, r.position) .. tail end
   if r.due ~= 0 then return pack('<I2I4bI7I7B', flags + HAS_WINDOW, r.events, r.priority, r.due, r.deadline, r.reason) .. tail end
   return pack('<I2I4b', flags, r.events, r.priority) .. tail
 end
 
--- ready_since returns the due time and place of a ready key, and zeros for any other.
+-- ready_since returns the due time and position of a ready key, and zeros for any other.
 function codec.ready_since(raw)
   if not raw or unpack_at('<I2', raw) % BACKLOGGED < IS_READY then return 0, 0 end
-  local _, _, _, since, place = unpack_at('<I2I4bI7I6', raw)
-  return since, place
+  local _, _, _, since, position = unpack_at('<I2I4bI7I6', raw)
+  return since, position
 end
 
--- A member of the backlog is ordered by its group, its band, since when it is ready, and its place.
+-- A member of the backlog is ordered by its group, its band, since when it is ready, and its position.
 
-function codec.backlog_member(group, band, since, place, key) return group .. pack('>BI2I7I6', 0, band, since, place) .. key end
+function codec.backlog_member(group, band, since, position, key) return group .. pack('>BI2I7I6', 0, band, since, position) .. key end
 
 function codec.backlog_start(group, band) return group .. pack('>BI2', 0, band) end
 

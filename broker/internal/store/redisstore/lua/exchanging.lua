@@ -4,7 +4,7 @@
 --
 -- Arguments  ["key"] to renew, and their [token]; ["key"] to settle, and their [token]; how many of the first
 --            are bare acks of different keys, and the ["outcome"] of each other, which settling.lua reads;
---            ["resource" "version"]; ["holder"]; "takers", a byte for each, which is its holder's index;
+--            ["resource" "version"]; ["holder"]; "requesters", a byte for each, which is its holder's index;
 --            the interrupt mark that the broker has seen
 -- Result     ttl last for each renewal; "settled", a byte for each outcome; [ran], the age of each
 --            one's lease; whether it took the events; whether no key is offered;
@@ -28,18 +28,18 @@ return function(q, input, output, check_room, event_keys, events, distinct, even
   local meta = q.meta
   local renewing, renewal_tokens = input.list(), input.list()
   local settled_keys, tokens, bare_acks, outcomes = input.list(), input.list(), input.number(), input.list()
-  local written, holders, takers, mark_seen = input.list(), input.list(), input.text(), input.number()
+  local written, holders, requesters, mark_seen = input.list(), input.list(), input.text(), input.number()
 
   settling.renew(q, renewing, renewal_tokens, output)
   if written[1] then use('versions').raise(written) end
   settling.settle_all(q, settled_keys, tokens, bare_acks, outcomes, output)
-  -- A free slot is news to a broker whose takers went without.
+  -- A free slot is news to a broker whose requesters went without.
   if meta.max_in_flight + meta.retry_max_in_flight > 0 and settled_keys[1] then q.offered = true end
   if meta.wake ~= 0 and meta.wake <= q.now then use('tick')(q) end
   use('bulk').flush(q)
 
-  local wanted = meta.paused == 1 and 0 or #takers
-  local granted = leasing.none(q, holders, takers)
+  local wanted = meta.paused == 1 and 0 or #requesters
+  local granted = leasing.none(q, holders, requesters)
   local took_events = #event_keys > 0 and (not check_room or redis.call('HLEN', keys.records) + #event_keys <= meta.max_keys)
   if took_events and event_versions and event_versions[1] then use('versions').raise(event_versions) end
   if took_events then use('arrivals')(q, granted, wanted, event_keys, events, distinct) else leasing.grant(q, granted, wanted) end

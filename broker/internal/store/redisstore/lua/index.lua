@@ -1,7 +1,7 @@
 -- Changes a record, and keeps the sorted sets, the turns and the groups' counts in step with it.
 -- A record is loaded, opened, changed and closed. One is open at a time, and bulk.flush writes them all.
 --
--- The ready set is scored by band and place, and the others by when the key wakes. The timers are
+-- The ready set is scored by band and position, and the others by when the key wakes. The timers are
 -- the ready and the absent keys that do.
 
 local keys, common, bulk, records, codec = use('keys'), use('common'), use('bulk'), use('records'), use('codec')
@@ -21,14 +21,14 @@ local function band_of(record) return record.ready and bands.of(record.priority,
 
 -- ready_filing returns the set, the member and the score of a ready key.
 local function ready_filing(key, record, band)
-  if record.backlogged then return keys.backlog, codec.backlog_member(record.group, band, record.due, record.place, key), 0 end
-  return keys.ready, key, band * bands.WIDTH + record.place
+  if record.backlogged then return keys.backlog, codec.backlog_member(record.group, band, record.due, record.position, key), 0 end
+  return keys.ready, key, band * bands.WIDTH + record.position
 end
 
 local function remember(key)
   local state = life.state(r)
   old.key, old.state, old.wake, old.band, old.token, old.retrying = key, state, life.wake_at(r, state), band_of(r), r.token, state == LEASED and r.run_retry
-  old.due, old.place, old.turn, old.backlogged, old.stamp, old.group, old.run_group = r.due, r.place, r.turn, r.backlogged, r.stamp, r.group, r.run_group
+  old.due, old.position, old.turn, old.backlogged, old.stamp, old.group, old.run_group = r.due, r.position, r.turn, r.backlogged, r.stamp, r.group, r.run_group
 end
 
 -- The last bit of a stamp says how groups are named. A name from the other way does not count.
@@ -97,7 +97,7 @@ local function recount(q)
   end
 end
 
-local function keeps_place(q, band)
+local function keeps_position(q, band)
   return band == old.band and r.group == old.group and r.stamp == old.stamp and (old.turn ~= FAIR_BY_GROUP or q.meta.fair == FAIR_BY_GROUP)
 end
 
@@ -106,7 +106,7 @@ local function leave_ready(q)
   bulk.defer(set, member, false)
   if old.turn ~= 0 then
     local turns = use('turns')
-    turns.leave_all(q, old.band, {turns.name_of(old.turn, old.key, old.group)}, {old.place}, 1, r.token ~= 0)
+    turns.leave_all(q, old.band, {turns.name_of(old.turn, old.key, old.group)}, {old.position}, 1, r.token ~= 0)
   end
   if was_counted(q) then use('group').count_ready(use('groups').get(q, old.group), old.band, old.backlogged, -1) end
 end
@@ -121,11 +121,11 @@ local function enter_ready(q, band, to)
   if not r.backlogged then r.turn, q.offered = meta.fair, true end
   if r.turn ~= 0 then
     local turns = use('turns')
-    r.place = turns.take_all(q, band, {turns.name_of(r.turn, old.key, r.group)}, 1)[1]
+    r.position = turns.take_all(q, band, {turns.name_of(r.turn, old.key, r.group)}, 1)[1]
   elseif not old.band then
-    r.place = meta.place + 1
+    r.position = meta.place + 1
   end
-  if r.place > meta.place then meta.place = r.place end
+  if r.position > meta.place then meta.place = r.position end
   bulk.defer(ready_filing(old.key, r, band))
 end
 
@@ -137,7 +137,7 @@ function index.close(q, to)
   local state, band = life.state(r), band_of(r)
   if state == ABSENT or meta.groups == 0 then r.stamp, r.group, r.run_group = 0, '', '' end
   if meta.groups ~= 0 then recount(q) end
-  if (band or old.band) and (to or not keeps_place(q, band)) then
+  if (band or old.band) and (to or not keeps_position(q, band)) then
     if old.band then leave_ready(q) end
     r.turn, r.backlogged = 0, false
     if band then enter_ready(q, band, to) end

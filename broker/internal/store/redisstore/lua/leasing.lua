@@ -52,12 +52,12 @@ end
 
 local leasing = {}
 
--- none returns a list of leases to add to. The nth goes to the holder whose index is the nth byte of takers. The list has their keys,
+-- none returns a list of leases to add to. The nth goes to the holder whose index is the nth byte of requesters. The list has their keys,
 -- the records that they had while ready, and again_at: when to ask again although nothing else happens, or zero.
-function leasing.none(q, holders, takers)
+function leasing.none(q, holders, requesters)
   return {
     keys = {}, records = {}, retries = 0, again_at = 0, token_before = math.max(q.meta.token, q.now - 1),
-    sole_holder = #holders == 1 and holders[1], holder_of = function(nth) return holders[string.byte(takers, nth) + 1] end,
+    sole_holder = #holders == 1 and holders[1], holder_of = function(nth) return holders[string.byte(requesters, nth) + 1] end,
   }
 end
 

@@ -35,14 +35,14 @@ end
 -- best_band returns the first band that has a key or, if oldest is set, the one whose first key
 -- has been ready longest. Up to wanted keys will be picked.
 local function best_band(found, retries, oldest, wanted)
-  local best, best_due, best_place
+  local best, best_due, best_position
   local i, b = 1, nth_band(found, 1)
   while b do
     local key = (retries or not bands.is_retry(b.id)) and head(b, best and b.taken + 1 or wanted)
     if key and not oldest then return b end
     if key then
-      local due, place = use('codec').ready_since(records.packed[key])
-      if not best or due < best_due or (due == best_due and place < best_place) then best, best_due, best_place = b, due, place end
+      local due, position = use('codec').ready_since(records.packed[key])
+      if not best or due < best_due or (due == best_due and position < best_position) then best, best_due, best_position = b, due, position end
     end
     i = i + 1
     b = nth_band(found, i)

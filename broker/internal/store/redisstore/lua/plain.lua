@@ -22,24 +22,24 @@ function plain.add(q, event_keys, events, distinct)
   if n > 0 and stamp + meta.fair ~= 0 then n, names, rounds = use('plain_counts').new(q, event_keys, events, n) end
 
   local unpack_event, bands, ready, ready_in_group = use('event_codec'), use('bands'), format.READY, format.READY_IN_GROUP
-  local fields, scores, at, place = {}, {}, 0, meta.place
-  local before_place, cause, band_start
+  local fields, scores, at, position = {}, {}, 0, meta.place
+  local before_position, cause, band_start
   for i = 1, n do
     if events[i] then
       local quiet, limit, delay, priority, mode
       quiet, limit, delay, priority, mode, cause = unpack_event(events[i])
       if quiet + limit + delay > 0 then break end
-      before_place, band_start = format.before_place(mode ~= WAIT, priority, q.now, meta.fair, stamp), bands.of(priority, false) * bands.WIDTH
+      before_position, band_start = format.before_position(mode ~= WAIT, priority, q.now, meta.fair, stamp), bands.of(priority, false) * bands.WIDTH
     end
-    place = rounds and rounds[i] or place + 1
+    position = rounds and rounds[i] or position + 1
     local key, name = event_keys[i], names and names[i]
     at = at + 1
-    fields[at], scores[at] = key, band_start + place
+    fields[at], scores[at] = key, band_start + position
     at = at + 1
-    fields[at], scores[at] = name and pack(ready_in_group, before_place, place, stamp, #name, name, cause) or pack(ready, before_place, place, cause), key
+    fields[at], scores[at] = name and pack(ready_in_group, before_position, position, stamp, #name, name, cause) or pack(ready, before_position, position, cause), key
   end
   if at == 0 then return 0 end
-  if not rounds then meta.place = place end
+  if not rounds then meta.place = position end
   bulk.put(q, keys.records, fields, at)
   bulk.put(q, keys.ready, scores, at)
   records.forget()
@@ -123,7 +123,7 @@ function plain.add_and_start(q, granted, event_keys, events, distinct)
       local quiet, limit, delay, priority, mode, cause = use('event_codec')(events[i])
       first_priority = first_priority or priority
       if quiet + limit + delay > 0 or priority ~= first_priority then return 0 end
-      ready = pack(format.READY, format.before_place(mode ~= WAIT, priority, q.now, 0, 0), 0, cause)
+      ready = pack(format.READY, format.before_position(mode ~= WAIT, priority, q.now, 0, 0), 0, cause)
     end
     found[i] = ready
   end

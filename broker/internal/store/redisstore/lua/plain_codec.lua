@@ -11,12 +11,12 @@ local FRESH, READ_LIVE, HAS_TURN, HAS_LEASE, IS_READY, HAS_GROUP, TURN_BY_GROUP 
 local TURN_FLAGS = {[0] = 0, HAS_TURN, HAS_TURN + TURN_BY_GROUP}
 
 local format = {
-  -- all before the place, the place, the cause
+  -- all before the position, the position, the cause
   READY = '<c0I6c0',
   -- the same, with the stamp and the group before the cause
   READY_IN_GROUP = '<c0I6BBc0c0',
-  -- A ready record starts with a header. Its place is at READY_PLACE, and the rest at READY_REST.
-  HEADER_BYTES = 7, READY_PLACE = 15, READY_REST = 21, PLACE = '<I6', GROUP = '<BBc0',
+  -- A ready record starts with a header. Its position is at READY_POSITION, and the rest at READY_REST.
+  HEADER_BYTES = 7, READY_POSITION = 15, READY_REST = 21, POSITION = '<I6', GROUP = '<BBc0',
   -- the header, the token, all up to the end of the holder, and the rest of the ready record
   LEASE = '<c0I7c0c0',
   -- the header, the token, and all up to the urgent window
@@ -27,8 +27,8 @@ local format = {
 
 local function group_flag(stamp) return stamp ~= 0 and HAS_GROUP or 0 end
 
--- before_place returns the start of the record of a key that one event has made ready.
-function format.before_place(fresh, priority, since, turn, stamp)
+-- before_position returns the start of the record of a key that one event has made ready.
+function format.before_position(fresh, priority, since, turn, stamp)
   return pack('<I2I4bI7', IS_READY + TURN_FLAGS[turn] + group_flag(stamp) + (fresh and FRESH or 0), 1, priority, since)
 end
 

@@ -40,7 +40,7 @@ end
 function counts.starts(q, stamp, picked, found, n, token_before)
   local meta, fair = q.meta, q.meta.fair
   local names, rounds, header, band = {}, {}, nil, nil
-  local header_bytes, place, place_at, group_section, group_at = format.HEADER_BYTES, format.PLACE, format.READY_PLACE, format.GROUP, format.READY_REST
+  local header_bytes, position, position_at, group_section, group_at = format.HEADER_BYTES, format.POSITION, format.READY_POSITION, format.GROUP, format.READY_REST
   for i = 1, n do
     local raw = found[i]
     local is_plain, counted_under = raw, 0
@@ -55,7 +55,7 @@ function counts.starts(q, stamp, picked, found, n, token_before)
       n = i - 1
       break
     end
-    if fair ~= 0 then rounds[i] = unpack_at(place, raw, place_at) end
+    if fair ~= 0 then rounds[i] = unpack_at(position, raw, position_at) end
   end
   if stamp ~= 0 then
     local group = use('group')

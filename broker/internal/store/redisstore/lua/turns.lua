@@ -1,4 +1,4 @@
--- Fairness, under which a ready key's place is its round. The hash has the round that each band is
+-- Fairness, under which a ready key's position is its round. The hash has the round that each band is
 -- in, under "band", and the last one that each of its namespaces or groups has a key in, under
 -- "band/name". Each is a TALLY, which also counts the keys that it is kept for.
 

@@ -6,7 +6,7 @@
 
 local call, keys, progress, accept_events, commit = use('call'), use('keys'), use('progress'), use('events'), use('commit')
 
-local ACCEPTED, LAGGING, MISPLACED = 0, 2, 3
+local ACCEPTED, LAGGING, PASS_MOVED = 0, 2, 3
 
 return call({once = true}, function(q, input, output)
   local meta = q.meta
@@ -15,7 +15,7 @@ return call({once = true}, function(q, input, output)
   local chunk, events, distinct = input.list(), input.list(), input.number()
 
   if meta.resync == 0 or id ~= meta.resync or after ~= progress.resync_after() then
-    output.number(MISPLACED)
+    output.number(PASS_MOVED)
   elseif progress.lagging(lookups) then
     output.number(LAGGING)
   else

@@ -21,7 +21,7 @@ func (r *resource) becomes(uid string, generation int64) queue.Origin {
 func (s *scene) follow(name string, r *resource, text string, origin queue.Origin) *broker {
 	store := s.open()
 	b := &broker{scene: s, link: &link{Queue: store.Queue("q")}}
-	b.Queue = Start(Options{
+	b.Instance = Start(Options{
 		Name: "q", Broker: name, Store: linkedStore{store, b.link}, Cluster: s.in(home.Config).cluster, MaxStreamAge: time.Hour,
 		Logger:  slog.New(slog.NewTextHandler(s.t.Output(), nil)).With("broker", name),
 		Current: func(context.Context, string) (queue.Origin, error) { return *r.Load(), nil },

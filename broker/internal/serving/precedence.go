@@ -15,8 +15,8 @@ const (
 	askTimeout = 2 * time.Second
 )
 
-// contest is what a queue knows of how its own spec stands to the one in force.
-type contest struct {
+// precedence is what a queue knows of how its own spec stands to the one in force.
+type precedence struct {
 	name    string
 	current func(ctx context.Context, name string) (queue.Origin, error)
 
@@ -30,10 +30,10 @@ type contest struct {
 }
 
 // outranks reports whether this broker's spec should replace the one in force.
-func (c *contest) outranks(ctx context.Context, loaded queue.Spec, inForce queue.InForce, reports readReports) (bool, error) {
+func (c *precedence) outranks(ctx context.Context, loaded queue.Spec, inForce queue.InForce, reports readReports) (bool, error) {
 	own, other := loaded.Origin, inForce.Origin
 	if c.own != own || c.revision != inForce.Revision {
-		*c = contest{name: c.name, current: c.current, own: own, revision: inForce.Revision}
+		*c = precedence{name: c.name, current: c.current, own: own, revision: inForce.Revision}
 	}
 	switch {
 	case own.IsFile() && loaded.NeedsFormat2 && inForce.Wait > 0:
@@ -64,7 +64,7 @@ func (c *contest) outranks(ctx context.Context, loaded queue.Spec, inForce queue
 	return !c.outdated, nil
 }
 
-func (c *contest) fileIsGone(read readReports) (bool, error) {
+func (c *precedence) fileIsGone(read readReports) (bool, error) {
 	reports, err := read()
 	if err != nil || AnyFile(ReadStates(reports)) {
 		c.fileless = time.Time{}
