@@ -1,4 +1,4 @@
-// Package docs checks README.md and docs/*.md against the product: their manifests,
+// Package docs checks README.md and the pages in docs against the product: their manifests,
 // Go code, commands and links. It needs no API server.
 package docs
 
@@ -56,9 +56,11 @@ func TestPages(t *testing.T) {
 	rules := rules(t)
 	paths, err := filepath.Glob(filepath.Join(root, "docs", "*.md"))
 	must(t, err)
+	internals, err := filepath.Glob(filepath.Join(root, "docs", "internals", "*.md"))
+	must(t, err)
 
 	found := map[string]int{}
-	for _, path := range append(paths, filepath.Join(root, "README.md")) {
+	for _, path := range slices.Concat(paths, internals, []string{filepath.Join(root, "README.md")}) {
 		name, err := filepath.Rel(root, path)
 		must(t, err)
 		pieces := parse(name, read(t, name)).pieces
