@@ -122,7 +122,7 @@ func (q stored) describe(ctx context.Context) (*pb.Queue, error) {
 		declared := q.served.DescribeDeclared()
 		out.DeclaredWatches, out.NeedsWorker = convert.DeclaredWatches(declared.Watches), queue.CleanError(declared.NeedsWorker)
 		out.Resyncing = out.GetResyncing() || slices.ContainsFunc(out.GetDeclaredWatches(), (*pb.DeclaredWatch).GetResyncing)
-		out.SpecWaiting = q.served.SpecWaiting()
+		out.SpecWaiting, out.Warnings = q.served.SpecWaiting(), q.served.Warnings()
 		out.HeldScopes = q.reads.Held(q.name)
 		if q.served.Spec().Groups != nil {
 			out.Groups = convert.GroupCounts(&stats)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/reconq/reconq/broker/internal/cluster"
 	"github.com/reconq/reconq/broker/internal/manifest"
+	"github.com/reconq/reconq/broker/internal/pathcheck"
 	"github.com/reconq/reconq/broker/internal/rights"
 )
 
@@ -25,6 +27,43 @@ func Check(manifests string) (queues []string, err error) {
 		queues = append(queues, q.Name)
 	}
 	return queues, err
+}
+
+// CheckPaths returns a warning for each path in some manifests that can never give a value. With a
+// cluster it goes by that cluster's schemas. With nil it knows only metadata, and Kubernetes' own kinds.
+func CheckPaths(ctx context.Context, manifests string, config *rest.Config) (warnings []string, err error) {
+	queues, err := manifest.Load(manifests)
+	if err != nil {
+		return nil, err
+	}
+	var catalog *pathcheck.Catalog
+	if config != nil {
+		api, err := cluster.New(config, cluster.Options{})
+		if err != nil {
+			return nil, err
+		}
+		defer api.Close()
+		catalog = pathcheck.NewCatalog(api)
+	}
+	for _, q := range queues {
+		var shapes pathcheck.Shapes
+		if catalog != nil {
+			kinds := pathcheck.KindsToLookUp(q.Spec)
+			if shapes, err = catalog.Shapes(ctx, kinds, time.Minute); err != nil {
+				return nil, err
+			}
+			for _, kind := range kinds {
+				if shapes[kind] == nil {
+					warnings = append(warnings, fmt.Sprintf("queue %s: the cluster does not serve %s in %s, or has no schema for it, so its paths were not checked there",
+						q.Name, kind.Kind, kind.GroupVersion()))
+				}
+			}
+		}
+		for _, warning := range pathcheck.Warnings(q.Spec, shapes) {
+			warnings = append(warnings, "queue "+q.Name+": "+warning)
+		}
+	}
+	return warnings, nil
 }
 
 // RBACConfig says what to write roles for.

@@ -17,11 +17,13 @@ import (
 // ErrSilent is the failure of a request that ran out of patience.
 var ErrSilent = errors.New("the API server stopped answering")
 
-// Request is a GET of an API group's version, or of something in it.
+// Request is a GET, usually of an API group's version or of something in it.
 type Request struct {
 	GroupVersion schema.GroupVersion
 	// Namespace, Resource and Name are the rest of the path. Each may be empty.
 	Namespace, Resource, Name string
+	// Path, if set, is the whole path, and the fields above are not used.
+	Path string
 
 	Query url.Values
 	// Accept lists the media types that the caller can read. The default is JSON.
@@ -76,7 +78,7 @@ func (r Request) build(client *rest.RESTClient) *rest.Request {
 		root = "/api"
 	}
 	request := client.Get().MaxRetries(0).
-		AbsPath(root, r.GroupVersion.String()).
+		AbsPath(cmp.Or(r.Path, root+"/"+r.GroupVersion.String())).
 		NamespaceIfScoped(r.Namespace, r.Namespace != "").
 		Resource(r.Resource).
 		SetHeader("Accept", cmp.Or(r.Accept, runtime.ContentTypeJSON))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +19,8 @@ import (
 // verdict is a status without its times.
 type verdict struct {
 	accepted, ready finding
+	// warning is zero while no broker knows whether the spec has paths that give nothing.
+	warning finding
 	// provisional says that the brokers have yet to answer.
 	provisional bool
 }
@@ -29,9 +32,13 @@ type finding struct {
 
 var (
 	valid      = finding{true, "Valid", "the spec has no mistakes"}
+	noWarning  = finding{reason: "NoWarning"}
 	overridden = finding{false, "OverriddenByFile", "a broker has a file for a queue of this name, which wins"}
-	starting   = verdict{valid, finding{false, activation.Starting.Reason, activation.Starting.Message}, true}
+	starting   = verdict{accepted: valid, ready: finding{false, activation.Starting.Reason, activation.Starting.Message}, provisional: true}
 )
+
+// maxMessage is how many characters always fit in the 32 KiB of a condition's message.
+const maxMessage = 8000
 
 // reasonOlderBrokers says that a generation waits for format 2.
 const reasonOlderBrokers = "WaitingForOlderBrokers"
@@ -45,7 +52,9 @@ func judge(r resource, inForce queue.InForce, states []serving.BrokerState) verd
 	switch {
 	case inForce.Origin == r.origin:
 		// Even if this broker finds mistakes: one of a later release has found none.
-		return judgeInForce(inForce.Revision, states)
+		v := judgeInForce(inForce.Revision, states)
+		v.warning = judgePaths(inForce.Revision, states)
+		return v
 	case r.invalid != nil:
 		message := queue.CleanError(r.invalid.Error())
 		v := verdict{accepted: finding{false, "Invalid", message}, ready: finding{false, "Invalid", message}}
@@ -99,13 +108,39 @@ func judgeInForce(revision int64, states []serving.BrokerState) verdict {
 	return verdict{accepted: valid, ready: first}
 }
 
+// judgePaths joins the warnings of the brokers that run by a revision.
+func judgePaths(revision int64, states []serving.BrokerState) finding {
+	var warnings []string
+	complete := false
+	for _, s := range states {
+		if s.Revision == revision {
+			warnings, complete = append(warnings, s.Warnings...), complete || s.WarningsComplete
+		}
+	}
+	slices.Sort(warnings)
+	switch {
+	case !complete && len(warnings) == 0:
+		return finding{}
+	case len(warnings) == 0:
+		return noWarning
+	}
+	return finding{true, "PathGivesNothing", fmt.Sprintf("%.*s", maxMessage, strings.Join(slices.Compact(warnings), "\n"))}
+}
+
 // statusOf returns the status that a resource should have, and whether that is a change.
 func (v verdict) statusOf(r resource) (manifest.Status, bool) {
 	generation := r.origin.Generation
 	status := manifest.Status{ObservedGeneration: generation, Conditions: slices.Clone(r.status.Conditions)}
 	accepted := meta.SetStatusCondition(&status.Conditions, v.accepted.condition("Accepted", generation))
 	ready := meta.SetStatusCondition(&status.Conditions, v.ready.condition("Ready", generation))
-	return status, accepted || ready || r.status.ObservedGeneration != generation
+	var warning bool
+	// Until a broker knows, as after a restart, the warning stays if it is about this generation.
+	if old := meta.FindStatusCondition(status.Conditions, "Warning"); v.warning.holds {
+		warning = meta.SetStatusCondition(&status.Conditions, v.warning.condition("Warning", generation))
+	} else if old != nil && (v.warning == noWarning || old.ObservedGeneration != generation) {
+		warning = meta.RemoveStatusCondition(&status.Conditions, "Warning")
+	}
+	return status, accepted || ready || warning || r.status.ObservedGeneration != generation
 }
 
 func (f finding) condition(name string, generation int64) metav1.Condition {

@@ -24,7 +24,7 @@ type Path struct {
 // pathStep is one field or, with no field, every element.
 type pathStep struct{ field string }
 
-func (s pathStep) every() bool { return s.field == "" }
+func (s pathStep) every() bool { return s.field == Every }
 
 // ParsePath parses a path. The error says what to write instead.
 func ParsePath(text string) (Path, error) {
@@ -69,7 +69,7 @@ func cutField(text string) (s pathStep, rest string, err error) {
 		return s, "", errors.New(`a field name must follow "."`)
 	}
 	for _, r := range text[:end] {
-		if !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '-' {
+		if needsBrackets(r) {
 			return s, "", fmt.Errorf("%q cannot stand in a bare field name; put the whole key in brackets, as in metadata.labels['example.com/team']", r)
 		}
 	}
@@ -131,6 +131,39 @@ func collect(found []any, value any, steps []pathStep) []any {
 		}
 	}
 	return found
+}
+
+// Every stands for [*] among a path's steps.
+const Every = ""
+
+// Steps returns the fields on the way, with [Every] for each [*].
+func (p Path) Steps() (steps []string) {
+	for _, s := range p.steps {
+		steps = append(steps, s.field)
+	}
+	return steps
+}
+
+// FormatPath writes steps as [ParsePath] reads them.
+func FormatPath(steps []string) string {
+	var b strings.Builder
+	for _, field := range steps {
+		switch {
+		case field == Every:
+			b.WriteString("[*]")
+		case strings.Contains(field, "'"):
+			b.WriteString(`["` + field + `"]`)
+		case strings.ContainsFunc(field, needsBrackets):
+			b.WriteString("['" + field + "']")
+		default:
+			b.WriteString("." + field)
+		}
+	}
+	return strings.TrimPrefix(b.String(), ".")
+}
+
+func needsBrackets(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '_' && r != '-'
 }
 
 // LeadsToOne reports whether the path gives at most one value.

@@ -108,6 +108,8 @@ func (d *decoder) decodeStruct(n *yaml.Node, at fieldPath, v reflect.Value) {
 	known := "the fields here are " + strings.Join(names, ", ")
 	if len(names) == 0 {
 		known = "write {}"
+	} else if v.Type() == reflect.TypeFor[Owner]() {
+		known = "write {}, or {controllerOnly: false}"
 	}
 	if n.Kind != yaml.MappingNode {
 		d.refuse(n, at, "must be a map, not %s; %s", describe(n), known)
@@ -121,7 +123,7 @@ func (d *decoder) decodeStruct(n *yaml.Node, at fieldPath, v reflect.Value) {
 	for _, e := range entries {
 		name := e.name
 		if _, ok := fields[name]; !ok {
-			name = nearest(e.name, names)
+			name = Nearest(e.name, names)
 			switch {
 			case strings.HasPrefix(e.name, "\u00a0"):
 				d.report(e.line, at.child(e.name), "unknown field; indent with plain spaces, not no-break spaces")

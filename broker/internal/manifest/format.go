@@ -13,8 +13,15 @@ func (s Spec) Format2Fields() (fields []string) {
 			fields = append(fields, field)
 		}
 	}
+	addMapping := func(field string, uses func(Mapping) bool) {
+		add("watches.map."+field, slices.ContainsFunc(s.Watches, func(w Watch) bool { return uses(w.Map) }))
+	}
 	add("shareObjects", s.ShareObjects)
-	add("watches.map.worker", slices.ContainsFunc(s.Watches, func(w Watch) bool { return w.Map.Worker != nil }))
+	addMapping("worker", func(m Mapping) bool { return m.Worker != nil })
+	addMapping("existingOnly", func(m Mapping) bool { return m.ExistingOnly })
+	addMapping("owner.controllerOnly", func(m Mapping) bool { return m.Owner != nil && m.Owner.ControllerOnly != nil })
+	addMapping("selectedBy.missingMatches", func(m Mapping) bool { return m.SelectedBy != nil && m.SelectedBy.MissingMatches != "" })
+	addMapping("selectedBy.namespaces", func(m Mapping) bool { return m.SelectedBy != nil && m.SelectedBy.Namespaces != "" })
 	add("for.triggers.interrupt", s.For != nil && interrupts(s.For.Triggers))
 	add("watches.triggers.interrupt", slices.ContainsFunc(s.Watches, func(w Watch) bool { return interrupts(w.Triggers) }))
 	// The value Group of fairness needs groups.

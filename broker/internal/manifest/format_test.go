@@ -13,13 +13,17 @@ import (
 
 // newFields has each field that the first release lacks, with a spec that uses it.
 var newFields = map[string]Spec{
-	"shareObjects":               {ShareObjects: true},
-	"watches.map.worker":         {Watches: []Watch{{}, {Map: Mapping{Worker: &Worker{}}}}},
-	"history":                    {History: &History{}},
-	"groups":                     {Groups: &Groups{}},
-	"retry.giveUpAfter":          {Retry: &Retry{GiveUpAfter: &metav1.Duration{}}},
-	"for.triggers.interrupt":     {For: &For{Triggers: []Trigger{{}, {Interrupt: true}}}},
-	"watches.triggers.interrupt": {Watches: []Watch{{}, {Triggers: []Trigger{{}, {Interrupt: true}}}}},
+	"shareObjects":                          {ShareObjects: true},
+	"watches.map.worker":                    {Watches: []Watch{{}, {Map: Mapping{Worker: &Worker{}}}}},
+	"watches.map.existingOnly":              {Watches: []Watch{{Map: Mapping{ExistingOnly: true}}}},
+	"watches.map.owner.controllerOnly":      {Watches: []Watch{{Map: Mapping{Owner: &Owner{ControllerOnly: new(true)}}}}},
+	"watches.map.selectedBy.missingMatches": {Watches: []Watch{{Map: Mapping{SelectedBy: &SelectedBy{MissingMatches: EmptyMatchesNone}}}}},
+	"watches.map.selectedBy.namespaces":     {Watches: []Watch{{Map: Mapping{SelectedBy: &SelectedBy{Namespaces: SameNamespace}}}}},
+	"history":                               {History: &History{}},
+	"groups":                                {Groups: &Groups{}},
+	"retry.giveUpAfter":                     {Retry: &Retry{GiveUpAfter: &metav1.Duration{}}},
+	"for.triggers.interrupt":                {For: &For{Triggers: []Trigger{{}, {Interrupt: true}}}},
+	"watches.triggers.interrupt":            {Watches: []Watch{{}, {Triggers: []Trigger{{}, {Interrupt: true}}}}},
 }
 
 // fieldPaths lists the JSON paths in a type. It does not look inside a new field, or another package's type.

@@ -184,7 +184,7 @@ func (l *loader) readObject(d *decoder, file string, n *yaml.Node, at fieldPath)
 		l.readQueue(d, file, n, at)
 	case kind.value.Value == "List" || kind.value.Value == Kind+"List":
 		l.readList(d, file, n, at)
-	case nearest(kind.value.Value, []string{Kind}) != "":
+	case Nearest(kind.value.Value, []string{Kind}) != "":
 		l.readQueue(d, file, n, at)
 	default:
 		d.report(kind.line, at.child("kind"), "%s is not %s or List; keep other objects in another place", describe(kind.value), Kind)

@@ -40,8 +40,8 @@ type ReconcileQueue struct {
 type Status struct {
 	// ObservedGeneration is the generation that the conditions speak of.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Conditions are Accepted (the spec is valid, and no file overrides it) and
-	// Ready (the queue is active by this spec).
+	// Conditions are Accepted (the spec is valid, and no file overrides it), Ready (the queue is active
+	// by this spec), and Warning, which is there only while a path in the spec can never give a value.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

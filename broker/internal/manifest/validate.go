@@ -208,7 +208,7 @@ func checkEnum[T ~string](c *checker, at fieldPath, value T, allowed ...T) {
 		names[i] = string(a)
 	}
 	hint := ""
-	if name := nearest(string(value), names); name != "" {
+	if name := Nearest(string(value), names); name != "" {
 		hint = fmt.Sprintf("; did you mean %q?", name)
 	}
 	c.report(at, "%s is not one of %s%s", quote(string(value)), strings.Join(names, ", "), hint)

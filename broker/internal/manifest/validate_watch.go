@@ -194,6 +194,10 @@ func (c *checker) mapping(at fieldPath, m Mapping, hasFor bool) {
 		c.report(at, "%s cannot stand together; keep one, or write a watch for each", strings.Join(ways, " and "))
 	case !hasFor && m.Keys == "" && m.Worker == nil:
 		c.report(at.child(ways[0]), "maps to objects of the for kind; add spec.for, or map with keys")
+	case m.ExistingOnly && m.Worker != nil:
+		c.report(at.child("existingOnly"), "does not filter the keys that workers give; remove it")
+	case m.ExistingOnly && !hasFor:
+		c.report(at.child("existingOnly"), "looks for objects of the for kind; add spec.for, or remove it")
 	}
 	if len(m.Via) > 0 && len(ways) > 0 && m.Owner == nil && m.ReferencedBy == nil {
 		c.report(at.child("via"), "works only beside owner or referencedBy; remove it")
@@ -233,6 +237,8 @@ func (c *checker) selectedBy(at fieldPath, s *SelectedBy) {
 	}
 	c.path(at.child("labelsPath"), s.EffectiveLabelsPath())
 	checkEnum(c, at.child("emptyMatches"), s.EmptyMatches, EmptyMatchesNone, EmptyMatchesAll)
+	checkEnum(c, at.child("missingMatches"), s.MissingMatches, EmptyMatchesNone, EmptyMatchesAll)
+	checkEnum(c, at.child("namespaces"), s.Namespaces, SameNamespace, AllNamespaces)
 }
 
 // chosen returns the names that are set, sorted.

@@ -19,7 +19,13 @@ type finder struct {
 	out    *collector
 }
 
-func (f finder) emit(key string) { f.out.add(key, f.effect) }
+var namespaceKind = schema.GroupKind{Kind: "Namespace"}
+
+func (f finder) emit(key string) {
+	if !f.spec.ExistingOnly || f.Indexes.objects.keys.Contains(key) {
+		f.out.add(key, f.effect)
+	}
+}
 
 // keysOf emits an object's keys, some of them repeatedly. They are not complete
 // if a keys expression failed, now or on an indexed for object.
@@ -46,31 +52,50 @@ func (f finder) keysOf(kind schema.GroupKind, s *state) (complete bool, err erro
 	case f.spec.All != "":
 		var namespace string
 		if f.spec.All == manifest.ScopeNamespace && f.forIsNamespaced() {
-			namespace = s.Namespace
+			if namespace = s.Namespace; kind == namespaceKind {
+				namespace = s.Name
+			}
 		}
 		f.search(inNamespace(namespace), func(emit func(string)) { f.Indexes.objects.each(namespace, emit) })
 	default:
 		if f.spec.SelectedBy != nil {
-			for _, set := range f.labelSets(s) {
-				f.search(selecting{s.Namespace, fmt.Sprintf("%q", map[string]string(set))}, func(emit func(string)) {
-					f.linkIndex().selectors.match(s.Namespace, set, emit)
-				})
-			}
+			f.selecting(s)
 		}
-		return f.keysOfAncestry(identify(kind, s.Object), controllerOf(s.Object)), nil
+		return f.keysOfAncestry(identify(kind, s.Object), f.ownersOf(s)), nil
 	}
 	return true, nil
 }
 
+// selecting emits the for objects whose selectors match an object.
+func (f finder) selecting(s *state) {
+	namespace := s.Namespace
+	if f.spec.SelectedBy.Namespaces == manifest.AllNamespaces {
+		namespace = ""
+	}
+	for _, set := range f.labelSets(s) {
+		f.search(selecting{namespace, fmt.Sprintf("%q", map[string]string(set))}, func(emit func(string)) {
+			f.linkIndex().selectors.match(namespace, set, emit)
+		})
+	}
+}
+
 // keysOfAncestry emits the keys that owner and referencedBy give an object.
-func (f finder) keysOfAncestry(id identity, owner controller) (complete bool) {
+func (f finder) keysOfAncestry(id identity, of owners) (complete bool) {
 	switch {
 	case f.spec.Owner != nil:
-		if top, owner := f.climb(id, owner); f.isOwner(owner.kind) {
-			f.emitFor(top.namespace, owner.name)
+		for ancestor, of := range f.ancestry(id, of) {
+			if f.isOwner(of.controller.kind) {
+				f.emitFor(ancestor.namespace, of.controller.name)
+			}
+			for name := range of.otherNames() {
+				f.emitFor(ancestor.namespace, name)
+			}
 		}
 	case f.spec.ReferencedBy != nil:
-		top, _ := f.climb(id, owner)
+		top := id
+		for ancestor := range f.ancestry(id, of) {
+			top = ancestor
+		}
 		f.search(referringTo(top), func(emit func(string)) { f.linkIndex().references.match(top, emit) })
 		return f.linkIndex().unreadable == 0
 	}
@@ -78,29 +103,25 @@ func (f finder) keysOfAncestry(id identity, owner controller) (complete bool) {
 }
 
 // keysOfChildren is keysOfAncestry for the children of a via object.
-func (f finder) keysOfChildren(id identity, owner controller) (complete bool) {
+func (f finder) keysOfChildren(id identity, of owners) (complete bool) {
 	if f.isOwner(id.kind) {
 		f.emitFor(id.namespace, id.name)
 		return true
 	}
-	return f.keysOfAncestry(id, owner)
+	return f.keysOfAncestry(id, of)
 }
 
 // named emits the for objects that a value names, as read from an object in this namespace.
 func (f finder) named(namespace, value string) error {
-	if value == "" {
-		return nil
+	names, invalid := parseNames(namespace, value, hasFreeNames(f.primary.GVK.GroupKind()))
+	for _, n := range names {
+		if n.namespace == "" && f.forIsNamespaced() {
+			f.search(withName(n.name), func(emit func(string)) { f.Indexes.objects.eachNamed(n.name, emit) })
+		} else {
+			f.emitFor(n.namespace, n.name)
+		}
 	}
-	namespace, name, ok := splitName(namespace, value)
-	switch {
-	case !ok:
-		return fmt.Errorf("%.100q is neither name nor namespace/name", value)
-	case namespace == "" && f.forIsNamespaced():
-		f.search(withName(name), func(emit func(string)) { f.Indexes.objects.eachNamed(name, emit) })
-	default:
-		f.emitFor(namespace, name)
-	}
-	return nil
+	return notAName(invalid)
 }
 
 // emitFor emits the key of a for object, which need not exist, unless the for

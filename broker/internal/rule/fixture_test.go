@@ -61,7 +61,7 @@ func (in mappedInput) withdraw() {
 func (in mappedInput) resource() cluster.Resource {
 	return cluster.Resource{
 		GVK:        in.GVK,
-		Namespaced: in.GVK.Kind != "Node" && in.GVK.Kind != "GlobalSite",
+		Namespaced: in.GVK.Kind != "Node" && in.GVK.Kind != "Namespace" && in.GVK.Kind != "GlobalSite",
 		Custom:     in.GVK.Group == "example.com",
 		HasStatus:  in.GVK.Kind != "Bare",
 	}

@@ -7,8 +7,8 @@ import "github.com/reconq/reconq/broker/internal/cache"
 type Indexes struct {
 	rules   *Rules
 	objects forIndex
-	// controllers has an index for each via input.
-	controllers map[*Input]controllerIndex
+	// owners has an index for each via input.
+	owners map[*Input]ownerIndex
 }
 
 // NewIndexes returns empty indexes for the inputs of these rules.
@@ -18,10 +18,10 @@ func NewIndexes(r *Rules) *Indexes {
 		if !in.Via {
 			continue
 		}
-		if x.controllers == nil {
-			x.controllers = map[*Input]controllerIndex{}
+		if x.owners == nil {
+			x.owners = map[*Input]ownerIndex{}
 		}
-		x.controllers[in] = controllerIndex{}
+		x.owners[in] = ownerIndex{}
 	}
 	return x
 }
@@ -34,7 +34,7 @@ func (x *Indexes) Replace(in *Input, namespace string, objects []*cache.Object) 
 	case in.For:
 		return x.objects.replace(namespace, objects)
 	case in.Via:
-		x.controllers[in].replace(namespace, objects)
+		x.owners[in].replace(in.mapping, namespace, objects)
 	}
 	return nil
 }
@@ -49,9 +49,9 @@ func (x *Indexes) Apply(in *Input, c cache.Change) error {
 	case in.For && c.Old != nil:
 		x.objects.remove(c.Old.Key())
 	case in.Via && c.New != nil:
-		x.controllers[in].put(c.New)
+		x.owners[in].put(in.mapping, c.New)
 	case in.Via && c.Old != nil:
-		x.controllers[in].remove(c.Old)
+		x.owners[in].remove(c.Old)
 	}
 	return nil
 }
@@ -61,7 +61,7 @@ func (x *Indexes) Clear(in *Input) {
 	if in.For {
 		x.objects = newForIndex(x.rules)
 	}
-	clear(x.controllers[in])
+	clear(x.owners[in])
 }
 
 // KeysAfter returns up to limit keys of for objects that follow after, in byte order.

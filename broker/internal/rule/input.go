@@ -57,9 +57,16 @@ func (in *Input) Lookups(r cluster.Resource) []*Input {
 	return lookups
 }
 
-// matchesUnlinked reports whether the input can map to a for object just because it exists.
-func (in *Input) matchesUnlinked(r cluster.Resource) bool {
-	return !in.For && in.mapping.links == nil && in.mapping.readsForIndex(r.Namespaced)
+// needsRunAtCreate reports whether a new for object must run at once, to make up for this input's
+// changes that were mapped before the index had the object. Say that a child changes just after its
+// owner is created, and that the broker sees the child first: under existingOnly that gives no key.
+//
+// The other mappings that look for existing objects are content with the run that a trigger gives.
+func (in *Input) needsRunAtCreate(r cluster.Resource, triggered bool) bool {
+	if in.For || in.mapping.links != nil {
+		return false
+	}
+	return in.mapping.spec.ExistingOnly || !triggered && in.mapping.readsForIndex(r.Namespaced)
 }
 
 // covers reports whether the input reads a namespace.

@@ -2,8 +2,11 @@ package rule
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reconq/reconq/broker/internal/expr"
 	"github.com/reconq/reconq/broker/internal/manifest"
@@ -26,17 +29,26 @@ func (l links) equal(other links) bool {
 
 // linkSpec is the part of a mapping that reads the for objects.
 type linkSpec struct {
-	references      manifest.ReferencedBy
-	selectorPath    string
-	emptyMatchesAll bool
+	references manifest.ReferencedBy
+	// freeNames says that the references may lead to a kind whose names are not DNS subdomains.
+	freeNames bool
+	// secret says that the for objects are Secrets, whose values must not reach a message.
+	secret bool
+
+	selectorPath                       string
+	emptyMatchesAll, missingMatchesAll bool
 }
 
-func linkSpecOf(m manifest.Mapping) (spec linkSpec) {
-	if m.ReferencedBy != nil {
-		spec.references = *m.ReferencedBy
+func (r *Rules) linkSpecOf(w manifest.Watch) (spec linkSpec) {
+	if w.Map.ReferencedBy != nil {
+		spec.references, spec.secret = *w.Map.ReferencedBy, r.primary.GVK.GroupKind() == schema.GroupKind{Kind: "Secret"}
+		spec.freeNames = slices.ContainsFunc(append([]manifest.Resource{w.Resource}, w.Map.Via...), func(kind manifest.Resource) bool {
+			return hasFreeNames(kind.GroupVersionKind().GroupKind())
+		})
 	}
-	if s := m.SelectedBy; s != nil {
+	if s := w.Map.SelectedBy; s != nil {
 		spec.selectorPath, spec.emptyMatchesAll = s.Path, s.EmptyMatches == manifest.EmptyMatchesAll
+		spec.missingMatchesAll = cmp.Or(s.MissingMatches, s.EmptyMatches) == manifest.EmptyMatchesAll
 	}
 	return spec
 }
@@ -53,8 +65,8 @@ type linkRule struct {
 
 // addLinks returns the link rule of a mapping. Watches that read the for objects
 // in the same way share one, and so share an index.
-func (r *Rules) addLinks(m manifest.Mapping) (*linkRule, error) {
-	spec := linkSpecOf(m)
+func (r *Rules) addLinks(w manifest.Watch) (*linkRule, error) {
+	spec := r.linkSpecOf(w)
 	if i := slices.IndexFunc(r.links, func(other *linkRule) bool { return other.spec == spec }); i >= 0 {
 		return r.links[i], nil
 	}
@@ -101,8 +113,15 @@ func (x *linkRule) read(s *state) (l links, err error) {
 			l.unreadable, err = true, fmt.Errorf("referencedBy.keys: %w", err)
 		}
 	}
-	if l.references = parseReferences(s.Namespace, values); len(l.references) == 0 {
-		l.selectors = parseSelectors(x.selectorPath.Values(s.body()), x.spec.emptyMatchesAll)
+	var invalid string
+	if l.references, invalid = parseReferences(s.Namespace, values, x.spec.freeNames); len(l.references) == 0 {
+		l.selectors = parseSelectors(x.selectorPath.Values(s.body()), x.spec.emptyMatchesAll, x.spec.missingMatchesAll)
+	}
+	switch {
+	case invalid != "" && x.spec.secret:
+		err = errors.New("referencedBy: a value in this Secret cannot be an object's name")
+	case invalid != "":
+		err = fmt.Errorf("referencedBy: %w", notAName(invalid))
 	}
 	return l, err
 }
@@ -111,11 +130,12 @@ func (x *linkRule) read(s *state) (l links, err error) {
 // or selector. The error says that the references of the new state are not known.
 func (r *Rules) relinked(c change) (relinked bool, first error) {
 	for _, rule := range r.links {
-		// The old state's error was reported when that state was new.
+		// The old state's error was reported when that state was new, and the index reports invalid names.
 		before, _ := rule.read(c.before)
 		after, err := rule.read(c.after)
-		relinked = relinked || !before.equal(after)
-		first = cmp.Or(first, err)
+		if relinked = relinked || !before.equal(after); after.unreadable {
+			first = cmp.Or(first, err)
+		}
 	}
 	return relinked, first
 }

@@ -103,18 +103,16 @@ func (m Mapper) mapFor(in *Input, c change, listed bool, out *collector) {
 		out.fail(err)
 	}
 	e, matched := in.decide(m.Served[in.GVK], c, listed, out)
-	// To a mapping that reads which objects exist, a new one is a new link. Any run
-	// of it covers that, so the triggers decide unless they drop it.
-	if c.before == nil && !matched {
+	if c.before == nil {
 		relinked = relinked || slices.ContainsFunc(in.rules.inputs, func(other *Input) bool {
-			return other.matchesUnlinked(m.Served[other.GVK])
+			return other.needsRunAtCreate(m.Served[other.GVK], matched)
 		})
 	}
 	if matched && (!relinked || e.Delay > 0) {
 		out.add(key, e)
 	}
-	// Events that were mapped with the old links may have missed this key. A
-	// run now covers them, and a trigger's window too; only a timer outlives it.
+	// Events that were mapped before the index had this change may have missed this key, so it runs now.
+	// That run also satisfies a trigger's throttle or debounce, but not its delay, which was added above.
 	if relinked {
 		out.add(key, queue.Event{Priority: e.Priority, Backoff: max(e.Backoff, queue.Bypass), Interrupt: e.Interrupt})
 	}
@@ -134,22 +132,16 @@ func (m Mapper) mapWatched(in *Input, c change, listed bool, out *collector) {
 }
 
 // mapVia gives the keys of the object's children, before and after. An absent
-// object is to its children like one without a controller.
+// object is to its children like one without owners.
 func (m Mapper) mapVia(in *Input, c change, out *collector) {
-	var before, after controller
-	if c.before != nil {
-		before = controllerOf(c.before.Object)
-	}
-	if c.after != nil {
-		after = controllerOf(c.after.Object)
-	}
+	before, after := in.mapping.ownersOf(c.before), in.mapping.ownersOf(c.after)
 	if c.before != nil && c.after != nil && before == after {
 		return
 	}
 	self := identify(in.GVK.GroupKind(), c.latest().Object)
 	f := finder{Mapper: m, mapping: in.mapping, out: out}
-	for _, owner := range []controller{before, after} {
-		complete := f.keysOfChildren(self, owner)
+	for _, of := range []owners{before, after} {
+		complete := f.keysOfChildren(self, of)
 		out.Resync = out.Resync || !complete
 	}
 }

@@ -3,7 +3,6 @@ package rule
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -24,9 +23,12 @@ type mapping struct {
 	labelsPath *expr.Path
 }
 
-func (r *Rules) compileMapping(spec manifest.Mapping) (_ *mapping, err error) {
+func (r *Rules) compileMapping(w manifest.Watch) (_ *mapping, err error) {
+	spec := w.Map
 	p := &mapping{spec: spec, primary: r.primary}
 	switch {
+	case spec.ExistingOnly && r.primary == nil:
+		err = errors.New("existingOnly needs spec.for")
 	case spec.Keys != "":
 		p.keys, err = expr.CompileKeys(spec.Keys)
 	case r.primary == nil:
@@ -34,7 +36,7 @@ func (r *Rules) compileMapping(spec manifest.Mapping) (_ *mapping, err error) {
 	case spec.Annotation != "" || spec.Label != "":
 		r.findsByName = true
 	case spec.ReferencedBy != nil || spec.SelectedBy != nil:
-		p.links, err = r.addLinks(spec)
+		p.links, err = r.addLinks(w)
 	case spec.Owner == nil && spec.All == "":
 		err = errors.New("no mapping is set")
 	}
@@ -57,7 +59,7 @@ func (p *mapping) needsBody() bool {
 
 // readsForIndex reports whether the keys of an object depend on which for objects exist.
 func (p *mapping) readsForIndex(namespaced bool) bool {
-	return p.links != nil || p.spec.All != "" || !namespaced && (p.spec.Annotation != "" || p.spec.Label != "")
+	return p.links != nil || p.spec.ExistingOnly || p.spec.All != "" || !namespaced && (p.spec.Annotation != "" || p.spec.Label != "")
 }
 
 // isOwner reports whether the owner mapping looks for this kind.
@@ -80,16 +82,4 @@ func (p *mapping) labelSets(s *state) []labels.Set {
 		return []labels.Set{nil}
 	}
 	return sets
-}
-
-// splitName reads "name" or "namespace/name". Without a namespace it returns home.
-func splitName(home, text string) (namespace, name string, ok bool) {
-	namespace, name, qualified := strings.Cut(text, "/")
-	if !qualified {
-		namespace, name = "", text
-	}
-	if namespace == "" {
-		namespace = home
-	}
-	return namespace, name, name != "" && !strings.Contains(name, "/")
 }

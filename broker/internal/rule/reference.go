@@ -2,6 +2,8 @@ package rule
 
 import (
 	"cmp"
+	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -15,15 +17,18 @@ type reference struct {
 	group string
 }
 
-// parseReferences reads the references of an object in the namespace home.
-// Values that name nothing are skipped.
-func parseReferences(home string, values []any) (references []reference) {
+// parseReferences reads the references of an object in the namespace home. invalid is the first value
+// that cannot be a name. An empty string and a map without a name are unset references, and are skipped.
+func parseReferences(home string, values []any, freeNames bool) (references []reference, invalid string) {
 	for _, value := range values {
 		switch value := value.(type) {
+		case nil:
 		case string:
-			if namespace, name, ok := splitName(home, value); ok {
-				references = append(references, reference{name: name, namespace: namespace})
+			names, bad := parseNames(home, value, freeNames)
+			for _, n := range names {
+				references = append(references, reference{name: n.name, namespace: n.namespace})
 			}
+			invalid = cmp.Or(invalid, bad)
 		case map[string]any:
 			text := func(field string) string { s, _ := value[field].(string); return s }
 			r := reference{name: text("name"), namespace: cmp.Or(text("namespace"), home), kind: text("kind")}
@@ -32,13 +37,19 @@ func parseReferences(home string, values []any) (references []reference) {
 			}
 			if r.name != "" {
 				references = append(references, r)
+				if !(objectName{r.namespace, r.name}).isValid(freeNames) {
+					invalid = cmp.Or(invalid, path.Join(text("namespace"), r.name))
+				}
 			}
 		case []any:
-			references = append(references, parseReferences(home, value)...)
+			inner, bad := parseReferences(home, value, freeNames)
+			references, invalid = append(references, inner...), cmp.Or(invalid, bad)
+		default:
+			invalid = cmp.Or(invalid, fmt.Sprint(value))
 		}
 	}
 	slices.SortFunc(references, compareReferences)
-	return slices.Compact(references)
+	return slices.Compact(references), invalid
 }
 
 func compareReferences(a, b reference) int {

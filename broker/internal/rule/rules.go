@@ -85,7 +85,7 @@ func (r *Rules) addWatch(w manifest.Watch) error {
 		return err
 	}
 	in.Optional = w.Optional
-	if in.mapping, err = r.compileMapping(w.Map); err != nil {
+	if in.mapping, err = r.compileMapping(w); err != nil {
 		return fmt.Errorf("map: %w", err)
 	}
 	for _, kind := range w.Map.Via {

@@ -30,8 +30,8 @@ func (s *selector) matches(set labels.Set) bool {
 }
 
 // parseSelectors returns those of the selectors that can match something.
-func parseSelectors(values []any, emptyMatchesAll bool) (selectors []*selector) {
-	if len(values) == 0 && emptyMatchesAll {
+func parseSelectors(values []any, emptyMatchesAll, missingMatchesAll bool) (selectors []*selector) {
+	if len(values) == 0 && missingMatchesAll {
 		return []*selector{{}}
 	}
 	for _, value := range values {

@@ -12,8 +12,8 @@ import (
 
 // selectorIndex files each selector under one label that it requires, so that
 // an object meets only the selectors filed under its own labels. Of several
-// such labels a selector takes the least crowded: one that many selectors have
-// in common then holds few of them.
+// such labels a selector takes the one with the fewest selectors so far. So a label
+// that many selectors have in common has few of them filed under it.
 type selectorIndex struct {
 	tree *btree.BTreeG[posting]
 	// postingCounts counts the postings of each term in each namespace, and in allNamespaces.

@@ -9,6 +9,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/cache"
 	"github.com/reconq/reconq/broker/internal/checkpoint"
 	"github.com/reconq/reconq/broker/internal/cluster"
+	"github.com/reconq/reconq/broker/internal/pathcheck"
 	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/refusal"
 	"github.com/reconq/reconq/broker/internal/store"
@@ -197,6 +198,17 @@ func (a *admission) caches() func() (*cache.Set, error) {
 			return c.Caches, nil
 		}
 		return c.barred, nil
+	}
+}
+
+// schemas returns the way to the cluster's schemas. That gives nil while there is no cluster, and if the queue is not known to be this cluster's.
+func (a *admission) schemas() func() *pathcheck.Catalog {
+	mayRead := a.standing == admitted
+	return func() *pathcheck.Catalog {
+		if c, err := a.connect(); err == nil && mayRead {
+			return c.schemas
+		}
+		return nil
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/activation"
 	"github.com/reconq/reconq/broker/internal/cache"
 	"github.com/reconq/reconq/broker/internal/cluster"
+	"github.com/reconq/reconq/broker/internal/pathcheck"
 )
 
 // The reasons for which a broker is refused a queue.
@@ -26,6 +27,7 @@ type SharedCluster struct {
 	Config *rest.Config
 	Caches *cache.Set
 
+	schemas  *pathcheck.Catalog
 	verifier *cluster.Verifier
 	// barred stands in for Caches until a queue is known to be this cluster's. It lists
 	// nothing, and fails in the way that the API server does.
@@ -53,6 +55,7 @@ func Connect(config *rest.Config, moveFrom string, log *slog.Logger) (*SharedClu
 		c.authority = hex.EncodeToString(digest[:8])
 	}
 	if c.Caches, err = newCaches(c.Config, log); err == nil {
+		c.schemas = pathcheck.NewCatalog(c.Caches.Cluster())
 		c.barred, err = newCaches(verifier.Bar(config), log)
 	}
 	if err != nil {

@@ -46,6 +46,7 @@ func (f *feeder) refresh() {
 // adopt makes the queue run by the spec in force. The feed carries on unless its basis has changed.
 func (q *Instance) adopt(inForce queue.InForce, spec manifest.Spec, unreadable error) {
 	q.groups.adopt(spec, &q.admission)
+	q.warner.start(spec, q.admission.schemas())
 	basis := feedBasis{q.admission.standing, unreadable != nil, rule.Digest(spec), spec.Requires}
 	if f := q.feeder.feed.Load(); f != nil && unreadable == nil && reflect.DeepEqual(basis, q.feeder.basis) {
 		f.SetRevision(inForce.Revision)

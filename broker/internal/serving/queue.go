@@ -69,6 +69,7 @@ type Instance struct {
 	health       health
 	groups       groupNamer
 	upkeep       upkeep
+	warner       pathWarner
 
 	log *slog.Logger
 	// news asks for a round at once, and stirred says that the queue is not idle.
@@ -106,6 +107,7 @@ func Start(o Options, m Manifest) *Instance {
 		name: o.Name, store: q.Store, log: o.Logger, precedence: precedence{name: o.Name, current: o.Current},
 		claim: func() string { return q.admission.claim }, report: q.report, adopt: q.adopt,
 	}
+	q.warner = pathWarner{log: o.Logger, onChange: q.poke}
 	q.feeder = feeder{telemetry: o.Telemetry}
 	q.delivery = delivery{broker: o.Broker, dispatcher: q.Dispatcher, log: o.Logger, own: activation.Starting}
 	q.applications = applications{dispatcher: q.Dispatcher, mappers: q.Mappers, store: q.Store, report: q.report}
@@ -174,6 +176,7 @@ func (q *Instance) run(ctx context.Context) {
 	q.Mappers.Reset(context.Cause(ctx), nil)
 	q.feeder.stop()
 	q.groups.stop()
+	q.warner.stop()
 	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
 	defer cancel()
 	// Should this fail, the report expires.

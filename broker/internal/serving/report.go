@@ -19,13 +19,18 @@ type BrokerState struct {
 	Reason    string `json:"reason,omitempty"`
 	Message   string `json:"message,omitempty"`
 	Authority string `json:"-"`
+
+	Warnings         []string `json:"-"`
+	WarningsComplete bool     `json:"-"`
 }
 
 func (q *Instance) state() BrokerState {
 	own := q.delivery.ownStatus()
+	warnings, complete := q.warner.current()
 	return BrokerState{
 		Revision: q.revision(), HasFile: q.agreement.lastLoaded().Origin.IsFile(),
 		Reason: own.Reason, Message: own.Message, Authority: q.admission.knownAuthority(),
+		Warnings: warnings, WarningsComplete: complete,
 	}
 }
 
@@ -43,8 +48,11 @@ func packReport(workers []*pb.Worker, s BrokerState, claims ...*reconqreport.Cla
 	legacy, _ := json.Marshal(s) // It is plain data.
 	// Marshal fails only on invalid UTF-8, which neither a Hello nor a status can hold.
 	data, _ := proto.Marshal(&reconqreport.Report{
-		Workers:     workers,
-		State:       &reconqreport.State{Revision: s.Revision, HasFile: s.HasFile, Reason: s.Reason, Message: s.Message, Authority: s.Authority},
+		Workers: workers,
+		State: &reconqreport.State{
+			Revision: s.Revision, HasFile: s.HasFile, Reason: s.Reason, Message: s.Message, Authority: s.Authority,
+			Warnings: s.Warnings, WarningsComplete: s.WarningsComplete,
+		},
 		Claims:      claims,
 		LegacyState: legacy,
 	})
@@ -63,7 +71,7 @@ func ReadStates(reports map[string][]byte) (states []BrokerState) {
 			continue
 		}
 		if s := report.GetState(); s != nil {
-			states = append(states, BrokerState{s.GetRevision(), s.GetHasFile(), s.GetReason(), s.GetMessage(), s.GetAuthority()})
+			states = append(states, BrokerState{s.GetRevision(), s.GetHasFile(), s.GetReason(), s.GetMessage(), s.GetAuthority(), s.GetWarnings(), s.GetWarningsComplete()})
 		} else if json.Unmarshal(report.GetLegacyState(), &legacy) == nil {
 			states = append(states, legacy)
 		}

@@ -95,6 +95,10 @@ var scenarios = sync.OnceValue(func() []*scenario {
 				return nil
 			},
 		},
+		{
+			spec: forSites + "watches: [" + secret + "map: {label: target, existingOnly: true}}]", kinds: 2,
+			keys: sitesThat(func(site, o *object) bool { return site.name == o.target }),
+		},
 		{spec: shared, declared: true, kinds: 1},
 		{spec: shared, declared: true, kinds: 2, keys: target, direct: true},
 		{spec: shared, declared: true, kinds: 2, keys: sitesThat(func(_, _ *object) bool { return true })},

@@ -71,7 +71,7 @@ func TestPlantedFaultsAreFound(t *testing.T) {
 
 // This takes too many steps in one order for a search to find it.
 func TestTheStoreLosesTheFirstKeysOfATask(t *testing.T) {
-	fanOut := scenarios()[8]
+	fanOut := scenarios()[9]
 	s := FaultSchedule{scenario: fanOut, brokers: 1, workerCount: 1, warm: true, steps: []scheduleStep{
 		{action: write, kind: sites, object: 2}, {action: catchUp}, {action: work},
 		{action: write, kind: secrets}, {action: deliver, kind: secrets},

@@ -36,7 +36,11 @@ func concern(q *reconqv1.Queue) string {
 	if q.GetGroups().GetError() != "" {
 		groupsUnknown = "GroupsUnknown"
 	}
-	return cmp.Or(down, groupsUnknown, setAside, needsWorker, lagging, specWaiting, notStarted)
+	var pathWarning string
+	if len(q.GetWarnings()) > 0 {
+		pathWarning = "PathWarning"
+	}
+	return cmp.Or(down, groupsUnknown, setAside, needsWorker, lagging, specWaiting, notStarted, pathWarning)
 }
 
 // scopeText writes a scope as in "Pod (v1, in shop, labels app=web, metadata only)".

@@ -189,6 +189,9 @@ func writeDescription(w io.Writer, q *reconqv1.Queue, store, loops string) error
 	if kinds := q.GetMissingKinds(); len(kinds) > 0 {
 		field(&b, "Warning", "workers watch these kinds and the manifest does not, so their changes start no run: "+strings.Join(kinds, ", "))
 	}
+	for _, warning := range q.GetWarnings() {
+		field(&b, "Warning", warning)
+	}
 	describeStore(&b, q, store)
 	if q.GetResyncing() {
 		field(&b, "Resync", "in progress")

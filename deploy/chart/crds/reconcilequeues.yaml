@@ -677,15 +677,21 @@ spec:
                       properties:
                         all:
                           description: All maps to every for object in the object's
-                            namespace, or in the cluster.
+                            namespace, or in the cluster. A Namespace counts as being
+                            in itself.
                           enum:
                           - Namespace
                           - Cluster
                           type: string
                         annotation:
-                          description: Annotation maps to the for object that is named
-                            in this annotation.
+                          description: Annotation maps to the for objects that this
+                            annotation names, with commas between them.
                           type: string
+                        existingOnly:
+                          description: 'ExistingOnly leaves out each key whose for
+                            object does not exist, or does not pass the selectors
+                            of for. Default: false.'
+                          type: boolean
                         keys:
                           description: Keys is a CEL expression over object that returns
                             the keys.
@@ -695,8 +701,14 @@ spec:
                             in this label.
                           type: string
                         owner:
-                          description: Owner maps to the controlling owner, if it
-                            is of the for kind.
+                          description: Owner maps to the object's owner, if that is
+                            of the for kind.
+                          properties:
+                            controllerOnly:
+                              description: 'ControllerOnly maps to the controlling
+                                owner alone. With false, every owner of the for kind
+                                gets a run. Default: true.'
+                              type: boolean
                           type: object
                         referencedBy:
                           description: ReferencedBy maps to the for objects that point
@@ -720,8 +732,8 @@ spec:
                             matches the object.
                           properties:
                             emptyMatches:
-                              description: 'EmptyMatches is what a missing or empty
-                                selector matches. Default: None.'
+                              description: 'EmptyMatches is what an empty selector
+                                matches. Default: None.'
                               enum:
                               - None
                               - All
@@ -729,6 +741,21 @@ spec:
                             labelsPath:
                               description: 'LabelsPath leads to the labels in the
                                 watched object. Default: metadata.labels.'
+                              type: string
+                            missingMatches:
+                              description: 'MissingMatches is what a for object without
+                                a selector matches. Default: the same as EmptyMatches.'
+                              enum:
+                              - None
+                              - All
+                              type: string
+                            namespaces:
+                              description: 'Namespaces is where a selector matches
+                                objects: in its for object''s namespace, or in all.
+                                Default: Same.'
+                              enum:
+                              - Same
+                              - All
                               type: string
                             path:
                               description: Path leads to a label selector, or a plain
@@ -895,8 +922,8 @@ spec:
             properties:
               conditions:
                 description: |-
-                  Conditions are Accepted (the spec is valid, and no file overrides it) and
-                  Ready (the queue is active by this spec).
+                  Conditions are Accepted (the spec is valid, and no file overrides it), Ready (the queue is active
+                  by this spec), and Warning, which is there only while a path in the spec can never give a value.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -537,7 +537,9 @@ type Queue struct {
 	// that clock. The API's times are on the queue's. Unset when the two agree.
 	ClockStep *durationpb.Duration `protobuf:"bytes,21,opt,name=clock_step,json=clockStep,proto3" json:"clock_step,omitempty"`
 	// How many of its keys loop. ListBusyKeys names them.
-	LoopingKeys   uint64 `protobuf:"varint,22,opt,name=looping_keys,json=loopingKeys,proto3" json:"looping_keys,omitempty"`
+	LoopingKeys uint64 `protobuf:"varint,22,opt,name=looping_keys,json=loopingKeys,proto3" json:"looping_keys,omitempty"`
+	// The paths in its spec that can never give a value, each as a sentence with the likely fix.
+	Warnings      []string `protobuf:"bytes,23,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -724,6 +726,13 @@ func (x *Queue) GetLoopingKeys() uint64 {
 		return x.LoopingKeys
 	}
 	return 0
+}
+
+func (x *Queue) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
 }
 
 // GroupCounts counts a queue's groups that are held back.
@@ -1530,7 +1539,7 @@ type Watch struct {
 	Events uint64 `protobuf:"varint,8,opt,name=events,proto3" json:"events,omitempty"`
 	// How many of those gave no key, because no trigger or no object matched.
 	Dropped uint64 `protobuf:"varint,9,opt,name=dropped,proto3" json:"dropped,omitempty"`
-	// How many times one of its expressions failed.
+	// How many times one of its expressions failed, or a value could not be a name.
 	Errors uint64 `protobuf:"varint,10,opt,name=errors,proto3" json:"errors,omitempty"`
 	// The latest error from the API server or from an expression.
 	LastError     string `protobuf:"bytes,11,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
@@ -2096,7 +2105,7 @@ var File_reconq_v1_state_proto protoreflect.FileDescriptor
 
 const file_reconq_v1_state_proto_rawDesc = "" +
 	"\n" +
-	"\x15reconq/v1/state.proto\x12\treconq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15reconq/v1/queue.proto\"\xb5\a\n" +
+	"\x15reconq/v1/state.proto\x12\treconq.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15reconq/v1/queue.proto\"\xd1\a\n" +
 	"\x05Queue\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x06status\x18\x02 \x01(\v2\x16.reconq.v1.QueueStatusR\x06status\x12(\n" +
@@ -2125,7 +2134,8 @@ const file_reconq_v1_state_proto_rawDesc = "" +
 	"reindexing\x128\n" +
 	"\n" +
 	"clock_step\x18\x15 \x01(\v2\x19.google.protobuf.DurationR\tclockStep\x12!\n" +
-	"\flooping_keys\x18\x16 \x01(\x04R\vloopingKeys\"\x83\x01\n" +
+	"\flooping_keys\x18\x16 \x01(\x04R\vloopingKeys\x12\x1a\n" +
+	"\bwarnings\x18\x17 \x03(\tR\bwarnings\"\x83\x01\n" +
 	"\vGroupCounts\x12\x12\n" +
 	"\x04held\x18\x01 \x01(\x04R\x04held\x12\x16\n" +
 	"\x06broken\x18\x02 \x01(\x04R\x06broken\x12\x18\n" +

@@ -5,14 +5,15 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/rest"
 
 	"github.com/reconq/reconq/broker"
 )
 
 func (o *options) checkCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "check --config FILE|DIR",
-		Short: "List every mistake in the manifests, and exit",
+		Short: "List every mistake in the manifests, warn of paths that can never give a value, and exit",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			queues, err := broker.Check(o.config)
@@ -22,10 +23,32 @@ func (o *options) checkCommand() *cobra.Command {
 			if len(queues) == 0 {
 				return fmt.Errorf("there is no queue in %q; a directory's manifests must be named *.yaml, *.yml or *.json", o.config)
 			}
+			cluster, err := o.clusterIfNamed()
+			if err != nil {
+				return err
+			}
+			warnings, err := broker.CheckPaths(cmd.Context(), o.config, cluster)
+			if err != nil {
+				return err
+			}
+			for _, warning := range warnings {
+				cmd.PrintErrln("warning:", warning)
+			}
 			_, err = fmt.Fprintln(cmd.OutOrStdout(), "No mistakes in:", strings.Join(queues, ", "))
 			return err
 		},
 	}
+	cmd.Flags().StringVar(&o.kubeconfig, "kubeconfig", "", "check paths against the schemas of the cluster in this `file` (default: only those of Kubernetes' own kinds)")
+	cmd.Flags().StringVar(&o.kubeContext, "context", "", "ask the cluster of the kubeconfig's context with this `name`")
+	return cmd
+}
+
+// clusterIfNamed returns nil unless a flag names a cluster.
+func (o *options) clusterIfNamed() (*rest.Config, error) {
+	if o.kubeconfig == "" && o.kubeContext == "" {
+		return nil, nil
+	}
+	return o.cluster()
 }
 
 func (o *options) rbacCommand() *cobra.Command {
@@ -36,10 +59,8 @@ func (o *options) rbacCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			config.Manifests, config.ClusterQueues = o.config, o.clusterQueues
-			if o.kubeconfig != "" || o.kubeContext != "" {
-				if config.Cluster, err = o.cluster(); err != nil {
-					return err
-				}
+			if config.Cluster, err = o.clusterIfNamed(); err != nil {
+				return err
 			}
 			roles, err := broker.RBAC(cmd.Context(), config)
 			if err == nil {

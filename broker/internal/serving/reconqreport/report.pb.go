@@ -115,9 +115,13 @@ type State struct {
 	Message string `protobuf:"bytes,4,opt,name=message,proto3" json:"message,omitempty"`
 	// A digest of the certificate authorities by which the broker trusts its API server.
 	// It is empty if the broker has none configured, or has not connected to a cluster.
-	Authority     string `protobuf:"bytes,5,opt,name=authority,proto3" json:"authority,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Authority string `protobuf:"bytes,5,opt,name=authority,proto3" json:"authority,omitempty"`
+	// The paths in that spec that can never give a value, each as a sentence.
+	Warnings []string `protobuf:"bytes,6,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// Whether the broker has checked the paths against the cluster's schemas, or needs none.
+	WarningsComplete bool `protobuf:"varint,7,opt,name=warnings_complete,json=warningsComplete,proto3" json:"warnings_complete,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *State) Reset() {
@@ -183,6 +187,20 @@ func (x *State) GetAuthority() string {
 		return x.Authority
 	}
 	return ""
+}
+
+func (x *State) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+func (x *State) GetWarningsComplete() bool {
+	if x != nil {
+		return x.WarningsComplete
+	}
+	return false
 }
 
 // Claim is an application's place in the line for a queue. The earliest gets the keys.
@@ -259,13 +277,15 @@ const file_reconqreport_report_proto_rawDesc = "" +
 	"\aworkers\x18\x01 \x03(\v2\x11.reconq.v1.WorkerR\aworkers\x12)\n" +
 	"\x05state\x18\x02 \x01(\v2\x13.reconqreport.StateR\x05state\x12+\n" +
 	"\x06claims\x18\x03 \x03(\v2\x13.reconqreport.ClaimR\x06claims\x12\"\n" +
-	"\flegacy_state\x18\xe8\a \x01(\fR\vlegacyState\"\x8e\x01\n" +
+	"\flegacy_state\x18\xe8\a \x01(\fR\vlegacyState\"\xd7\x01\n" +
 	"\x05State\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x19\n" +
 	"\bhas_file\x18\x02 \x01(\bR\ahasFile\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x04 \x01(\tR\amessage\x12\x1c\n" +
-	"\tauthority\x18\x05 \x01(\tR\tauthority\"S\n" +
+	"\tauthority\x18\x05 \x01(\tR\tauthority\x12\x1a\n" +
+	"\bwarnings\x18\x06 \x03(\tR\bwarnings\x12+\n" +
+	"\x11warnings_complete\x18\a \x01(\bR\x10warningsComplete\"S\n" +
 	"\x05Claim\x12 \n" +
 	"\vapplication\x18\x01 \x01(\tR\vapplication\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x03R\x05since\x12\x12\n" +

@@ -13,7 +13,7 @@
  * @typedef {{scope: Scope, state: string, reason: string, message: string, objects: string, reads: string, unanswered: string}} HeldScope
  * @typedef {{name: string, status: Status, keys?: Counts, oldestReadyAge?: string, totals?: Totals, workers: number,
  *   watches: Watch[], spec?: object, resyncing: boolean, limitedBy: string[], application: string, waitingApplications: string[],
- *   missingKinds: string[], declaredWatches: DeclaredWatch[], heldScopes: HeldScope[], needsWorker: string, specWaiting: string,
+ *   missingKinds: string[], warnings: string[], declaredWatches: DeclaredWatch[], heldScopes: HeldScope[], needsWorker: string, specWaiting: string,
  *   groups?: Record<'held'|'broken'|'limited'|'error', string>, loss?: {message: string}, reindexing: boolean, loopingKeys: string}} Queue
  * @typedef {{name: string, broker: string, address: string, concurrency: number, credits: number,
  *   deliveries: string, connectTime: string}} Worker

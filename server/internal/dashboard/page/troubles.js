@@ -69,6 +69,7 @@ export function troublesOf(queue, failing) {
     queue.specWaiting && `a new spec is not in force yet: ${queue.specWaiting}`,
     ...queue.waitingApplications.map((name) => `the workers of application “${name}” get no keys, because “${queue.application}” had this queue first`),
     missingKinds.length > 0 && `workers watch these kinds and the manifest does not, so their changes start no run: ${missingKinds.join(', ')}`,
+    ...queue.warnings.map((warning) => `the manifest has a path that does nothing: ${warning}`),
   ];
   return [severe, mild].flatMap((texts) => texts.flatMap((text) => (text ? [{text: sentence(text), severe: texts === severe}] : [])));
 }
