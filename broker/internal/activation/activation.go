@@ -15,12 +15,11 @@ import (
 	"github.com/reconq/reconq/broker/internal/rule"
 )
 
-// optionalPatience is how long a starting queue waits for an optional watch that has
-// had no answer yet. Once it is listed it resyncs the queue, and it is better for
-// that to merge with the first resync.
+// optionalPatience is how long a starting queue waits for an optional watch that has had no answer yet. The
+// watch's first list causes a resync, and waiting lets that merge with the queue's first resync.
 const optionalPatience = 5 * time.Second
 
-// KindFinder is what a queue reads. No method waits for the API server.
+// KindFinder finds kinds in a cluster, and subscribes to their objects. No method waits for the API server.
 type KindFinder interface {
 	Discover(gvk schema.GroupVersionKind) KindSearch
 	Subscribe(scope cache.Scope, o cache.SubscribeOptions) cache.Reader
@@ -98,8 +97,8 @@ func (a *Activation) Close() {
 func (a *Activation) Assess(now time.Time) Status {
 	status := Active
 	hold := func(obstacle Status) {
-		// An active queue stops only for a definite no: not for an outage, nor for the first
-		// list of a via kind that has appeared.
+		// An active queue becomes pending only when the cluster definitely refuses something. An outage does
+		// not stop it, and neither does the first list of a via kind that has appeared.
 		if a.status == Active && !obstacle.definite() {
 			return
 		}
@@ -121,14 +120,14 @@ func (a *Activation) Assess(now time.Time) Status {
 	return status
 }
 
-// awaits reports whether the queue is about to get past a watch's obstacle.
+// awaits reports whether a watch's obstacle is only a first list that the queue should wait for.
 func (a *Activation) awaits(now time.Time, w *WatchUse, obstacle Status) bool {
 	return obstacle == stillListing && (!w.own().Optional || now.Before(a.patientUntil))
 }
 
-// AwaitsIndex reports whether mapping has to wait for an input to be listed. The queue is
-// pending meanwhile, unless the input is optional. Then the other watches of a source
-// go on without it before long, and its first list makes up for that with a resync.
+// AwaitsIndex reports whether mapping has to wait for an input's first list. For a required input, the queue is
+// pending meanwhile. An optional input is awaited for at most optionalPatience. After that, mapping goes on
+// without it, and its first list causes a resync to make up for that.
 func (a *Activation) AwaitsIndex(now time.Time, in *InputUse) bool {
 	unlisted := !in.Kind.Served() || slices.ContainsFunc(in.Sources, func(s InputSource) bool { return !s.Listed() })
 	if in.Optional {
@@ -137,8 +136,8 @@ func (a *Activation) AwaitsIndex(now time.Time, in *InputUse) bool {
 	return unlisted && !in.Kind.Missing()
 }
 
-// CanResync reports whether the objects that a resync passes over are known, and every
-// other watch has either caught up or cannot. One that caught up later would start it anew.
+// CanResync reports whether the objects to resync are known, and every other watch has either caught up or
+// cannot. A watch that caught up later would restart the resync.
 func (a *Activation) CanResync(now time.Time) bool {
 	return !slices.ContainsFunc(a.Watches, func(w *WatchUse) bool {
 		o := w.obstacle()

@@ -51,7 +51,7 @@ func (k *Kind) find(c KindFinder) bool {
 	}
 	resource, err := k.search.Answer()
 	if err != nil {
-		// An outage does not take back a definite no.
+		// Once the cluster has said that the kind is not served, an outage does not change that.
 		if !k.Missing() {
 			k.err = err
 		}

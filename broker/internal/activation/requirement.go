@@ -20,7 +20,7 @@ type requirement struct {
 
 	sub    cache.Reader
 	listed bool
-	// unmet is why the object, as last seen, does not do. It is Active if it does.
+	// unmet is why the object, as last seen, fails the requirement. It is Active if the object meets it.
 	unmet    Status
 	failures int
 }

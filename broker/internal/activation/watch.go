@@ -62,7 +62,8 @@ func (w *WatchUse) own() *InputUse { return w.Inputs[0] }
 // Name returns the watch's name in the manifest.
 func (w *WatchUse) Name() string { return w.own().Input.Watch }
 
-// obstacle prefers a definite answer to the lack of one.
+// obstacle returns why the watch is pending, or Active. It prefers a refusal by the cluster to a missing
+// answer.
 func (w *WatchUse) obstacle() (found Status) {
 	for _, in := range w.Inputs {
 		if o := in.obstacle(); o != Active && (found == Active || found == stillListing || (o.definite() && !found.definite())) {

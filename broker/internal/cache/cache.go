@@ -34,8 +34,9 @@ func (c *cache) name() string {
 	return c.pool.scope.String() + ", as metadata"
 }
 
-// install takes in a list. It starts a new history, unless the scope has no order:
-// such a scope is listed beside every watch, and what differs is ordinary changes.
+// install takes in a list, and starts a new history from it. A scope whose versions have no order is listed at
+// the start of every watch. For such a scope the history continues, and the differences are recorded as
+// changes.
 func (c *cache) install(ctx context.Context, h *changeLog) {
 	p := c.pool
 	p.mu.Lock()
@@ -116,7 +117,8 @@ func (c *cache) record(e event) {
 	h.apply(e)
 }
 
-// announce wakes the subscribers, and moves those that have a better place now.
+// announce wakes the subscribers, ends the replays that have caught up, and moves subscribers to a preferred
+// cache if it can.
 func (c *cache) announce() {
 	for _, s := range c.subscriptions {
 		s.rejoin()

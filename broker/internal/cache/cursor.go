@@ -51,8 +51,8 @@ func (s *Subscription) canReplay() bool {
 	return !s.pool.unordered && s.restores == s.pool.restores && s.cache.status.Reason != ReasonNotServed
 }
 
-// owedList returns the list of a subscriber that is starting or rewinding, or nil if
-// that has to wait for the server.
+// owedList returns the list for a subscriber that is starting or rewinding, or nil if it has to wait for the
+// server.
 func (s *Subscription) owedList() *pendingList {
 	h, from := s.cache.history, position{version: s.from}
 	switch {

@@ -8,9 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// changeLog is an unbroken stretch of a scope's past: the objects at head, and every
-// change since base. A relist starts a new history. The old one then never changes
-// again, and lives until its last reader has finished it.
+// changeLog is a history: an unbroken stretch of a scope's past, with the objects at head and every change
+// since base. A relist starts a new history. The old one then never changes again, and lives until its last
+// reader has finished it.
 type changeLog struct {
 	objects    map[objectKey]*Object
 	base, head position

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 )
 
-// pendingList is the makings of a listed update. It refers to nothing that can
-// still change, so the slow part of the work needs no lock.
+// pendingList holds what is needed to build a listed update. It refers to nothing that can still change, so the
+// slow part of the work needs no lock.
 type pendingList struct {
 	state    map[objectKey]*Object
 	version  string

@@ -88,8 +88,9 @@ func (o *Object) AllFields(limit int) map[string]any {
 	return o.Body()
 }
 
-// OnlyVersionDiffers reports whether all that is held of two objects is the same, but for their resourceVersions and
-// generations. It decodes nothing, and may miss that. Most changes look so to a watch of metadata.
+// OnlyVersionDiffers reports whether the cached parts of two objects are equal, apart from resourceVersion and
+// generation. It compares bytes without decoding, so it may return false for equal objects. In a watch of
+// metadata alone, it is true of most changes.
 func (o *Object) OnlyVersionDiffers(other *Object) bool {
 	return o.raw == nil && other.raw == nil && bytes.Equal(o.rest, other.rest) && bytes.Equal(o.headWithoutVersion(), other.headWithoutVersion())
 }

@@ -60,7 +60,8 @@ func (p *pool) merge(s *Subscription) {
 	}
 }
 
-// mergeAll is for when a cache has advanced, and so may suit more subscribers.
+// mergeAll tries merge for every subscription. It is called when a cache has advanced, and so may suit more of
+// them.
 func (p *pool) mergeAll() {
 	if len(p.caches) == 1 {
 		return

@@ -20,7 +20,7 @@ const (
 	shortestWatch = 3 * time.Second
 )
 
-// watchPosition is what a cache's goroutine carries from one attempt to the next.
+// watchPosition is the state that the goroutine of a cache keeps between attempts to list and watch.
 type watchPosition struct {
 	needList bool
 	// from is the version of the first list. It is empty for a consistent one.
@@ -178,10 +178,10 @@ func (c *cache) watch(ctx context.Context, tries *watchPosition) (opened time.Ti
 	return opened, err
 }
 
-// refresh probes beside a watch, so that no event waits for it. To answer, the server
-// brings its watch cache up to etcd's version, and the watch's next bookmark carries
-// that: a quiet resource's position outruns compaction. The answer also reveals a
-// restored etcd, and a withdrawn right to list.
+// refresh probes the server while a watch runs, so that no event waits for the probe. To answer, the server
+// brings its watch cache up to etcd's version, and the watch's next bookmark carries that version. This keeps a
+// quiet resource's position ahead of compaction. The answer also reveals a restored etcd, and a withdrawn right
+// to list.
 func (c *cache) refresh(ctx context.Context, interrupt context.CancelCauseFunc) {
 	_, err := c.pool.probe(ctx, func(error) {})
 	if err == nil {

@@ -42,12 +42,12 @@ type Subscription struct {
 	// The rest is guarded by pool.mu.
 	cache *cache
 	phase phase
-	// from is the version that an owed list should not be newer than, if any.
+	// from, if set, is the newest version that the subscriber's next list should have.
 	from string
 
-	// The subscriber has the state of history at cursor, whose position is at. The
-	// history is the cache's, one that the cache had before a relist, or a private
-	// one. It is nil while starting, and its log never drops the entry at cursor.
+	// The subscriber has read history up to cursor, and at is the position of that cursor. history is the
+	// cache's current one, one that the cache had before a relist, or a private one. It is nil while starting,
+	// and its log never drops the entry at cursor.
 	history *changeLog
 	cursor  int
 	at      position
@@ -57,7 +57,8 @@ type Subscription struct {
 	replay *replay
 	missed missedDeletes
 
-	// unreadSince outlasts the entry that it is from, which the log may drop.
+	// unreadSince is when the oldest unread entry was received. It is kept here because the log may drop that
+	// entry.
 	unreadSince time.Time
 	restarts    int
 }

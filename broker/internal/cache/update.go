@@ -33,7 +33,7 @@ type Change struct {
 	// Version is the position of the change. The delete and the create of a
 	// replaced object may share one, and then arrive in one update.
 	//
-	// It is empty if the change's place in the order is not certain, so that nobody
+	// It is empty if the change's position in the order is not certain, so that nobody
 	// may skip it: the scope has no order, or the event's version was not a number
 	// above the position before it. For example, Events that expire together are
 	// deleted at one version, and only the first of those deletes has it.

@@ -9,10 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// manager sums up one manager's entries in an object's managedFields, which are too large to keep.
+// manager summarizes one field manager's entries in an object's managedFields, which are too large to keep.
 type manager struct {
 	name unique.Handle[string]
-	// wrote is the time of its newest entry in Unix seconds, and owns the length of its lists of fields.
+	// wrote is the time of the manager's newest entry, in Unix seconds. owns is the total size of its lists of
+	// fields.
 	wrote, owns uint32
 }
 
@@ -45,8 +46,9 @@ const justNow = 5 * time.Second
 // Writers returns the manager that turned old, which may be nil, into o, and the one that it took
 // fields from. Each is empty unless managedFields leave no doubt.
 //
-// Their times are in whole seconds, so the newest entry may not be the writer's. But only the writer's can
-// have become newer or longer. If no entry has changed at all, the writer has written twice within a second.
+// The times in managedFields are in whole seconds, so the newest entry may not be the writer's. But only the
+// writer's entry can have become newer or longer. If no entry has changed at all, the same manager has written
+// twice within a second.
 func (o *Object) Writers(old *Object, now time.Time) (writer, overwritten string) {
 	if old == nil {
 		return newest(o.managers).String(), ""

@@ -12,8 +12,8 @@ import (
 // finds the keys and adds them to the assignment's batch, in place of calling [Tracker.Next].
 type Assignment struct {
 	Changes []cache.Change
-	// Listed says that the changes were not watched as they happened, or have lost their place in
-	// the order. A change without an old state is then an object that may have changed in a gap.
+	// Listed says that the changes were not watched as they happened, or can no longer be stored in order. A
+	// change without an old state is then an object that may have changed in a gap.
 	Listed bool
 	// Shared says that any broker could do the work. Otherwise only this one may know of it.
 	Shared bool
@@ -61,8 +61,8 @@ func (t *Tracker) HasPrivateWork() bool {
 	return len(t.backlog.missed)+len(t.backlog.unordered) > 0 || t.state == UnorderedGap
 }
 
-// TakeBack makes the tracker give out again changes that the checkpoint has passed. It
-// keeps only those with an old state, so a resync must be due for the rest.
+// TakeBack returns changes to the tracker, which will assign them again although the checkpoint has passed
+// them. It keeps only those with an old state, so the caller must have requested a resync for the rest.
 func (t *Tracker) TakeBack(changes ...cache.Change) { t.backlog.miss(changes...) }
 
 // noKeys makes plans that have no events.

@@ -11,11 +11,11 @@ import (
 type backlog struct {
 	// ordered changes are stored together with the checkpoint. Their versions never fall.
 	ordered []cache.Change
-	// unordered changes have no certain place in the order, so every broker stores them.
+	// unordered changes have no version to compare with the checkpoint, so every broker stores them.
 	unordered []cache.Change
-	// missed changes are those that a gap may have jumped over. A gap is closed from the objects
-	// that exist, so it lacks the keys that only a change's old state gives: those of a deleted
-	// object, or of the owner that an object has left. Each has an old state.
+	// missed changes are those that a gap may have skipped. A gap is closed by listing the objects that exist
+	// now, which misses the keys that only a change's old state gives. For example, a list does not show a
+	// deleted Pod, so its owner would get no run. Each missed change has an old state.
 	missed []cache.Change
 }
 
@@ -39,8 +39,8 @@ func (b *backlog) miss(changes ...cache.Change) {
 	}
 }
 
-// abandonOrder gives up storing the ordered changes with the checkpoint. A replay or a gap
-// will cover them, and nobody knows yet which.
+// abandonOrder stops trying to store the ordered changes with the checkpoint. Either a replay or a gap will
+// cover them. In case it is a gap, they are kept as missed changes.
 func (b *backlog) abandonOrder() {
 	b.miss(b.ordered...)
 	b.ordered = nil

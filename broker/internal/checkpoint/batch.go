@@ -12,7 +12,7 @@ type Position struct {
 	Source, Version string
 }
 
-// Batch is what came of one source's changes after From, up to and including To.
+// Batch holds the events from one source's changes after From, up to and including To.
 type Batch struct {
 	// Revision is that of the spec that mapped the changes.
 	Revision int64
@@ -43,11 +43,11 @@ type Batch struct {
 	Resync ResyncRequest
 }
 
-// ordered reports whether the batch has a place in its source's order of versions.
+// ordered reports whether the batch's versions are compared with a checkpoint.
 func (b *Batch) ordered() bool { return b.Source != "" && !b.Counted }
 
-// Pass places a batch among the others that share its To. Their events are in an order
-// that all brokers agree on, so any broker can continue where another stopped.
+// Pass says where a batch belongs in a pass: a series of batches with the same To, for events that do not fit
+// in one. All brokers put those events in the same order, so any broker can continue where another stopped.
 //
 // That order is by key, except that changes with few keys go before those that fan out.
 type Pass struct {
@@ -65,8 +65,9 @@ type Pass struct {
 
 	// End, if set, is the After of the next batch.
 	End string
-	// Private, if set, names a pass that no other broker can continue. Its first batch replaces
-	// whichever pass is under way, since a claim and not the pass keeps mappers apart.
+	// Private, if set, names a pass that no other broker can continue. Its first batch replaces any pass that
+	// is under way. For declared watches it is the roster's claim, and not the pass, that stops two mappers
+	// from doing the same work.
 	Private string
 }
 
@@ -117,7 +118,7 @@ type ResyncRequest uint8
 // When to resync.
 const (
 	NoResync ResyncRequest = iota
-	// ResyncSoon keeps some distance from the last resync.
+	// ResyncSoon waits until some time has passed since the last resync started.
 	ResyncSoon
 	ResyncNow
 )
@@ -135,7 +136,8 @@ const (
 	// Lagging says that an index was behind what the queue has already applied. The
 	// broker has to catch up and map again.
 	Lagging
-	// PassMoved says that the pass stands at another key, from which it has to continue.
+	// PassMoved says that the store's pass is not at the batch's After. The broker has to continue from where
+	// the store says that it is.
 	PassMoved
 	// Busy says that another pass is under way for the source.
 	Busy
@@ -162,8 +164,8 @@ type Applied struct {
 	// Progress is the checkpoint after the call, and Previous its version before.
 	Progress
 	Previous string
-	// Pass is the ID of the pass under way if the verdict is Busy, and After is where the
-	// batch's own pass stands if the verdict is PassMoved.
+	// Pass is the ID of the other pass if the verdict is Busy. After is where the batch's own pass has to
+	// continue if the verdict is PassMoved.
 	Pass, After string
 	// Versions, which are by resource, and Roster are set for a batch that Opens and was applied.
 	Versions []queue.ReadVersion

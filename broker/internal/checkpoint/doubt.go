@@ -11,10 +11,10 @@ const probeInterval = 30 * time.Second
 
 // doubt is what a broker has skipped because of a checkpoint that it has not reached itself.
 //
-// Such a checkpoint usually means that another broker is faster. It can also be from before
-// a restore of etcd: with the checkpoint at 900 and the cluster back at 500, every new change
-// would count as stored. The doubt ends when the broker reaches the checkpoint, or when
-// a probe of the cluster's current version shows which of the two it is.
+// Such a checkpoint usually means that another broker is faster. It can also be from before a restore of etcd:
+// with the checkpoint at 900 and the cluster back at 500, every new change would wrongly count as stored. The
+// doubt ends when the broker reaches the checkpoint, or when a probe of the cluster's current version shows
+// which explanation is right.
 type doubt struct {
 	// skips are in the order in which they happened, so their checkpoints never fall.
 	skips []skip
@@ -30,7 +30,8 @@ type skip struct {
 	changes []cache.Change
 }
 
-// add records that changes, or none but a list, were taken to be stored.
+// add records that changes were skipped because the checkpoint had passed them. For a skipped list there are no
+// changes.
 func (d *doubt) add(checkpoint string, changes ...cache.Change) {
 	if n := len(d.skips); n == d.probed || d.skips[n-1].checkpoint != checkpoint {
 		d.skips = append(d.skips, skip{checkpoint: checkpoint})
@@ -100,7 +101,7 @@ func (t *Tracker) WantsForget() (f Forget, ok bool) {
 	return f, t.state == Restored || t.disproved != ""
 }
 
-// Forgot records that the store has had the request of WantsForget.
+// Forgot records that the store has received the request from WantsForget.
 func (t *Tracker) Forgot() {
 	t.disproved, t.doubt.nextProbe = "", time.Time{}
 	if t.state == Restored {

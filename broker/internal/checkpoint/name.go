@@ -28,7 +28,7 @@ func Name(in *rule.Input, namespace string) string {
 	return name
 }
 
-// CountName names what stands in for a checkpoint where versions have no order: a count of
-// the batches stored. It shows when the store has lost some, and tells other brokers
-// not to trust the source's versions.
+// CountName names the counter of stored batches that replaces the checkpoint of a source whose versions have no
+// order. A count that falls shows that the store has lost batches. The counter also tells other brokers not to
+// trust the source's versions.
 func CountName(name string) string { return name + "#listed" }

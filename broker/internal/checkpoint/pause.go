@@ -10,14 +10,14 @@ import (
 )
 
 const (
-	// pauseFactor is how much longer than its last fan-out an object waits before the next.
-	// It bounds the share of the store's time that one busy object takes to a quarter.
+	// pauseFactor sets how long an object waits after a fan-out, as a multiple of the time that the fan-out
+	// took. So one busy object takes at most about a quarter of the store's time.
 	pauseFactor = 3
 	maxPause    = 2 * time.Second
 )
 
-// pause lets the changes of objects that have just fanned out gather, so that they merge.
-// A change to any other object that gives a key ends it.
+// pause delays further changes of objects that have just fanned out, so that several can be merged. It ends
+// early if a change to any other object gives a key.
 type pause struct {
 	objects map[string]bool
 	until   time.Time
@@ -25,7 +25,7 @@ type pause struct {
 	checked int
 }
 
-// begin follows the end of a plan.
+// begin starts a pause if the plan that has just ended had fan-outs.
 func (p *pause) begin(now time.Time, ended *plan) {
 	*p = pause{}
 	if len(ended.fanOuts) == 0 {

@@ -22,7 +22,8 @@ const (
 	gapWork
 )
 
-// plan is some changes, mapped. It is sent as one batch or, if it is too large, as a pass.
+// plan holds the events that some changes were mapped to. It is sent as one batch or, if it is too large, as a
+// pass.
 type plan struct {
 	work planKind
 	// changes is how many it covers, from the start of the list that they came from.

@@ -6,8 +6,8 @@ const (
 	// ShortGrace is how long a checkpoint must have gone unused before a broker drops it, if
 	// other work waits for that. A broker that uses it says so at least every 1.5s.
 	ShortGrace = 5 * time.Second
-	// LongGrace takes its place if nothing waits. By then the API server's history is gone, so
-	// a broker that returned to the checkpoint would have a gap anyway.
+	// LongGrace is used instead of ShortGrace if no work waits. By then the API server's history is gone, so a
+	// broker that returned to the checkpoint would have a gap anyway.
 	LongGrace = 5 * time.Minute
 
 	// steadyWithin is the longest time between two looks at the store that is not an outage.
@@ -33,8 +33,8 @@ func (c *Contact) Reached(now time.Time) {
 	c.last = now
 }
 
-// Retire returns the request to drop a checkpoint that this broker cannot use, once no other
-// uses it either. That this broker's API server lacks a kind does not mean that all do.
+// Retire returns a request to drop a checkpoint that this broker cannot use, once no broker has used it for
+// grace. The wait is needed because another broker's API server may still serve a kind that this one's lacks.
 //
 // Time in which the store was away does not count, since nobody could use it then.
 func (c *Contact) Retire(name string, use Use, grace time.Duration) (f Forget, ok bool) {

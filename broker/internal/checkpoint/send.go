@@ -32,8 +32,8 @@ func (t *Tracker) Next(now time.Time, m ChangeMapper) (Batch, bool) {
 	return b, true
 }
 
-// makePlan maps the most urgent work. What only this broker may know of goes first, since
-// no other can make up for it once the checkpoint has moved.
+// makePlan maps the most urgent work. Changes that only this broker may know of go first, because no other
+// broker can store them once the checkpoint has moved.
 func (t *Tracker) makePlan(now time.Time, m ChangeMapper) *plan {
 	var lookups []Position
 	if t.backlog.size() > 0 || (t.list != nil && len(t.list.changed) > 0) {
@@ -120,8 +120,9 @@ func (t *Tracker) planOrdered(m ChangeMapper) *plan {
 	if len(changes) == 0 {
 		return p
 	}
-	// A worker must have seen the changes that its keys came from, and those that gave none: an
-	// object may refer to one of those a moment later, and no event would follow.
+	// The read version covers every change, including those that gave no key. For example, a Secret may change
+	// just before a Site starts to refer to it. The Site's run must see the new Secret, since no further event
+	// will follow.
 	p.batch.Newest = changes[len(changes)-1].Version
 	p.batch.Versions = t.readVersion(p.batch.Newest)
 	return p.addChanges(changes, m, t.BatchSize)
@@ -138,8 +139,8 @@ func (t *Tracker) readVersion(version string) []queue.ReadVersion {
 // whether there may be more to do at once, as opposed to after a short wait.
 func (t *Tracker) Answered(now time.Time, b *Batch, a *Applied) (moved bool) {
 	p := t.plan
-	// Once the store has found the indexes fresh, a change that they lack is applied later than
-	// these changes happened, and so covers them. The rest of a pass needs no further check.
+	// The lookups need checking only once in a pass. Any change that the indexes lacked after that check is
+	// applied later than these changes happened, so its own events cover them.
 	if a.Verdict != Lagging {
 		p.batch.Lookups = nil
 	}
@@ -166,8 +167,8 @@ func (t *Tracker) Answered(now time.Time, b *Batch, a *Applied) (moved bool) {
 	return a.Verdict == Accepted || a.Verdict == PassMoved || joined || t.state != state || t.settled != settled
 }
 
-// finish ends a plan whose last batch was accepted. Work that moves the checkpoint ends when
-// that is observed, as it does when another broker has done it.
+// finish ends a plan whose last batch was accepted. Ordered changes are not removed here. They leave the
+// backlog when the tracker sees the checkpoint move, whichever broker moved it.
 func (t *Tracker) finish(now time.Time, p *plan) {
 	switch {
 	case p.work == missedWork:

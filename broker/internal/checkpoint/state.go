@@ -1,6 +1,6 @@
 package checkpoint
 
-// TrackerState is how a broker stands to a source's checkpoint.
+// TrackerState says how what a broker has read relates to a source's checkpoint.
 //
 //	Starting --> Rewinding --> Listing --> Following <--> Gap <-- Restored
 //	                 ^                         |           |

@@ -69,7 +69,7 @@ func (s *Stored) busy(now queue.Time, b *Batch) bool {
 	return s.pass != "" && s.pass != b.PassID() && s.moved <= now && now < s.moved.Add(PassStall)
 }
 
-// standing returns where the batch's pass stands.
+// standing returns the After that the next batch of b's pass must have.
 func (s *Stored) standing(b *Batch) string {
 	if s.pass != b.PassID() {
 		return ""
@@ -97,9 +97,10 @@ func (s *Stored) take(now queue.Time, b *Batch) {
 	}
 }
 
-// Behind reports whether an index at a version lacks a change that the queue has applied.
-// What it mapped must then be refused. Otherwise a slow broker's "no key" could move
-// another source's checkpoint past a change for which a fast broker has a key.
+// Behind reports whether an index at a version lacks a change that the queue has applied. A batch that was
+// mapped with that index must be refused. For example, a slow broker does not yet know that a Site refers to a
+// Secret, and maps the Secret's change to no key. Its batch would move the Secrets' checkpoint past that
+// change, and the key that a faster broker has found would be skipped.
 func (s *Stored) Behind(index string) bool { return before(index, s.Newest) }
 
 // Use records whether a broker that serves the queue now uses the source. It returns for how
@@ -120,7 +121,7 @@ func (s *Stored) unusedFor(now queue.Time) time.Duration {
 	return time.Duration(max(0, now-s.unusedSince)) * time.Microsecond
 }
 
-// Forgets reports whether a request to drop the checkpoint holds.
+// Forgets reports whether the conditions of a request to drop the checkpoint are met.
 func (s *Stored) Forgets(now queue.Time, f *Forget) bool {
 	return (f.Version == "" || f.Version == s.Version) && s.unusedFor(now) >= f.UnusedFor
 }

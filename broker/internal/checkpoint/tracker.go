@@ -36,8 +36,9 @@ type Tracker struct {
 	// disproved is a checkpoint that a probe found to be ahead of the cluster, or empty.
 	disproved string
 
-	// count is the store's last count of unordered batches, or empty if it has none. disorderly
-	// says that the source itself, and not only that count, has shown versions without an order.
+	// count is the store's last count of unordered batches, or empty if it has none. disorderly says that this
+	// broker has itself seen unordered versions from the source, and has not merely learned of them from that
+	// count.
 	count      string
 	disorderly bool
 
@@ -70,14 +71,14 @@ func NewTracker(s Followed, left Leftovers) *Tracker {
 	return &Tracker{Followed: s, backlog: backlog{unordered: left.unordered, missed: left.missed}}
 }
 
-// End returns what the next tracker of the source has to store, should it not get it from
-// a replay. The driver must first give Read all that the source has.
+// End returns the changes that the source's next tracker has to store, in case no replay brings them again. The
+// driver must first pass all of the source's unread updates to Read.
 func (t *Tracker) End() Leftovers {
 	t.abandonOrder(Starting)
 	return Leftovers{t.backlog.unordered, t.backlog.missed}
 }
 
-// State returns how the broker stands to the checkpoint.
+// State returns the tracker's state.
 func (t *Tracker) State() TrackerState { return t.state }
 
 // Checkpoint returns the checkpoint as the store last reported it.
@@ -86,8 +87,9 @@ func (t *Tracker) Checkpoint() string { return t.stored.Version }
 // ReadTo returns the version of the latest update that was read.
 func (t *Tracker) ReadTo() string { return t.read }
 
-// InUse returns the checkpoints that the store has to keep for this source. The count is kept
-// only by brokers that have seen the disorder, so that one faulty answer does not last for ever.
+// InUse returns the checkpoints that the store has to keep for this source. Only a broker that sees unordered
+// versions itself keeps the count in use, so one faulty answer from an API server does not make the source
+// unordered for ever.
 func (t *Tracker) InUse() []string {
 	if t.disorderly {
 		return []string{t.Name, CountName(t.Name)}
@@ -95,7 +97,8 @@ func (t *Tracker) InUse() []string {
 	return []string{t.Name}
 }
 
-// Lookups returns what an index that has had every update must be checked against.
+// Lookups returns the positions for the store to check when a batch was mapped with this source's index. The
+// index must have received every update that was read.
 func (t *Tracker) Lookups() []Position {
 	switch t.state {
 	case Following, Gap:
@@ -122,8 +125,8 @@ func (t *Tracker) Room() int {
 	case Listing:
 		return t.BatchSize
 	case Following, Unordered:
-		// Work that waits for an index which this source feeds must take no room, or the index
-		// could never catch up.
+		// Changes that are waiting for this source's own index to catch up must not count against the room.
+		// Otherwise reading would stop, and the index could never catch up.
 		waiting := len(t.backlog.ordered)
 		if t.state == Unordered || !before(t.read, t.stored.Newest) {
 			waiting += len(t.backlog.unordered)
@@ -272,7 +275,7 @@ func (t *Tracker) settle(now time.Time) {
 		t.doubt.add(t.stored.Version, passed[inGap:]...)
 	}
 	t.backlog.ordered, t.settled, t.joining, t.pause.checked = dropFirst(t.backlog.ordered, len(passed)), reached, "", 0
-	// A plan that reaches further stands, since the store skips the events that it has.
+	// A plan that ends after the checkpoint is kept, since the store skips the events that it already has.
 	if t.plan != nil && t.plan.work == orderedWork && !before(reached, t.plan.batch.To) {
 		t.pause.begin(now, t.plan)
 		t.plan = nil

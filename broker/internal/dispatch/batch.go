@@ -17,15 +17,16 @@ const maxTakingSessions = 32
 // batch is one exchange with the store, and whom each part of it is for.
 type batch struct {
 	queue.Exchange
-	// calls have the events. changes is the only one, if it has the cluster's.
+	// calls are the callers whose events the batch carries. If it carries the cluster's changes, changes is
+	// that call, and there is no other.
 	calls   []*intakeCall
 	changes *intakeCall
 	parts   []*part
-	// requesters follows Exchange.Requesters.
+	// requesters has the part that each entry of Exchange.Requesters belongs to.
 	requesters []*part
 	started    time.Time
 	heartbeat  time.Duration
-	// opened is how many sessions the dispatcher had had.
+	// opened is Dispatcher.opened at the time when the batch was gathered.
 	opened int
 }
 
@@ -152,8 +153,8 @@ func (d *Dispatcher) answer(b *batch, x *queue.Exchanged) {
 	d.passOnInterrupts(b, x)
 }
 
-// passOnInterrupts sends each to the streams of the worker that holds its lease. A stream that has
-// opened since the batch was gathered gets its own with the next.
+// passOnInterrupts sends each interrupt to the streams of the worker that holds its lease. A stream that has
+// opened since the batch was gathered gets its interrupts after the next exchange.
 func (d *Dispatcher) passOnInterrupts(b *batch, x *queue.Exchanged) {
 	if d.opened == b.opened {
 		d.interruptsSeen = x.InterruptMark

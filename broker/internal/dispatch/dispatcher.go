@@ -1,8 +1,8 @@
 // Package dispatch connects one queue's workers to its store.
 //
-// Whatever a queue's streams and callers of Enqueue have said while the last call to the store was
-// in flight goes into the next, together with their credits. So an idle queue adds
-// no delay, and a busy one gets large batches. Only in a rush does an exchange wait for more.
+// Whatever a queue's streams and callers of Enqueue have sent while the last call to the store was in flight
+// goes into the next call, together with the workers' credits. So an idle queue adds no delay, and a busy one
+// gets large batches. An exchange waits for more only at very high throughput; see rush.
 //
 // A dispatcher keeps nothing about leases: they are the store's, and a worker can
 // settle one through any broker.
@@ -21,17 +21,18 @@ import (
 )
 
 const (
-	// pollInterval bounds what a lost wake-up hint, or a dead broker's timer, costs. Once nothing has
-	// happened for idleAfter, a dispatcher relies on the hints, and polls only every idlePollInterval.
+	// pollInterval bounds the delay when a wake-up hint is lost, or when the broker that would have woken for a
+	// due key has died. Once nothing has happened for idleAfter, a dispatcher relies on the hints, and polls
+	// only every idlePollInterval.
 	pollInterval, idleAfter, idlePollInterval = 250 * time.Millisecond, time.Second, 15 * time.Second
 	// retryInterval follows a call to the store that failed.
 	retryInterval = 100 * time.Millisecond
-	// A worker speaks this many times in a leaseTTL, which leaves it time to notice
-	// a dead broker and to renew through another.
+	// A worker sends this many heartbeats in a leaseTTL, which leaves it time to notice a dead broker and to
+	// renew through another.
 	heartbeatsPerLease = 4
 	maxHeartbeat       = 5 * time.Second
-	// Hearing a worker costs the broker a wake-up. So for every streamsPerSkip
-	// streams, the idle ones leave out one more heartbeat, up to maxSkipped.
+	// Each heartbeat costs the broker a wake-up. So for every streamsPerSkip streams, idle workers skip one
+	// more heartbeat, up to maxSkipped.
 	streamsPerSkip, maxSkipped = 400, 2
 )
 

@@ -7,7 +7,7 @@ import (
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-// fit is what a worker says of itself, and how that suits the queue.
+// fit holds the application and the kinds that a worker has named, and how they compare with the queue's.
 type fit struct {
 	application string
 	// admitted says that the worker may be given keys. If not, heldBack tells it why,

@@ -28,8 +28,9 @@ type intake struct {
 	stopped error
 }
 
-// Enqueue is store.Keys's. Events that fit into an exchange go with the next one, so that concurrent
-// calls share it, and an idle worker gets its key from the same call to the store. They wait for Run.
+// Enqueue works like store.Keys.Enqueue. Events that fit into an exchange are sent with the next one. So
+// concurrent calls share one call to the store, which also leases the keys to idle workers. Such events are
+// stored only while Run is running.
 func (d *Dispatcher) Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) error {
 	if 0 < len(events) && len(events) <= queue.BatchSize && d.carry(ctx, &intakeCall{events: events, versions: versions}) {
 		return nil
@@ -69,7 +70,8 @@ func (in *intake) add(c *intakeCall) {
 	in.waiting = append(in.waiting, c)
 }
 
-// await outlasts ctx once an exchange has the events, so that they are not stored after their call has returned.
+// await waits for a call's answer. Once an exchange has taken the events it ignores ctx, so that they are never
+// stored after their call has returned.
 func (in *intake) await(ctx context.Context, c *intakeCall) (taken bool) {
 	select {
 	case taken = <-c.taken:
@@ -109,7 +111,8 @@ func (in *intake) fill(b *batch) {
 	in.waiting = slices.Delete(in.waiting, 0, len(b.calls))
 }
 
-// dismiss leaves the waiting calls to store their events themselves or, given a cause, to fail with it, like all later ones.
+// dismiss turns away the waiting calls, which then store their events themselves. If stopped is not nil, they
+// and all later calls fail with it instead.
 func (in *intake) dismiss(stopped error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()

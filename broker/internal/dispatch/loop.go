@@ -120,7 +120,8 @@ func (l *loop) send(ctx context.Context, b *batch) bool {
 	return true
 }
 
-// idlePoll is also how late an old stream may be asked to reconnect.
+// idlePoll returns the time between polls of an idle queue. This is also how late a stream that has reached its
+// age may be asked to reconnect.
 func (d *Dispatcher) idlePoll() time.Duration {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -133,8 +134,8 @@ func (d *Dispatcher) idlePoll() time.Duration {
 	return min(max(d.MaxStreamAge/100, pollInterval), idlePollInterval)
 }
 
-// exchange gives up in time for the workers to renew through another broker. It
-// outlasts ctx, so that keys are not leased to nobody.
+// exchange calls the store. It times out early enough for the workers to renew through another broker. It
+// ignores the cancellation of ctx, so that the store does not lease keys that no worker hears of.
 func (d *Dispatcher) exchange(ctx context.Context, b *batch) (answer queue.Exchanged, err error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), max(b.heartbeat, time.Second))
 	defer cancel()

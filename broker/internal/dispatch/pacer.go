@@ -16,7 +16,7 @@ func (p *pacer) sleep(d time.Duration) {
 	p.timer.Reset(d)
 }
 
-// stir ends an idle time.
+// stir records that something has happened, which brings back the short pollInterval.
 func (p *pacer) stir() {
 	if p.stirredAt = time.Now(); p.due.Sub(p.stirredAt) > pollInterval {
 		p.sleep(pollInterval)

@@ -63,7 +63,8 @@ func (p *part) confirm(outcomes []queue.Outcome, settled []bool) {
 	}
 }
 
-// omitRepeats relies on convert.Deliveries, by which equal neighbours share their messages.
+// omitRepeats clears each term and cause that equals the previous delivery's. It compares pointers, because
+// convert.Deliveries shares those messages between equal neighbours.
 func omitRepeats(deliveries []*pb.Delivery) {
 	for i := len(deliveries) - 1; i > 0; i-- {
 		d, before := deliveries[i], deliveries[i-1]

@@ -6,8 +6,8 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-// A queue is in a rush for rushPeriod after an exchange has leased rushKeys keys, provided that one
-// has taken as many events within twice that time.
+// A queue is in a rush if an exchange has leased at least rushKeys keys within the last rushPeriod, and an
+// exchange has stored at least as many events within twice that time.
 const rushKeys, rushPeriod = 16, 2 * time.Millisecond
 
 // rush notices that keys pass through Enqueue and the workers about as fast as the store answers. An

@@ -56,8 +56,8 @@ type workSession struct {
 
 func (s *workSession) pending() int { return len(s.renewals) + len(s.outcomes) + len(s.writes) }
 
-// busy keeps a session that has to do with leases to the short heartbeat. That lasts
-// for two long ones, so a worker that freezes now is not given more time later.
+// busy keeps a session that has leases on the short heartbeat for a while. That lasts for two of the longest
+// heartbeats, so a worker that freezes now is not given more time later.
 func (s *workSession) busy(now time.Time, heartbeat time.Duration) {
 	s.busyUntil = now.Add(2 * (1 + maxSkipped) * heartbeat)
 }

@@ -15,7 +15,7 @@ import (
 type liveCluster struct {
 	caches *cache.Set
 	wake   chan<- struct{}
-	// ctx and running are the feed's, which thereby ends and waits for the probes.
+	// ctx and running belong to the feed, which uses them to stop the probes and wait for them.
 	ctx     context.Context
 	running *sync.WaitGroup
 }

@@ -22,14 +22,15 @@ const (
 	// heartbeatInterval is how soon an idle feed notices that the store has lost
 	// writes, and takes over a resync that has stalled.
 	heartbeatInterval = 500 * time.Millisecond
-	// A feed that has had no change and no resync for idleAfter has a slower heartbeat, which must stay
-	// well within checkpoint.ShortGrace. One that watches nothing has only old checkpoints to expire.
+	// A feed that has had no change and no resync for idleAfter slows to idleHeartbeat, which must stay well
+	// within checkpoint.ShortGrace. A feed that watches nothing uses unwatchingHeartbeat, since its heartbeat
+	// only expires old checkpoints.
 	idleAfter, idleHeartbeat, unwatchingHeartbeat = 10 * time.Second, 1500 * time.Millisecond, time.Minute
 	// retryInterval follows a failed call to the store, or a refused batch.
 	retryInterval = 100 * time.Millisecond
 )
 
-// Config is a queue's rules, and all that a Driver touches.
+// Config holds a queue's rules, and a Driver's dependencies.
 type Config struct {
 	follow.Surroundings
 	Rules    *rule.Rules
@@ -68,7 +69,7 @@ type Driver struct {
 	activeAt time.Time
 }
 
-// NewDriver does no I/O.
+// NewDriver returns a driver for a queue. It does no I/O.
 func NewDriver(c Config) (*Driver, error) {
 	needs, err := activation.New(c.Clock(), c.Rules, c.Requires)
 	if err != nil {
@@ -112,7 +113,8 @@ func (d *Driver) Round(ctx context.Context, revision int64) (wait time.Duration,
 	for _, s := range d.sources {
 		moved, err := s.commit(ctx, revision)
 		if errors.Is(err, queue.ErrOutOfMemory) {
-			// Only draining makes room, so the queue cannot wait for its lists to be stored.
+			// The store is full, and only running keys frees memory. So the queue becomes active without
+			// waiting for its lists to be stored.
 			for _, s := range d.sources {
 				s.MarkStarted()
 			}

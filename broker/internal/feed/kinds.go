@@ -95,8 +95,8 @@ func possibleNames(in *activation.InputUse) (names []string) {
 	return names
 }
 
-// checkpointsInUse leaves out those that this broker would rather do without: the ones of a
-// missing kind, and of an optional watch that cannot be had.
+// checkpointsInUse returns the checkpoints that this broker needs the store to keep. It leaves out those of a
+// missing kind, and of an optional watch that is unavailable.
 func (d *Driver) checkpointsInUse() (names []string) {
 	for _, k := range d.needs.Kinds {
 		for _, in := range k.Inputs {
@@ -114,8 +114,8 @@ func (d *Driver) checkpointsInUse() (names []string) {
 	return names
 }
 
-// retire drops the checkpoints that this broker cannot use and no other does. Their
-// return is then a gap, which makes up for whatever was mapped without them.
+// retire drops the checkpoints that no broker uses. If such a source comes back, it starts with a gap, and the
+// resync corrects whatever was mapped without it.
 func (d *Driver) retire(ctx context.Context, checkpoints map[string]checkpoint.Use, inUse []string) error {
 	for _, k := range d.needs.Kinds {
 		// The checkpoint of a kind that is served is worth keeping, unless work waits for it.
@@ -133,8 +133,8 @@ func (d *Driver) retire(ctx context.Context, checkpoints map[string]checkpoint.U
 				if !ok || slices.Contains(inUse, name) {
 					continue
 				}
-				// A missing kind's objects went with it, and unless the feed saw them go, that is a gap.
-				// Without the `for` kind there is nothing to resync.
+				// A missing kind's objects were deleted with it. Unless the feed saw those deletes, a resync is
+				// needed. If the missing kind is the `for` kind, there is nothing to resync.
 				f.Resync = k.Missing() && !d.emptied[k] && !k.Inputs[0].For
 				d.config.Logger.Info("dropping the checkpoint of a source that no broker can watch; its return will resync", "source", name)
 				if err := d.config.Store.Forget(ctx, f); err != nil {

@@ -21,7 +21,8 @@ func (s *source) Lookups() (lookups []checkpoint.Position, ready bool) {
 			}
 		}
 	}
-	// Nothing maps to a kind that is not served, so that is a lookup as well.
+	// While the `for` kind is not served, changes map to no key. The store has to check that as a lookup too,
+	// since another broker may see the kind.
 	if in := d.needs.For(); in != nil && !in.Kind.Served() && !slices.Contains(indexed, in) {
 		indexed = append(indexed, in)
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/reconq/reconq/broker/internal/resync"
 )
 
-// continueResync applies the next chunk of the resync under way, and reports whether
-// it did. It waits for every gap to be in the store, as each would start it anew.
+// continueResync applies the next chunk of the resync under way, and reports whether it did. It waits until
+// every gap is stored, because storing a gap restarts the resync.
 func (d *Driver) continueResync(ctx context.Context, revision int64) (moved bool, err error) {
 	closingGap := func(s *source) bool {
 		return s.Started() && !s.Tracker.State().CaughtUp() && s.Status().State == cache.Watching
@@ -39,7 +39,8 @@ func (d *Driver) keysToResync() resync.KeySource {
 		keys    []string
 		lookups []checkpoint.Position
 	)
-	// A kind that this broker lacks is a lookup too, so that it leaves the resync to one that has it.
+	// A kind that this broker lacks is a lookup too. The store then refuses this broker's chunks, and a broker
+	// that has the kind does the resync.
 	for _, w := range d.needs.Watches {
 		if !w.Inputs[0].Kind.Served() {
 			lookups = append(lookups, d.lookupsOf(w.Inputs[0])...)

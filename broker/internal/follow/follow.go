@@ -27,7 +27,7 @@ type SourceStore interface {
 	store.Rosters
 }
 
-// Surroundings is all that a queue's sources touch.
+// Surroundings holds the dependencies that a queue's sources share.
 type Surroundings struct {
 	Store   SourceStore
 	Cluster SourceCluster
@@ -51,7 +51,8 @@ type Follower struct {
 	sub   cache.Reader
 	stage stage
 
-	// probe brings the answer to the probe of the checkpoint probed. It is nil if none is under way.
+	// probe delivers the result of the probe under way, and is nil if there is none. probed is the checkpoint
+	// that it checks.
 	probe  <-chan string
 	probed string
 	// oldest and latest are when the first and the last update that is not stored reached the broker.
@@ -101,7 +102,8 @@ func (s *Follower) List() (objects []*cache.Object, version string, lookups []ch
 	if s.Listed() {
 		objects, version = s.sub.List()
 	}
-	// The cache's state is the one that counts, unless the tracker does not trust it.
+	// The objects come from the cache, so use the cache's version. An empty version stays empty: it means that
+	// the tracker does not trust the cache.
 	for _, l := range s.Tracker.Lookups() {
 		if l.Version != "" {
 			l.Version = version
@@ -200,7 +202,7 @@ func (s *Follower) Answered(b *checkpoint.Batch, answer *checkpoint.Applied) (mo
 // Advanced records that the oldest changes are in the store, which ends their lag.
 func (s *Follower) Advanced() { s.oldest = s.latest }
 
-// noteState follows up a change of the tracker's state.
+// noteState logs a change of the tracker's state, and marks the source as started once it has caught up.
 func (s *Follower) noteState(was checkpoint.TrackerState) {
 	t, log := s.Tracker, s.around.Logger
 	switch state := t.State(); {
@@ -240,8 +242,8 @@ func (s *Follower) Close() checkpoint.Leftovers {
 // HasUnread reports whether the cache has more than the tracker has been given.
 func (s *Follower) HasUnread() bool { return s.sub != nil && !s.sub.UnreadSince().IsZero() }
 
-// BehindSince returns when the oldest change came that the store lacks. That includes
-// what the source has yet to read, since it reads little while the store is away.
+// BehindSince returns when the broker received the oldest change that is not stored yet. That includes changes
+// that are still unread, since a follower reads little while the store is unreachable.
 func (s *Follower) BehindSince() (since time.Time, behind bool) {
 	switch {
 	case s.sub == nil:

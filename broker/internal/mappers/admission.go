@@ -82,7 +82,8 @@ func (v *watchVerdict) judge(ctx context.Context, search *cluster.Discovery, cal
 	case errors.Is(err, refusal.ErrDenied):
 		v.obstacle = mapping.WatchStatus{State: activation.WatchPending, Reason: "CallerForbidden", Message: err.Error(), Refused: true}
 	case !v.admitted() && !v.obstacle.Refused:
-		// Without an answer, the last one stands.
+		// The check gave no answer. An earlier yes or no stays in force, so this applies only if there was
+		// none.
 		v.obstacle = mapping.WatchStatus{State: activation.WatchPending, Reason: "RightsUnknown", Message: err.Error()}
 	}
 }

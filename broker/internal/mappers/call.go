@@ -19,8 +19,8 @@ const (
 	maxKeysPerChange = 100_000
 	// maxKeysHeld is how many keys a call holds until the driver takes them.
 	maxKeysHeld = 1_000_000
-	// receiptDelay keeps a receipt out of the way of the keys' delivery. Should the broker die
-	// meanwhile, the worker enqueues them again.
+	// receiptDelay holds a receipt back, so that it does not compete with the delivery of the keys. If the
+	// broker dies meanwhile, the worker enqueues the keys again.
 	receiptDelay = 20 * time.Millisecond
 )
 
@@ -92,7 +92,7 @@ func (c *batchCall) finishChange() {
 	c.ended = c.answered == c.size
 }
 
-// stall blames the change that the worker should have answered next.
+// stall fails the change that the worker should have answered next.
 func (c *batchCall) stall() {
 	c.partial.Error, c.partial.Lasting = fmt.Sprintf("the worker gave no result for %v", stallLimit), true
 	c.finishChange()

@@ -59,7 +59,7 @@ type Hub struct {
 // New returns a hub that has to be given a cluster by Reset.
 func New(o Options) *Hub { return &Hub{Options: o} }
 
-// Reset ends every stream with an error. New ones get their cluster, or their refusal, from the function.
+// Reset ends every stream with cause. Each new stream calls cluster, and is refused if that returns an error.
 func (h *Hub) Reset(cause error, cluster func() (*cluster.Cluster, error)) {
 	h.change(func() {
 		h.cluster, h.statuses = cluster, nil

@@ -112,7 +112,7 @@ func (s *mapSession) retire() {
 	}
 }
 
-// close follows the worker's last request.
+// close handles the worker closing its side of the stream.
 func (s *mapSession) close() {
 	if s.standing < closed {
 		s.standing, s.heard = closed, time.Now()
@@ -131,7 +131,7 @@ func (s *mapSession) end(err error) {
 	if s.standing == ended {
 		return
 	}
-	// What has not been sent may be what the worker is no longer allowed to see.
+	// Drop the unsent responses, which may hold objects that the worker is no longer allowed to see.
 	s.standing, s.err, s.outbox = ended, err, nil
 	s.endCalls()
 	s.send(&pb.MapResponse{})
@@ -143,7 +143,8 @@ func (s *mapSession) endCalls() {
 	}
 }
 
-// checkLimits does what is due by the clock, and reports whether that may concern the driver.
+// checkLimits enforces the timeouts and sends a heartbeat if one is due. It reports whether the stream's stage
+// has changed, which the driver needs to know.
 func (s *mapSession) checkLimits(now time.Time) bool {
 	was := s.standing
 	switch silent := now.Sub(s.heard); {

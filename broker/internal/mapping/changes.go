@@ -25,7 +25,7 @@ func (w *declaredWatch) changesTask() *task {
 				w.noteFailure("a watch's triggers have failed on an object, which is mapped all the same", err.Error())
 			}
 		}
-		// A change that failed in an abandoned task must not hold up this one too.
+		// Skip a change that an abandoned task has already set aside, so that it does not delay this task too.
 		if w.aside.find(&c) >= 0 {
 			t.setAside = true
 		} else if passes {
@@ -51,7 +51,8 @@ func (a assigned) batch(t *task, last bool) checkpoint.Batch {
 		b.Pass.After = strconv.Itoa(t.batches)
 	}
 	if t.setAside {
-		// Only this broker's memory has the change now.
+		// The change that was set aside now exists only in this broker's memory, so request a resync in case
+		// the broker dies.
 		b.Resync = max(b.Resync, checkpoint.ResyncSoon)
 	}
 	return b

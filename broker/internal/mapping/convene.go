@@ -23,7 +23,7 @@ const (
 
 var errContended = errors.New("other brokers keep changing the roster of the declared watches")
 
-// membership is a driver's dealings with the roster.
+// membership is what a driver remembers of the roster.
 type membership struct {
 	// roster is as of the last report, and workers are those that were reported.
 	roster     roster.Roster
@@ -122,8 +122,9 @@ func declarersOf(watch string, workers []*Worker) (declarers []*Worker) {
 	return declarers
 }
 
-// lists reports whether a roster has a revision. Only such a revision may map, since only its end
-// is made up for with a resync. The store can have lost the broker's last report.
+// lists reports whether a roster contains a revision. A revision may map only if it does, because only the
+// departure of a listed revision causes a resync. It can be missing if the store has lost the broker's last
+// report.
 func (d *DeclaredDriver) lists(stored, revision string) bool {
 	if stored != d.seen {
 		r, _ := roster.Parse([]byte(stored))
@@ -215,11 +216,12 @@ func (d *DeclaredDriver) adopt(report *roster.Report) {
 	d.lendWorker()
 }
 
-// lendWorker sends a worker away if another broker has changes that only that one can have mapped.
+// lendWorker asks a worker to reconnect elsewhere, if another broker holds changes that only it knows of and
+// has no worker to map them.
 func (d *DeclaredDriver) lendWorker() {
 	for _, w := range d.watches {
 		if w.all.WantsMapper && w.mapper != nil && !d.Clock().Before(d.nextMove) {
-			// The newest may be the one that the other broker has just sent away.
+			// Choose the oldest worker. The newest may be the one that the other broker has just sent away.
 			declarersOf(w.name, d.workers)[0].Move()
 			d.nextMove = d.Clock().Add(moveInterval)
 		}

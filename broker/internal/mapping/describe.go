@@ -32,7 +32,7 @@ type WatchDescription struct {
 	Behind      bool
 	Objects     int
 	Resyncing   bool
-	// Triggers names the manifest's watch that stands in front of it, if one does.
+	// Triggers names the manifest's watch whose triggers filter this watch's changes, if there is one.
 	Triggers string
 }
 

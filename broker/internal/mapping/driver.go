@@ -15,7 +15,7 @@ import (
 // retryInterval follows a call that the store has refused for now.
 const retryInterval = 100 * time.Millisecond
 
-// Config is all that a Driver touches.
+// Config holds the dependencies of a DeclaredDriver.
 type Config struct {
 	follow.Surroundings
 	Sharing
@@ -42,7 +42,7 @@ type DeclaredDriver struct {
 	membership
 }
 
-// NewDriver does no I/O.
+// NewDriver returns a driver for a queue's declared watches. It does no I/O.
 func NewDriver(c Config) *DeclaredDriver {
 	return &DeclaredDriver{Config: c, filters: c.Rules.Filters()}
 }

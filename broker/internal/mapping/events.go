@@ -54,8 +54,9 @@ const mergeAbove = queue.BatchSize
 // differ in nothing but their cause, so it grows with the keys and not with the changes.
 type eventList struct {
 	events []queue.Event
-	// positions has where each later event is, without its cause and its delay. A handler that
-	// works a delay out from the time gives another at each call.
+	// positions maps each event past mergeAbove to its index in events. The map's key leaves out the cause and
+	// the length of the delay, because a handler that computes a delay from the current time gives a different
+	// one at each call.
 	positions map[queue.Event]int
 }
 

@@ -20,7 +20,8 @@ const (
 type watchProgress struct {
 	// working says that the store has taken some mapping since the last report.
 	working bool
-	// sharedFine and privateFine are when that kind of work was last seen not to wait.
+	// sharedFine is when the work that any broker could do was last seen to be absent or advancing. privateFine
+	// is when this broker was last seen to have no work that only it knows of.
 	sharedFine, privateFine time.Time
 	// lastCaughtUp is when the watch was last seen without a gap, or was made.
 	lastCaughtUp time.Time

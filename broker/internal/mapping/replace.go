@@ -6,7 +6,8 @@ const (
 	// suspectAfter is how many changes in a row a mapper may fail on, tries of the same one
 	// included, before another worker is tried.
 	suspectAfter = 8
-	// replaceInterval spaces the replacements, should the fault be an object's and fail every worker.
+	// replaceInterval is the least time between two replacements, in case the fault is an object's and every
+	// worker fails on it.
 	replaceInterval = 10 * time.Second
 )
 

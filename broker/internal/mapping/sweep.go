@@ -30,8 +30,8 @@ type sweep struct {
 	// next is the first object that has been neither stored nor set aside.
 	next  int
 	aside asideList
-	// standing is where the store's pass stands: the cursor, a zero byte, and what tells apart
-	// the batches that leave the cursor where it is.
+	// standing is the After of the store's pass: the cursor, a zero byte, and a suffix that distinguishes
+	// batches with the same cursor.
 	standing string
 }
 
@@ -59,7 +59,7 @@ func (w *declaredWatch) sweepTask() *task {
 	t := &task{aside: &s.aside, unmapped: s.aside.due(w.Clock())}
 	end := s.next
 	if t.retrying = len(t.unmapped) > 0; !t.retrying && len(s.aside.entries) < maxAside-w.BatchSize {
-		// A fresh change waits for the task, so this is a small one.
+		// New changes wait until this task ends, so keep it small.
 		end = min(len(s.objects), s.next+max(2, w.BatchSize/4))
 	}
 	for _, o := range s.objects[s.next:end] {

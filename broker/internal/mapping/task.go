@@ -162,8 +162,8 @@ func (w *declaredWatch) store(ctx context.Context, t *task, revision int64) erro
 	return nil
 }
 
-// abandon ends a task that will not move the checkpoint. Its keys are stored all the same,
-// since a worker may have put one among them that follows from no change.
+// abandon ends a task that will not move the checkpoint. Its keys are still stored, because a worker may have
+// included a key that came from no change, which mapping the changes again would not give.
 func (w *declaredWatch) abandon() {
 	w.loose.events, w.loose.calls = slices.Concat(w.loose.events, w.task.events), slices.Concat(w.loose.calls, w.task.answered)
 	w.task = nil

@@ -15,7 +15,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/rule"
 )
 
-// claim says which broker has a watch mapped.
+// claim says which broker's worker maps a watch's changes.
 type claim uint8
 
 const (
@@ -155,7 +155,7 @@ func (w *declaredWatch) wakeAt(now time.Time) time.Time {
 	return time.Time{}
 }
 
-// resyncing reports whether the watch owes the latest resync its objects.
+// resyncing reports whether the watch has yet to complete the latest resync.
 func (w *declaredWatch) resyncing() bool { return !w.abandoned && before(w.swept, w.latestResync) }
 
 // causeName is the watch's name in the cause of a run.

@@ -16,7 +16,7 @@ type Sharing struct {
 	Workers Workers
 }
 
-// Workers are those of one queue on one broker. No method waits.
+// Workers gives access to one queue's workers on one broker. No method blocks.
 type Workers interface {
 	// Mappers returns the workers that can map, oldest first, and a number that changes when they do.
 	Mappers() (mappers []*Worker, generation uint64)
@@ -38,9 +38,9 @@ type Worker struct {
 	Refusal string
 }
 
-// Link is the way to a worker. Two Workers with equal links are one stream.
+// Link is the connection to a worker. Two Workers with equal links are the same stream.
 type Link interface {
-	// Send has some of a watch's changes mapped, from the first on.
+	// Send asks the worker to map a watch's changes. It may send only the first few of them.
 	Send(watch string, changes []WorkerChange, versions []queue.ReadVersion) Call
 	// Move asks the worker to connect to another broker.
 	Move()

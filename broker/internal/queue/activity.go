@@ -24,6 +24,6 @@ type Activity struct {
 	Record Record
 }
 
-// Listener is given a queue's activities in order, and how many were lost just before
-// them. It must not block, call the store, or change the activities, which it may keep.
+// Listener receives a queue's activities in order, and the number of activities that were lost just before
+// them. It may keep the activities, but must not change them, block, or call the store.
 type Listener func(activities []Activity, lost uint64)

@@ -11,9 +11,10 @@ var (
 	ErrFull = errors.New("queue is full")
 	// ErrOutOfMemory says that the store takes no events until it has drained.
 	ErrOutOfMemory = errors.New("store is out of memory")
-	// ErrNewerFormat says that a later release wrote the queue.
+	// ErrNewerFormat says that a later release of reconq stored the queue in a format that this one cannot
+	// read.
 	ErrNewerFormat = errors.New("queue is stored in a newer format")
-	// ErrSpecChanged says that another spec is in force than the caller's.
+	// ErrSpecChanged says that the caller's spec is no longer the spec in force.
 	ErrSpecChanged = errors.New("another spec is in force")
 	// ErrOtherCluster says that the queue has another Cluster than the caller's.
 	ErrOtherCluster = errors.New("the queue belongs to another cluster")

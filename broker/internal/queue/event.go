@@ -8,7 +8,7 @@ type Backoff int8
 
 // The backoff modes.
 const (
-	// Wait joins the key's retry, and leaves a parked key parked.
+	// Wait respects the backoff: the event is merged into the key's retry, and a parked key stays parked.
 	Wait Backoff = iota - 1
 	// Bypass runs the key in spite of its backoff.
 	Bypass
@@ -72,8 +72,7 @@ func (e CauseEvent) String() string {
 	return names[e]
 }
 
-// Accept applies an event, and reports whether it joined a run or a timer that
-// was already coming.
+// Accept applies an event, and reports whether it was merged into a run or a timer that was already scheduled.
 func (r *Record) Accept(now Time, e *Event) (merged bool) {
 	if e.HasGroup {
 		r.Group = e.Group
@@ -129,7 +128,8 @@ func (r *Record) arrive(at Time, e *Event) (merged bool) {
 	return merged
 }
 
-// join adds a Wait event to whichever run a failing key has coming.
+// join merges a Wait event into the run that is already scheduled for a failing key. This can only raise that
+// run's priority.
 func (r *Record) join(priority int) {
 	if r.Next.At != 0 {
 		r.Next.Priority = max(r.Next.Priority, priority)
@@ -153,7 +153,7 @@ func (w *Window) add(at, quiet, limit Time) {
 	}
 }
 
-// Retry is an operator's request to run a key now, even if it is held.
+// Retry is an administrator's request to run a key now, even if it is held.
 func (r *Record) Retry(now Time) {
 	if r.State() == Absent {
 		return
@@ -164,7 +164,7 @@ func (r *Record) Retry(now Time) {
 	r.Accept(now, &Event{Cause: Cause{Event: ByRetry}})
 }
 
-// Drop is an operator's request to forget a key. A lease outlives it, and so does
+// Drop is an administrator's request to forget a key. It does not end a current lease, or the key's wait for
 // the queue's minInterval.
 func (r *Record) Drop() {
 	r.Lease.Urgent, r.Lease.Reset = Window{}, false

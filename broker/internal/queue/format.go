@@ -3,16 +3,16 @@ package queue
 import "time"
 
 const (
-	// FormatWait is how long no broker of the first release, which knows only format 1, must
-	// have served a queue before it can move to format 2.
+	// FormatWait is how long a queue must be served only by newer brokers before it can move to format 2.
+	// Brokers of the first release can read only format 1.
 	FormatWait = time.Minute
-	// longestWaitStep is the most that the time between two reports counts towards FormatWait.
-	// In a longer gap the store may have been away, and a broker unable to report.
+	// longestWaitStep caps how much of the time between two reports counts towards FormatWait. A longer silence
+	// may be an outage of the store, during which an old broker could not have reported.
 	longestWaitStep = 2 * time.Second
 )
 
-// ServedTimes is what a store knows of who has served a queue. All brokers set Last, and only those
-// that know format 2 set LastNew with it. So the two differ if another kind came last.
+// ServedTimes records when brokers last served a queue. Every broker sets Last, and only those that know format
+// 2 also set LastNew. So the two differ if a broker of the first release served it last.
 type ServedTimes struct {
 	Last, LastNew Time
 	// Wait is what was left of FormatWait at LastNew.
@@ -27,9 +27,9 @@ func (s ServedTimes) WaitLeft() time.Duration {
 	return s.Wait
 }
 
-// Serve records that a broker that knows format 2 serves the queue now. seen is the Service
-// after that broker's previous call. If the store is behind that, it has lost writes, and a wait
-// that was under way starts again.
+// Serve records that a broker that knows format 2 serves the queue now. seen is the ServedTimes that this
+// broker saw after its previous call. If the store's are older, the store has lost writes, and a wait that was
+// under way starts again.
 func (s *ServedTimes) Serve(now Time, seen ServedTimes) {
 	if s.Last != s.LastNew || seen.Wait > 0 && s.LastNew < seen.LastNew {
 		s.Wait = FormatWait

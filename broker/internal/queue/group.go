@@ -9,7 +9,7 @@ import (
 // Grouping says how a queue's keys get their groups. The numbers are stored.
 type Grouping uint8
 
-// The ways to group. In both of the last two, an event that names a group has the last word.
+// The ways to group keys. Under ByNamespace and ByName, a group that an event names overrides the default.
 const (
 	Ungrouped Grouping = iota
 	// ByNamespace puts a key in the group that is named for its namespace.
@@ -54,8 +54,8 @@ func (s GroupState) String() string { return [...]string{"open", "broken", "held
 
 // Group is all that a queue knows about one group. The zero Group is one without keys.
 //
-// A group offers only as many of its ready keys for leasing as it could start, and
-// keeps the others in its backlog. So whoever leases never has to pass over them.
+// A group offers only as many of its ready keys for leasing as it could start, and keeps the others in its
+// backlog. So the search for the next key to lease does not have to skip over a blocked group's keys.
 type Group struct {
 	// Keys counts its keys that are not absent, and Leased the runs that began in it.
 	Keys, Leased int
@@ -77,7 +77,8 @@ type GroupBand struct {
 
 // Breaker stops a group whose runs keep failing.
 type Breaker struct {
-	// Failures counts the runs that have failed in a row. OnlyKey is set while all were one key's.
+	// Failures counts the runs that have failed in a row. If all were runs of the same key, OnlyKey is that
+	// key: one failing key does not open the breaker.
 	Failures int
 	OnlyKey  string
 	// Cooldown is zero while the breaker is closed. Otherwise one run may start from ProbeAt
@@ -96,7 +97,8 @@ type NamedGroup struct {
 	Group
 }
 
-// Advance ends what has run out by now, or is no longer in the policy. A store calls it first.
+// Advance clears a hold or rate-limit debt that has expired, and the state of limits that the policy no longer
+// sets. A store calls it before it uses the group.
 func (g *Group) Advance(p *Policy, now Time) {
 	if g.Bucket.Cap(p.Groups.RateLimit, now); Time(g.Bucket) <= now || p.Groups.RateLimit.Limit == 0 {
 		g.Bucket = 0
@@ -116,7 +118,7 @@ func (g *Group) forgetReason() {
 	}
 }
 
-// Band returns the counts of a band, which are good until the next call.
+// Band returns the counts of a band, and adds the band if need be. The pointer is valid until the next call.
 func (g *Group) Band(band Band) *GroupBand {
 	i, found := slices.BinarySearchFunc(g.Bands, band, func(b GroupBand, band Band) int { return cmp.Compare(b.Band, band) })
 	if !found {
@@ -151,7 +153,8 @@ func (g *Group) Offers(p *Policy, now Time, band Band) bool {
 	return b.Backlog == 0 && b.Offered < g.Allows(p, now)
 }
 
-// Shortfall returns how many keys the band should take from its backlog, if its group allows so many runs.
+// Shortfall returns how many keys the band should move from its backlog to its offered keys, if its group may
+// start allowed runs.
 func (b GroupBand) Shortfall(allowed int) int { return max(0, min(b.Backlog, allowed-b.Offered)) }
 
 // Start charges the group for a lease.
@@ -165,7 +168,7 @@ func (g *Group) Start(p *Policy, now Time, token uint64) {
 // Settle applies the outcome of a run that began in the group, and adjusts it for the run's key.
 func (g *Group) Settle(p *Policy, now Time, o *Outcome) {
 	if o.HoldGroup > 0 {
-		// The key needs no hold of its own, which would outlast an operator's release.
+		// The key gets no hold of its own, since that would remain after an administrator released the group.
 		g.HeldUntil, g.Reason, o.After = max(g.HeldUntil, now.Add(o.HoldGroup)), cutReason(o.Error), 0
 	}
 	switch {
@@ -189,14 +192,15 @@ func (b *Breaker) fail(p *Policy, now Time, o *Outcome) {
 	switch o.Excused = b.IsOpen(); {
 	case b.IsOpen() && b.Probe == o.Token:
 		b.Cooldown = min(2*b.Cooldown, max(p.Groups.BreakerCooldown, p.MaxDelay))
-		// The key sits out the next probe, in case the fault is now its own.
+		// This key waits longer, so that another key is the next probe. The fault may now be the key's alone.
 		b.ProbeAt, o.SitOut = now.Add(b.Cooldown), b.Cooldown
 	case !b.IsOpen() && b.Failures >= p.Groups.BreakerFailures && b.OnlyKey == "":
 		b.Cooldown, b.ProbeAt = p.Groups.BreakerCooldown, now.Add(p.Groups.BreakerCooldown)
 	}
 }
 
-// Hold is an operator's request to hold the group for so long. Zero releases it, and closes its breaker.
+// Hold is an administrator's request to hold the group for d. A zero d releases the group, and closes its
+// breaker.
 func (g *Group) Hold(now Time, d time.Duration, reason string) {
 	if d > 0 {
 		g.HeldUntil, g.Reason = now.Add(d), cutReason(reason)
@@ -205,7 +209,7 @@ func (g *Group) Hold(now Time, d time.Duration, reason string) {
 	}
 }
 
-// cutReason can cut within a character.
+// cutReason truncates text to MaxReasonBytes. It may cut in the middle of a UTF-8 character.
 func cutReason(text string) string { return text[:min(len(text), MaxReasonBytes)] }
 
 // State returns the group's state.

@@ -8,10 +8,10 @@ type HistoryEntry struct {
 	Data     string
 }
 
-// Size is about how much of Redis's memory the entry takes at most, with its places in the indexes.
+// Size estimates an upper bound on the Redis memory that the entry takes, including its index entries.
 func (e *HistoryEntry) Size() int64 { return int64(5*len(e.Key) + len(e.Data) + len(e.Data)/4 + 400) }
 
-// HistoryUpdate replaces a key's entry, if that still has the revision that it Replaces.
+// HistoryUpdate replaces a key's entry, but only if the stored entry's revision still equals Replaces.
 type HistoryUpdate struct {
 	HistoryEntry
 	Replaces uint32
@@ -21,10 +21,10 @@ type HistoryUpdate struct {
 	LoopsUntil Time
 }
 
-// HistoryWrite is one step of a queue's history. It has up to BatchSize updates, of different keys.
+// HistoryWrite is one atomic write to a queue's history. It has up to BatchSize updates, of different keys.
 type HistoryWrite struct {
 	Updates []HistoryUpdate
-	// Skipped is how many more runs were left out.
+	// Skipped is added to the count of runs that the history has left out.
 	Skipped int64
 	// MaxSize bounds the sum of the entries' sizes. Zero removes them all.
 	MaxSize int64
@@ -35,7 +35,7 @@ type HistoryPage struct {
 	Entries []HistoryEntry
 	Size    int64
 	Keys    int
-	// Oldest is when the entry that is next to go was written.
+	// Oldest is when the oldest entry was written. That entry is the next to be evicted.
 	Oldest Time
 	HistoryCounts
 	Now Time

@@ -33,11 +33,12 @@ type KeyInterrupt struct {
 type Interruptions struct {
 	// Interrupt is zero once that run has had its outcome.
 	Interrupt
-	// InARow counts the runs that were superseded since one was left alone.
+	// InARow counts the key's consecutive runs that were superseded.
 	InARow int
 }
 
-// Request asks for a key's run to stop, if it has one, and reports whether that is news.
+// Request asks for a key's run to stop, if it has one. It reports whether the request was recorded, which it is
+// not if it repeats an earlier one or would exceed MaxInterruptions.
 func (i *Interruptions) Request(l *Lease, reason Interruption) bool {
 	switch {
 	case l.Token == 0, i.Token == l.Token && i.Reason >= reason:
@@ -51,7 +52,8 @@ func (i *Interruptions) Request(l *Lease, reason Interruption) bool {
 	return true
 }
 
-// Settled follows a run's outcome, and reports whether the store has to keep the value.
+// Settled is called after a run's outcome. It reports whether the store has to keep i, which it does to go on
+// counting superseded runs.
 func (i *Interruptions) Settled(token uint64, r *Record) (keep bool) {
 	keep = i.Token == token && i.Reason == Superseded && r.State() != Absent
 	i.Interrupt = Interrupt{}

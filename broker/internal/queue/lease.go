@@ -31,7 +31,8 @@ type Outcome struct {
 	Unversioned bool
 	// HoldGroup is how long a failed run asks its whole group to wait. Zero is not at all.
 	HoldGroup time.Duration
-	// Wrote has some resourceVersions that the run's writes returned, with spaces between. Only the history uses it.
+	// Wrote has some of the resourceVersions that the run's writes returned, separated by spaces. Only the
+	// history uses it.
 	Wrote string
 
 	// Excused and SitOut are set by Group.Settle. An excused Nack counts no failure,
@@ -64,7 +65,8 @@ type Delivery struct {
 	ReadLive bool
 	// AfterExpiry says that the key's last failure was an expired lease.
 	AfterExpiry bool
-	// Waited is how long the key was ready. The store sets it, since Start forgets.
+	// Waited is how long the key was ready. The store sets it, because Start clears the time when it became
+	// ready.
 	Waited time.Duration
 }
 
@@ -152,9 +154,8 @@ func (r *Record) Settle(p *Policy, now Time, o *Outcome) bool {
 	return true
 }
 
-// expire ends a lease that ran out. The key backs off as after a nack, so one
-// that crashes its workers cannot hold them all down; but the fault may be the
-// worker's alone, so it never parks.
+// expire ends a lease that ran out. The key backs off as after a nack, so that a key which crashes its workers
+// cannot keep crashing all of them. An expiry never parks the key, because the fault may be the worker's.
 func (r *Record) expire(p *Policy) {
 	run := r.Lease
 	r.Lease = Lease{}

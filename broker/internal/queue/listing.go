@@ -8,8 +8,8 @@ type Cursor struct {
 	Key   string
 }
 
-// BacklogScore is that of the ready keys in a group's backlog, which are listed last. The Key
-// of such a Cursor has up to MaxCursorBytes, and means something only to the store.
+// BacklogScore is the Score of every ready key in a group's backlog, so those are listed last. The Key of such
+// a Cursor has up to MaxCursorBytes, and only the store can interpret it.
 const (
 	BacklogScore   = 1<<53 - 1
 	MaxCursorBytes = MaxGroupBytes + 16 + MaxKeyBytes
@@ -42,9 +42,10 @@ type Stats struct {
 	// Groups counts the groups in each state but GroupOpen.
 	Groups [GroupLimited + 1]int
 	Usage
-	// Records also counts absent keys that are kept a while.
+	// Records counts all stored records, including those of absent keys that are kept until NotBefore or
+	// KeepUntil.
 	Records int
-	// OldestReady is since when the first key of any band has been ready.
+	// OldestReady is the earliest time at which the first key of any band became ready.
 	OldestReady Time
 	// RetryReady says that some ready key is a retry.
 	RetryReady bool

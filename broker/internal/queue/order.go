@@ -54,16 +54,16 @@ func (r Rate) Step() Time {
 // Bucket is the state of a Rate: the time by which all leases so far are paid for.
 type Bucket Time
 
-// Cap forgets what the bucket owes beyond a full burst, which it can only do when
-// the clock stepped back or the rate changed. A store calls it before leasing, or
-// the bucket would stay empty until the old debt is paid.
+// Cap limits the bucket's debt to one full burst. The debt can be larger only after the clock has stepped back
+// or the rate has changed. A store calls Cap before leasing, or the bucket would stay empty until the old debt
+// was paid.
 func (b *Bucket) Cap(r Rate, now Time) {
 	if r.Limit != 0 {
 		*b = min(*b, Bucket(b.level(r, now)))
 	}
 }
 
-// level brings the bucket into the range that it can have now.
+// level returns the bucket's time, clamped between now (full) and one burst from now (empty).
 func (b Bucket) level(r Rate, now Time) Time {
 	return min(max(Time(b), now), now+Time(r.Burst)*r.Step())
 }

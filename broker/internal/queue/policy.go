@@ -48,7 +48,7 @@ type Policy struct {
 	Groups                        GroupPolicy
 }
 
-// Fairness says who takes turns at equal priority. The numbers are stored.
+// Fairness says whether namespaces or groups take turns among keys of equal priority. The numbers are stored.
 type Fairness uint8
 
 // The kinds of fairness.

@@ -38,13 +38,12 @@ func (r Reason) String() string {
 // Record is all that a queue knows about one key. The zero Record is a key that
 // it has never heard of.
 //
-// Three things can lead to a run, and each has its own time: the events that are
-// Owed a run, the Next run that an outcome scheduled, and the Timer. The last two
-// turn into the first when their time comes. A run that starts satisfies Owed
-// and replaces Next, and leaves the Timer alone.
+// Three things can lead to a run, and each has its own time. Owed is the run that events have asked for, Next
+// is the retry or requeue that an outcome scheduled, and Timer is a delayed event. When Next or Timer is due,
+// it is merged into Owed. Starting a run clears Owed and Next, and leaves Timer alone.
 type Record struct {
-	// Owed is set while a run must start later. Once the key is ready, its Due
-	// is the time since when.
+	// Owed is set while the key needs a run that has not started. Once the key is ready, Owed.Due is when it
+	// became ready.
 	Owed Window
 	// Priority is that of the owed run.
 	Priority int
@@ -70,8 +69,9 @@ type Record struct {
 
 	// NotBefore is the end of the queue's minInterval for this key.
 	NotBefore Time
-	// ReadLive says that a run may have written more than it reported. It holds for the
-	// next run, and for all until KeepUntil, which also keeps an otherwise idle record.
+	// ReadLive says that an earlier run may have made writes that it did not report, so a cache may be stale.
+	// It applies to the next run, and to every run until KeepUntil. An otherwise idle record is kept until then
+	// too.
 	ReadLive  bool
 	KeepUntil Time
 }
@@ -106,13 +106,13 @@ type Lease struct {
 	Group string
 	// Interruption is not stored with the record. A store's Get fills it in.
 	Interruption Interruption
-	// Priority, Retry and Events describe the run, and return with a release.
+	// Priority, Retry and Events describe the run. If the run is released, they are restored to the key.
 	Priority int
 	Retry    bool
 	Events   int
-	// Events during a run apply after its outcome. Record.Owed is their window if
-	// the run succeeds. If it fails, Wait events join the retry, and what remains
-	// is Urgent, the window of the Bypass and Reset events alone.
+	// Events that arrive during a run take effect after its outcome. If the run succeeds, Record.Owed gives
+	// their timing. If it fails, Wait events are merged into the retry, so only Bypass and Reset events count.
+	// Urgent is the timing of those alone, and Reset says that one of them was a Reset.
 	Urgent Window
 	Reset  bool
 }
@@ -165,7 +165,7 @@ func (r *Record) WakeAt() Time {
 	case Parked:
 		return Earliest(r.ParkedUntil, r.Timer.At)
 	case Ready:
-		// Either can raise the key's priority.
+		// The retry or the timer can raise the key's priority when it is due.
 		return Earliest(r.Next.At, r.Timer.At)
 	case Waiting:
 		return r.Upcoming().At
@@ -174,8 +174,8 @@ func (r *Record) WakeAt() Time {
 	}
 }
 
-// Advance applies all that has come due by now, and reports whether a lease
-// expired. A store calls it before and after every other change.
+// Advance expires the lease, ends parking, fires timers and makes the key ready, if those are due by now. It
+// reports whether a lease expired. A store calls it before and after every other change.
 func (r *Record) Advance(p *Policy, now Time) (expired bool) {
 	if r.Lease.Token != 0 && r.Lease.Expires <= now {
 		r.expire(p)
@@ -230,7 +230,8 @@ func (r *Record) raise(priority int) {
 
 func (r *Record) held() bool { return r.Next.Reason == ForHold }
 
-// failing is also true for a key whose count was reset while its retry is pending.
+// failing reports whether the key has failures, or is waiting for a retry. The second case covers a key whose
+// failure count was reset while its retry is pending.
 func (r *Record) failing() bool {
 	return r.Failures > 0 || r.Next.Reason == ForBackoff || r.held()
 }

@@ -8,14 +8,14 @@ import (
 // Spec is a manifest as a store keeps it.
 type Spec struct {
 	InForce
-	// Replaces is the revision that a resource's spec was found to outrank.
+	// Replaces applies to a spec from a resource. It is the revision in force that the broker has decided to
+	// replace. The offer loses if another revision is in force by then.
 	Replaces int64
-	// ReplacesCluster is the Cluster that the broker found in the store, and may replace
-	// with its own. Moves says that it names another cluster, and not the same one in
-	// other words.
+	// ReplacesCluster is the Cluster that the broker found in the store, and may replace with its own. Moves
+	// says that the two are different clusters, and not two names for the same one.
 	ReplacesCluster string
 	Moves           bool
-	// NeedsFormat2 says that brokers of the first release cannot run by the spec.
+	// NeedsFormat2 says that brokers of the first release cannot serve a queue with this spec.
 	NeedsFormat2 bool
 	// Rules is a digest of what maps events to keys. A change to it starts a resync.
 	Rules        string
@@ -27,8 +27,8 @@ type Spec struct {
 type InForce struct {
 	// Revision is the store's time when the spec was first offered.
 	Revision int64
-	// Manifest means nothing to the store, except that equal ones of one Origin
-	// are one spec.
+	// Manifest is opaque to the store, which only compares it: equal manifests with the same Origin are the
+	// same spec.
 	Manifest []byte
 	Origin   Origin
 	// Cluster names the cluster that the queue belongs to, and outlasts any one spec. It
@@ -36,8 +36,8 @@ type InForce struct {
 	Cluster string
 	// Wait is how much longer a spec that needs format 2 would have to wait.
 	Wait time.Duration
-	// Deferred is set in the answer to an offer that would have won but for Wait. It is the
-	// Revision with which to offer that spec again, so that one loaded later still beats it.
+	// Deferred is set in the answer to an offer that lost only because Wait has not passed. The broker offers
+	// the spec again with this Revision, so that a spec which was loaded later still wins over it.
 	Deferred int64
 }
 

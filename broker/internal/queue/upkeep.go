@@ -2,7 +2,8 @@ package queue
 
 import "time"
 
-// MinAbandoned is how long a queue that no broker serves is kept at least, whatever its ParkedTTL.
+// MinAbandoned is the least time for which a queue is kept after its last broker has gone, whatever its
+// ParkedTTL.
 const MinAbandoned = time.Hour
 
 // Upkeep is what a store found when it last checked a queue.
@@ -19,6 +20,6 @@ type Loss struct {
 	// Count is how often that has happened. The rest describes the last time.
 	Count int64
 	At    Time
-	// Parts has how many entries were found missing, by the name of the part that lacked them.
+	// Parts counts the missing entries, by the name of the part of the queue that lost them.
 	Parts map[string]int
 }

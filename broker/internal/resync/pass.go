@@ -20,7 +20,7 @@ type Walker struct {
 	keys KeySource
 }
 
-// Observe takes the store's cursor.
+// Observe takes the resync's progress, as the store has reported it.
 func (p *Walker) Observe(at Progress) {
 	if at.ID != p.at.ID {
 		p.keys = nil
@@ -48,7 +48,8 @@ func (p *Walker) Answered(at Progress, verdict checkpoint.Verdict) {
 	if verdict != checkpoint.Accepted {
 		at = Progress{}
 	} else if snapshot, ok := p.keys.(*snapshot); ok {
-		// A change that the snapshot lacks is applied after the resync began, and so covers it.
+		// The lookups need checking only once. Any change that the snapshot lacks is applied after the resync
+		// began, so that change's own events give its keys a run.
 		snapshot.lookups = nil
 	}
 	p.Observe(at)

@@ -1,5 +1,5 @@
 // Package resync is the pass over all of a queue's keys, which follows a gap, a change of
-// the rules, a period or an operator's request.
+// the rules, a period or an administrator's request.
 //
 // The store keeps where the pass stands, so any broker can continue it. [Schedule] is the
 // store's end and [Walker] a broker's. Neither does I/O or reads a clock.
@@ -12,7 +12,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-// Spacing is the least time between a resync and one that is only wanted soon.
+// Spacing is the least time between the start of a resync and one that ResyncSoon requests.
 const Spacing = time.Minute
 
 // Progress is where a resync stands: every key up to After has had its event. It is zero if no
@@ -25,7 +25,7 @@ type Progress struct {
 // Chunk is the next part of a resync.
 type Chunk struct {
 	Revision int64
-	// From is the cursor that the chunk continues.
+	// From is the progress from which the chunk continues.
 	From Progress
 	// Keys holds at most BatchSize keys, in order. Each gets an Event.
 	Keys []string
@@ -63,7 +63,7 @@ type Schedule struct {
 // Latest returns the ID of the latest resync that started, or zero if none has.
 func (s *Schedule) Latest() int64 { return int64(s.last) }
 
-// SetPeriod can bring the next resync forward, and sets the time between those after it.
+// SetPeriod sets the time between resyncs. It can make the next resync earlier, but never later.
 func (s *Schedule) SetPeriod(now queue.Time, period time.Duration) {
 	if period != s.period {
 		s.period = period

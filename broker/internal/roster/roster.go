@@ -39,8 +39,8 @@ type Roster struct {
 	Updated queue.Time `json:"updated"`
 	// Watches are by name.
 	Watches map[string]*DeclaredWatch `json:"watches,omitempty"`
-	// Revisions are those whose workers may have mapped since their last resync. Each has for how
-	// long it has had no worker while another revision had one.
+	// Revisions are those whose workers may have mapped changes since their last resync. Each value is how long
+	// the revision has had no worker while another revision had one.
 	Revisions map[string]time.Duration `json:"revisions,omitempty"`
 	// Brokers are by name.
 	Brokers map[string]Presence `json:"brokers,omitempty"`
@@ -56,8 +56,8 @@ type DeclaredWatch struct {
 	Undeclared time.Duration `json:"undeclared,omitempty"`
 }
 
-// Abandoned reports whether the workers that declared the watch have made way for others.
-// Nobody will map its changes then, and a resync has made up for that.
+// Abandoned reports whether the queue has had workers for workerGrace and none has declared the watch, as after
+// a release that drops it. Nobody maps its changes then, and a resync has made up for that.
 func (w *DeclaredWatch) Abandoned() bool { return w.Undeclared >= workerGrace }
 
 // Presence is what one broker says of itself and of the workers that are connected to it.
@@ -78,8 +78,8 @@ type Presence struct {
 type Part struct {
 	// Declarers is how many of its workers declare the watch.
 	Declarers int `json:"declarers,omitempty"`
-	// Mapper is the worker that it would have map. It is empty if there is none, or if
-	// the broker has not listed the objects.
+	// Mapper is the worker that would map the watch if this broker held the claim. It is empty if there is
+	// none, or if the broker has not listed the objects.
 	Mapper string `json:"mapper,omitempty"`
 	// Working says that it is mapping, or has been since its last report.
 	Working bool `json:"working,omitempty"`
@@ -103,8 +103,8 @@ type Report struct {
 	Arrived []string
 }
 
-// Parse reads a roster from the store. One that cannot be read counts as lost, and then
-// resync is set, since it may have had revisions whose end is still to be made up for.
+// Parse reads a roster from the store. One that cannot be read counts as lost, and resync is then set, because
+// it may have listed revisions whose departure still needs a resync.
 func Parse(data []byte) (r Roster, resync bool) {
 	if len(data) > 0 && json.Unmarshal(data, &r) != nil {
 		r, resync = Roster{}, true
@@ -164,8 +164,9 @@ func (r *Roster) settleClaims(report *Report) (changed bool) {
 	for name, w := range r.Watches {
 		claim := w.Claim
 		own, holder := report.Parts[name], r.Brokers[claim].Parts[name]
-		// A mapper that arrives here has lost its stream to a broker that may be dead. A holder that
-		// is idle while changes wait here cannot see them, as when its watch is silent.
+		// Take over the claim in two cases. If the holder's mapper has just connected to this broker, the
+		// holder may be dead. If the holder is idle while changes wait here, it cannot see them, as when its
+		// watch has gone silent.
 		overtaken := own.Mapper != "" && (slices.Contains(report.Arrived, holder.Mapper) || own.Waiting && !holder.Working)
 		if holder.Mapper == "" || overtaken {
 			claim = ""

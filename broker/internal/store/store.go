@@ -47,7 +47,7 @@ type Queue interface {
 	Inspection
 }
 
-// Keys is the way of a key from an event to a worker and back.
+// Keys accepts events, leases keys to workers, and takes their outcomes.
 type Keys interface {
 	// Enqueue accepts any number of events, BatchSize at a time. After ErrFull
 	// nothing has changed.
@@ -82,16 +82,16 @@ type History interface {
 	WriteHistory(ctx context.Context, w queue.HistoryWrite) (stale []string, err error)
 }
 
-// Upkeep is the work that keeps a queue sound. Any number of brokers can share it.
+// Upkeep checks, repairs and reindexes a queue. Any number of brokers can share it.
 type Upkeep interface {
 	// Maintain checks that the store has lost no part of the queue, and makes some progress
 	// with repairing it, or with reindexing it for a new spec.
 	Maintain(ctx context.Context) (queue.Upkeep, error)
 }
 
-// Checkpoints is how far a queue has come through the cluster's events. It changes
-// in the same atomic step as the keys, so whatever part of its history a store
-// loses, the two still agree.
+// Checkpoints records how far a queue has processed the cluster's changes. A checkpoint moves in the same
+// atomic step as the keys are stored. So if a store loses its latest writes, as in a failover, the checkpoint
+// goes back with the keys, and brokers store those changes again.
 type Checkpoints interface {
 	// Apply accepts a batch of cluster events. MaxKeys does not apply.
 	Apply(ctx context.Context, b checkpoint.Batch) (checkpoint.Applied, error)
@@ -117,8 +117,8 @@ type Positions struct {
 
 // Rosters keeps what package roster says about a queue's declared watches. To a store that is only bytes.
 type Rosters interface {
-	// Roster makes the swap, if there is one and its Old is what the store has. It returns
-	// the roster after that, which is empty if there is none, and the time.
+	// Roster replaces the roster with swap.New, if swap is not nil and the stored roster equals swap.Old. It
+	// returns the roster after that, which is empty if there is none, and the store's time.
 	Roster(ctx context.Context, swap *RosterSwap) ([]byte, queue.Time, error)
 }
 
@@ -131,16 +131,15 @@ type RosterSwap struct {
 
 // Specs is how brokers agree on the spec that a queue runs by.
 type Specs interface {
-	// Configure offers a spec, and returns the one in force. A spec without a
-	// Revision was just loaded: from a file it wins, and from a resource it wins
-	// only over the one that it Replaces. One with a Revision was in force before,
-	// and wins only over an older one. From then on the handle puts the spec back
-	// by itself should the store lose it.
+	// Configure offers a spec, and returns the one in force. A spec without a Revision was just loaded. If it
+	// came from a file, it wins. If it came from a resource, it wins only over the revision in Replaces. A spec
+	// with a Revision was in force before, and wins only over an older one. Afterwards the handle restores the
+	// spec by itself if the store loses it.
 	//
-	// An offer with a Cluster gives the queue that one, whether or not its spec wins. It
-	// fails with ErrOtherCluster, and changes nothing, if the queue has another one than
-	// that or ReplacesCluster. If it replaces one and Moves, its spec wins, the
-	// checkpoints, read versions and reports are dropped, and a resync starts.
+	// An offer with a Cluster sets the queue's cluster, whether or not its spec wins. If the queue already has
+	// a cluster that is neither Cluster nor ReplacesCluster, the offer fails with ErrOtherCluster and changes
+	// nothing. If the offer replaces the cluster and Moves is set, its spec wins, the checkpoints, read
+	// versions and reports are dropped, and a resync starts.
 	//
 	// The queue is in the format that the spec in force needs. A spec that needs format 2
 	// does not win, not even in a move, while queue.ServedTimes has a wait left: it is Deferred.
@@ -152,10 +151,10 @@ type Specs interface {
 
 // Members is how brokers learn of each other.
 type Members interface {
-	// Report says that a broker serves the queue. It is repeated within ReportTTL.
-	// It returns the revision of the spec in force. If the handle offered a Cluster, it
-	// puts that back should the queue have none, and fails with ErrOtherCluster should it
-	// have another. Reports and offers are what makes the wait for format 2 pass.
+	// Report says that a broker serves the queue, and must be repeated within ReportTTL. It returns the
+	// revision of the spec in force. If the handle has offered a Cluster, Report restores it to a queue that
+	// has none, and fails with ErrOtherCluster if the queue has another. The wait for format 2 counts down only
+	// in Report and Configure.
 	Report(ctx context.Context, broker string, workers []byte) (revision int64, err error)
 	// Leave takes back a broker's report. The handle no longer puts its spec back.
 	Leave(ctx context.Context, broker string) error
@@ -166,7 +165,7 @@ type Members interface {
 // ReportTTL is how long a broker's report counts.
 const ReportTTL = 15 * time.Second
 
-// Steering is what an operator can do to a queue.
+// Steering is what an administrator can do to a queue.
 type Steering interface {
 	// Retry, Drop and Cancel apply to up to BatchSize keys, and return the state that each
 	// was in.
@@ -178,8 +177,8 @@ type Steering interface {
 	// StartResync starts a resync, in place of any that is under way.
 	StartResync(ctx context.Context) error
 	SetPaused(ctx context.Context, paused bool) error
-	// Remove deletes a queue that no broker serves, if it has been so for its
-	// ParkedTTL and for queue.MinAbandoned, or if ifEmpty is set and it owes no run. It reports whether the
+	// Remove deletes a queue that no broker serves. The queue must also have been unserved for both its
+	// ParkedTTL and queue.MinAbandoned, unless ifEmpty is set and it has no keys. Remove reports whether the
 	// queue is gone.
 	Remove(ctx context.Context, ifEmpty bool) (bool, error)
 }
@@ -191,8 +190,8 @@ type Inspection interface {
 	// List returns up to limit keys of one state, which is not Absent.
 	List(ctx context.Context, state queue.State, after queue.Cursor, limit int) (queue.Page, error)
 	Stats(ctx context.Context) (queue.Stats, error)
-	// Tail gives listener what all brokers do to the queue's keys, until ctx ends or
-	// it returns another error. The first call is empty; whatever happens after it is
-	// given or counted as lost. From then on it outlasts an outage.
+	// Tail passes to listener what all brokers do to the queue's keys, until ctx ends or it fails. The first
+	// call of listener is empty. Every activity after that call is either passed on or counted as lost, and
+	// Tail keeps going through an outage of the store.
 	Tail(ctx context.Context, listener queue.Listener) error
 }

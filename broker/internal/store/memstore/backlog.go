@@ -7,7 +7,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-// orderBytes is what lies between the group and the key in a backlog's cursor.
+// orderBytes is the length of the band, time and position between the group and the key in a backlog's cursor.
 const orderBytes = 2 + 7 + 6
 
 // backlogCursor orders a backlogged key by its group, its band, since when it is ready, and its position.
@@ -39,8 +39,8 @@ func countReady(g *queue.Group, e *entry, n int) {
 	}
 }
 
-// refill has each touched group offer as many keys as it could start. One step promotes at most
-// BatchSize keys, and a group that is still short wakes at once.
+// refill moves keys out of the backlog, until each group that this step has used offers as many keys as it
+// could start. One step moves at most BatchSize keys. A group that needs more gets a wake time of now.
 func (q *state) refill() {
 	for i := 0; i < len(q.touched); i++ {
 		g := q.touched[i]

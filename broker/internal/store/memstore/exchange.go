@@ -77,7 +77,8 @@ func (h *handle) ApplyAndExchange(_ context.Context, b checkpoint.Batch, x queue
 	return applied, out, err
 }
 
-// hintAtLeftovers tells other brokers of events whose keys an exchange may not have leased.
+// hintAtLeftovers sends a wake-up hint if the exchange stored events whose keys it may not have leased, so that
+// other brokers can lease them.
 func (h *handle) hintAtLeftovers(x *queue.Exchange, out *queue.Exchanged) {
 	if out.TookEvents && (!out.NoneOffered || len(out.Deliveries) < len(x.Events)) {
 		h.store.hints.Send(h.name)
@@ -119,7 +120,8 @@ func (q *state) exchange(x *queue.Exchange, checksRoom bool) queue.Exchanged {
 	return out
 }
 
-// acceptArrivals accepts the events of an exchange. Keys that are all sure to be leased by it need not take turns.
+// acceptArrivals accepts the events of an exchange. It skips fairness if the same exchange is sure to lease all
+// their keys.
 func (q *state) acceptArrivals(x *queue.Exchange) {
 	p := &q.spec.Policy
 	limited := p.RateLimit != queue.Rate{} || p.RetryRateLimit != queue.Rate{} || p.MaxInFlight+p.RetryMaxInFlight > 0
@@ -184,8 +186,8 @@ func (q *state) tick() {
 	}
 }
 
-// wakeAt returns when a key next wakes or, if a requester went without, a rate that
-// holds ready keys back next allows one.
+// wakeAt returns the earliest wake time of any key or group. wanting says that some requester got no key. In
+// that case the time at which a rate limit next allows a lease counts too.
 func (q *state) wakeAt(wanting bool) (at queue.Time) {
 	for _, set := range append(q.wakeSets(), q.groupTimers) {
 		if first, ok := set.Min(); ok {

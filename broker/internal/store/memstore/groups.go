@@ -20,7 +20,7 @@ type groupIndex struct {
 	promoted int
 }
 
-// groupEntry is a group, and where it is filed.
+// groupEntry is a group, with the state and wake time under which the sorted sets have it.
 type groupEntry struct {
 	queue.NamedGroup
 	state     queue.GroupState
@@ -44,7 +44,7 @@ func (q *state) isCounted(e *entry) bool {
 	return q.isGrouped() && e.groupedBy == q.spec.Policy.Groups.By
 }
 
-// group returns a group that the step may change. saveGroups files it again.
+// group returns a group that the step may change. saveGroups updates the sorted sets afterwards.
 func (q *state) group(name string) *queue.Group {
 	g := q.groups[name]
 	if g == nil {
@@ -75,7 +75,8 @@ func (q *state) recount(old, e *entry) {
 	}
 }
 
-// saveGroups ends a step that may have touched groups.
+// saveGroups ends a step. It refills the groups that the step has used, deletes the idle ones, and updates the
+// sorted sets for the others.
 func (q *state) saveGroups() {
 	q.refill()
 	p := &q.spec.Policy

@@ -22,7 +22,8 @@ func newSortedSet() *sortedSet {
 type entry struct {
 	queue.Record
 	position int64
-	// turn is the fairness by which the position was given. Unless it is Unfair, the key is counted in turns.
+	// turn is the kind of fairness under which the key got its position. Unless it is Unfair, the key is
+	// counted in the turns struct.
 	turn queue.Fairness
 	// groupedBy is the grouping under which the key is counted in its group.
 	groupedBy queue.Grouping
@@ -35,8 +36,8 @@ func (e *entry) readyScore() int64 { return int64(e.Band())*bandWidth + e.positi
 // recordIndex holds the records, and finds them by state and time.
 type recordIndex struct {
 	records map[string]*entry
-	// ready is scored by band and position, and the others by when the key wakes.
-	// timers has the ready and the absent keys that do.
+	// ready is scored by band and position, and the other sets by the key's wake time. timers holds the ready
+	// keys and the absent keys that have a wake time.
 	ready, waiting, leased, parked, timers *sortedSet
 	// backlog has the ready keys that their groups do not offer yet; see backlogCursor.
 	backlog *sortedSet
@@ -81,8 +82,8 @@ const (
 	toBacklog
 )
 
-// update is the only way that a record changes. It brings the record up to the
-// present, lets step change it, and files it again.
+// update is the only way that a record changes. It advances the record to the current time, lets step change
+// it, and updates the indexes.
 func (q *state) update(key string, step func(*queue.Record)) {
 	q.updateAndMove(key, func(r *queue.Record) destination {
 		step(r)
@@ -134,7 +135,8 @@ func (q *state) updateAndMove(key string, step func(*queue.Record) destination) 
 	}
 }
 
-// keepsPosition reports whether a key that was ready is filed as it should be.
+// keepsPosition reports whether a key that was ready can keep its position, because it is still ready in the
+// same band and group.
 func (q *state) keepsPosition(old, e *entry) bool {
 	return e.Ready && old.Band() == e.Band() && old.Group == e.Group && old.groupedBy == e.groupedBy &&
 		(old.turn != queue.FairByGroup || q.spec.Policy.Fairness == queue.FairByGroup)
@@ -187,7 +189,7 @@ func (x *recordIndex) readyFiling(key string, e *entry) (*sortedSet, queue.Curso
 	return x.ready, queue.Cursor{Score: e.readyScore(), Key: key}
 }
 
-// reindex files every key again, after a change of the spec.
+// reindex updates the index entries of every key, after a change of the spec.
 func (q *state) reindex() {
 	for _, set := range []*sortedSet{q.leased, q.ready, q.backlog, q.waiting, q.parked, q.timers} {
 		for _, c := range set.Items() {

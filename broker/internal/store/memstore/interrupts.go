@@ -44,8 +44,8 @@ func (s *interrupts) pendingInterrupts() (pending []queue.KeyInterrupt) {
 	return pending
 }
 
-// Maintain has only the interruptions of forgotten keys to clear away. This store loses nothing,
-// and reindexes in the step that changes its spec.
+// Maintain only deletes the interruptions of keys that have no record. The memory store never loses data, and
+// it reindexes as soon as its spec changes.
 func (h *handle) Maintain(context.Context) (queue.Upkeep, error) {
 	return with(h, func(q *state) (queue.Upkeep, error) {
 		for key := range q.interrupted {

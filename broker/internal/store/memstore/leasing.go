@@ -2,8 +2,9 @@ package memstore
 
 import "github.com/reconq/reconq/broker/internal/queue"
 
-// lease grants what the limits allow. A key whose group can no longer start it goes to the backlog
-// instead. unfinished says that too many did so for one step, and that more may be ready behind them.
+// lease grants as many leases as the limits allow. A key whose group can no longer start it is moved to the
+// backlog instead. unfinished says that the step stopped after BatchSize such moves, so more keys may be
+// available.
 func (q *state) lease(requesters []string) (deliveries []queue.Delivery, unfinished bool) {
 	p := &q.spec.Policy
 	q.usage.Bucket.Cap(p.RateLimit, q.now)
@@ -59,7 +60,8 @@ func (q *state) start(key, holder string) (d queue.Delivery, started bool) {
 	return d, started
 }
 
-// pickAll returns up to wanted offered keys in the order of their turn, of which up to retries are retries.
+// pickAll returns up to wanted offered keys, in the order in which to lease them. At most retries of them are
+// retries.
 func (q *state) pickAll(wanted, retries int) (keys []string) {
 	heads := q.heads()
 	for len(keys) < wanted {

@@ -84,10 +84,10 @@ type report struct {
 type handle struct {
 	store *Store
 	name  string
-	// spec is what the handle puts back if the queue is removed under it. It and seen
-	// are guarded by the store's lock.
+	// spec is restored to the store if the queue is removed while this handle uses it. The store's lock guards
+	// spec and seen.
 	spec *queue.Spec
-	// seen is the queue's service after the handle's last offer or report.
+	// seen is the queue's ServedTimes after the handle's last offer or report.
 	seen queue.ServedTimes
 }
 
@@ -138,9 +138,9 @@ func (h *handle) Configure(_ context.Context, spec queue.Spec) (queue.InForce, e
 	return inForce, nil
 }
 
-// ServeAsFirstRelease does to a queue's service what a report from a broker of the first release
-// does in Redis, and says whether that broker would accept the queue. No such broker can reach
-// this store, but as an oracle it has to answer as if one had.
+// ServeAsFirstRelease simulates a report from a broker of the first release, and says whether that broker would
+// accept the queue. No such broker can reach this store. The method exists so that tests can compare the store
+// with Redis.
 func (s *Store) ServeAsFirstRelease(name string) (accepted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -236,7 +236,7 @@ func (h *handle) Report(_ context.Context, broker string, workers []byte) (int64
 			}
 			q.cluster = cmp.Or(q.cluster, h.spec.Cluster)
 		}
-		// Brokers that died are cleared away by those that replace them.
+		// A new broker's first report deletes the expired reports of brokers that have died.
 		if _, known := q.reports[broker]; !known {
 			maps.DeleteFunc(q.reports, func(_ string, r report) bool { return r.until <= q.now })
 		}

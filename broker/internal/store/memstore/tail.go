@@ -6,7 +6,8 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-// audience is who tails a queue, and what the step under way has for them.
+// audience holds the listeners that tail a queue, and the activities that the current step has recorded for
+// them.
 type audience struct {
 	// listeners are found by the channel that is closed if the queue is removed.
 	listeners map[chan struct{}]queue.Listener
@@ -55,7 +56,7 @@ func (q *state) noteEntry(kind queue.ActivityKind, key, worker string, e *entry)
 	q.noted = append(q.noted, a)
 }
 
-// publish ends a step.
+// publish sends the step's activities to the listeners.
 func (a *audience) publish() {
 	if len(a.noted) == 0 {
 		return

@@ -4,8 +4,8 @@ import "github.com/reconq/reconq/broker/internal/queue"
 
 // turns is the state of fairness, under which a ready key's position is its round.
 type turns struct {
-	// rounds has the round that each band is in, and lastRounds the last one that each of its
-	// namespaces or groups has a key in.
+	// rounds has the current round of each band. lastRounds has, for each namespace or group in a band, the
+	// last round in which it has a key.
 	rounds     map[queue.Band]tally
 	lastRounds map[turnOwner]tally
 }
@@ -31,7 +31,8 @@ func turnOf(key string, e *entry) turnOwner {
 	return turnOwner{e.Band(), queue.Namespace(key)}
 }
 
-// takeTurn returns the first round to come in which the requester has no key.
+// takeTurn assigns a key to the first future round in which its namespace or group has no key yet, and returns
+// that round.
 func (t *turns) takeTurn(of turnOwner, lastPosition int64) int64 {
 	current, last := t.rounds[of.band], t.lastRounds[of]
 	if current.keys == 0 {

@@ -12,24 +12,28 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-// A queue's time is the server's, less the steps that the server's clock has made. Otherwise a step
-// forward would end leases whose runs go on, and a step back would strand every key that waits.
+// A queue's time is the Redis server's clock, minus any steps (sudden jumps) that this clock has made.
+// Otherwise a step forward would expire leases whose runs are still going, and a step back would delay every
+// waiting key.
 //
-// A broker finds a step with its own monotonic clock. Each call says what time it expects, and a script
-// that finds another refuses the call. The call may only have been late, which the time that the
-// refusal took will show. If not, the broker has the step taken out. Either way it calls again.
+// A broker detects a step with its own monotonic clock. Each call says what time the broker expects, and the
+// script refuses the call if the queue's time is too far from that. The call may merely have been slow, which
+// the broker can tell from how long the refusal took. If it was not, the broker has the step subtracted from
+// the queue's time. Either way, it repeats the call.
 
 const (
-	// A reading replaces an earlier one if it is this exact, or if that one is this old.
+	// A new reading replaces the last one if its round trip was shorter than exactReading, or if the last one
+	// is older than oldReading.
 	exactReading, oldReading = 100 * time.Millisecond, time.Minute
-	// leastStep is the smallest that is taken out.
+	// leastStep is the smallest step of the clock that is corrected.
 	leastStep = 50 * time.Millisecond
-	// After lateCalls refusals in a row that show no step, the way to the server is taken to be
-	// that slow. After maxClockRefusals the call fails.
+	// After lateCalls refusals in a row that show no step, the broker assumes that the network is that slow,
+	// and takes a new reading. After maxClockRefusals the call fails.
 	lateCalls, maxClockRefusals = 2, 6
 )
 
-// reading is a queue's time at some moment between two of this process's. The zero reading is none.
+// reading is a queue's time, as Redis read it at some moment between sent and received. The zero value means no
+// reading.
 type reading struct {
 	at             queue.Time
 	sent, received time.Time
@@ -43,8 +47,8 @@ func (r reading) bounds(moment time.Time) (earliest, latest queue.Time) {
 	return r.at.Add(moment.Sub(r.received)), r.at.Add(moment.Sub(r.sent))
 }
 
-// stepTo returns how far the clock must have stepped to give a later reading, or zero. Taking that
-// out leaves the queue's time as early as it can be, since a lease may safely end late.
+// stepTo returns how far the clock must have stepped between r and next, or zero. It errs towards leaving the
+// queue's time early, because a lease can safely expire late, but not early.
 func (r reading) stepTo(next reading) time.Duration {
 	earliest, _ := r.bounds(next.sent)
 	_, latest := r.bounds(next.received)
@@ -75,7 +79,7 @@ func (c *clock) note(r reading, insist bool) {
 	}
 }
 
-// header packs what lua/call.lua reads first. Without checked, the script takes any time.
+// header packs the first argument of lua/call.lua. If checked is false, the script does not check the time.
 func (q *handle) header(serial int64, sent time.Time, checked bool) []byte {
 	var earliest, latest queue.Time
 	if checked && !q.store.followsSteps {
@@ -90,7 +94,8 @@ func (q *handle) header(serial int64, sent time.Time, checked bool) []byte {
 
 func clockRefused(err error) bool { return err != nil && redis.HasErrorPrefix(err, "CLOCK ") }
 
-// mendClock follows the nth refusal in a row of a call that was sent at the given moment.
+// mendClock handles the nth CLOCK refusal in a row of a call that was sent at the given moment. It has Redis
+// subtract any step of its clock, and updates the broker's reading.
 func (q *handle) mendClock(ctx context.Context, refusal error, sent time.Time, nth int) error {
 	refused, stepSeen := reading{sent: sent, received: time.Now()}, int64(0)
 	if _, err := fmt.Sscanf(refusal.Error(), "CLOCK %d %d", &refused.at, &stepSeen); err != nil || nth > maxClockRefusals {

@@ -48,7 +48,7 @@ func (s *Store) connect(life context.Context, o *Options) error {
 	data.MaxRetries = cmp.Or(data.MaxRetries, callRetries)
 	data.Protocol = cmp.Or(data.Protocol, 3)
 	data.OnConnect = checkServer(t.mode, data.Protocol)
-	// These two would send commands that the least ACL refuses and logs.
+	// Without these two settings, go-redis sends commands that the minimal ACL refuses and logs.
 	data.DisableIdentity = true
 	data.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	if data.CredentialsProviderContext, err = newCredentials("Redis", data.Username, data.Password, o.PasswordFile); err != nil {

@@ -11,12 +11,12 @@ import (
 	"github.com/reconq/reconq/broker/internal/queue"
 )
 
-// noCheck is the reserve of a batch that an earlier one made room for.
+// noCheck is passed as the reserve to skip the check of maxKeys, which an earlier batch has made for this one.
 const noCheck = -1
 
 func (q *handle) Enqueue(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) error {
-	// The first batch checks maxKeys for all of them, so that a refusal changes
-	// nothing. It takes the later keys for new ones, unless that is what fails.
+	// The first batch checks maxKeys for all batches, so that a refusal changes nothing. It assumes that all
+	// later keys are new. Only if the check then fails are the new keys counted exactly.
 	first := events[:min(len(events), queue.BatchSize)]
 	rest := events[len(first):]
 	err := q.enqueue(ctx, len(rest), first, versions)
@@ -93,7 +93,8 @@ func (q *handle) ApplyAndExchange(ctx context.Context, b checkpoint.Batch, x que
 	return applied, exchanged, r.err
 }
 
-// leasing makes a call whose result starts with that of an exchange. If the result is lost, the next such call frees its keys.
+// leasing makes a call that may lease keys, and whose result starts with that of an exchange. If the result
+// never arrives, the next such call releases those keys.
 func (q *handle) leasing(ctx context.Context, x *queue.Exchange, call func(*callSlot) (*fieldReader, error)) (*fieldReader, error) {
 	if err := q.recoverLost(ctx); err != nil {
 		return nil, err
@@ -108,7 +109,8 @@ func (q *handle) leasing(ctx context.Context, x *queue.Exchange, call func(*call
 	return r, err
 }
 
-// exchangeOn stores events and long errors only if Redis has room for them, since it lets any other exchange pass its maxmemory.
+// exchangeOn makes an exchange on a call slot. It stores events and long errors only if Redis has room for
+// them. An exchange without them runs even past maxmemory, so that a full Redis can drain.
 func (q *handle) exchangeOn(ctx context.Context, l *callSlot, x queue.Exchange) (*fieldReader, error) {
 	longErrors := slices.ContainsFunc(x.Outcomes, hasLongError)
 	if longErrors && q.store.fullness.isFull() {
@@ -121,7 +123,8 @@ func (q *handle) exchangeOn(ctx context.Context, l *callSlot, x queue.Exchange) 
 		if longErrors {
 			q.store.log.Warn("Redis has reached its maxmemory, so the errors of runs are not kept for now", "queue", q.name)
 		}
-		// An earlier copy of that call may have run. Under the same number, the next gets its result.
+		// An earlier attempt at the refused call may have run. Reusing its number makes the next call return
+		// that attempt's result, so nothing is applied twice.
 		l.serial--
 		x.Events, x.Outcomes = nil, withoutLongErrors(x.Outcomes)
 	}

@@ -12,8 +12,8 @@ import (
 // errorNotKept takes the place of a longer error while Redis is full. lua/reindex.lua has the same text.
 const errorNotKept = "(not kept: Redis is full)"
 
-// fullPeriod is how long Redis counts as full after it has refused a call for lack of memory. Errors that
-// were stored sooner would take back the room that cutting them has made for events.
+// fullPeriod is how long Redis counts as full after it has refused a call for lack of memory. Storing long
+// errors again any sooner would use up the memory that truncating them has freed for events.
 const fullPeriod = 10 * time.Minute
 
 // fullness remembers that Redis has been out of memory.

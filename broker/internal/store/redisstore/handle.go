@@ -23,9 +23,9 @@ type handle struct {
 	base  string
 	keys  []string
 	hint  string
-	// spec is what the handle puts back if Redis loses the queue.
+	// spec is restored to Redis if Redis loses the queue.
 	spec atomic.Pointer[queue.Spec]
-	// seen is the queue's service after the handle's last offer or report.
+	// seen is the queue's ServedTimes after the handle's last offer or report.
 	seen atomic.Pointer[queue.ServedTimes]
 	// registered is when the queue was last added to the list of names.
 	registered atomic.Pointer[time.Time]
@@ -36,8 +36,8 @@ type handle struct {
 	lost []lostCall
 }
 
-// callSlot carries one call at a time, and lets a script know a replay when it sees
-// one; see lua/call.lua.
+// callSlot carries one call at a time. Its calls are numbered, so a script can recognize a call that was sent
+// twice; see lua/call.lua.
 type callSlot struct {
 	keys   []string
 	serial int64
@@ -132,7 +132,7 @@ func (q *handle) runOn(ctx context.Context, l *callSlot, script *script, args wr
 	return r, err
 }
 
-// change is run for a script that may give this broker's dispatcher something to do.
+// change is like run, and then wakes this broker's dispatcher, which may now have something to do.
 func (q *handle) change(ctx context.Context, script *script, args writer) (*fieldReader, error) {
 	r, err := q.run(ctx, script, args)
 	if err == nil {

@@ -22,7 +22,7 @@ func (s *Store) Subscribe(name string, wake chan<- struct{}) func() {
 	return s.hints.Subscribe(name, wake)
 }
 
-// listen passes on the hints of other brokers. This one's own take a shorter way.
+// listen passes on the hints that other brokers publish. This broker's own hints are delivered in memory.
 func (s *Store) listen(ctx context.Context) {
 	for warned := false; ; {
 		delay := resubscribeDelay
@@ -32,7 +32,8 @@ func (s *Store) listen(ctx context.Context) {
 			}
 			warned, delay = true, forbiddenDelay
 		}
-		// Idle queues rely on hints. Without the channel, anything may have happened to any of them.
+		// Idle queues rely on hints. While the channel is down any hint may be missed, so keep waking all
+		// queues.
 		for ; delay > 0; delay -= resubscribeDelay {
 			if s.hints.SendAll(); !sleep(ctx, resubscribeDelay) {
 				return

@@ -80,7 +80,7 @@ const (
 	dropTimeout = time.Second
 )
 
-// historyRoom remembers when the room that histories take was last needed for other things.
+// historyRoom remembers when the histories were last dropped to free memory.
 type historyRoom struct {
 	mu      sync.Mutex
 	takenAt time.Time
@@ -94,7 +94,7 @@ func (h *historyRoom) isTaken() bool {
 	return !h.takenAt.IsZero() && time.Since(h.takenAt) < fullPeriod
 }
 
-// dropHistories follows a call that Redis has refused for lack of memory. It removes the histories
+// dropHistories is called after Redis has refused a call for lack of memory. It removes the histories
 // of all queues, at most once a second, and reports whether the call is worth another try.
 func (s *Store) dropHistories(ctx context.Context) bool {
 	h := &s.historyRoom

@@ -15,7 +15,7 @@ import (
 const (
 	oldestMajorVersion = 7
 	inspectRetry       = time.Second
-	// inspectPeriod brings a changed policy, or that of a new primary, to light.
+	// inspectPeriod is how often the eviction policy is read again, since it or the primary may have changed.
 	inspectPeriod = time.Minute
 )
 

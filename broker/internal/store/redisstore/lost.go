@@ -10,7 +10,7 @@ import (
 // as after a stall. Its keys would then be leased to nobody, wait out their leases
 // and count a failure each.
 type lostCall struct {
-	// slot is out of use until the call is accounted for.
+	// slot is not reused until the broker knows whether the call ran.
 	slot     *callSlot
 	renewals int
 }

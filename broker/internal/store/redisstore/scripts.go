@@ -12,16 +12,17 @@ import (
 //go:embed lua
 var lua embed.FS
 
-// What a script may do when Redis is out of memory. Only those that add keys or errors are
-// refused then, so that a full server can drain.
+// These first lines say what a script may do when Redis is out of memory. Only scripts that add keys or errors
+// are refused then, so that a full server can drain.
 const (
 	grows  = "#!lua\n"
 	writes = "#!lua flags=allow-oom\n"
 	reads  = "#!lua flags=no-writes\n"
 )
 
-// loader gives a script use(name), which returns what lua/name.lua does. A module runs at its first
-// use in each call, so a call pays only for those that it needs, and their state lasts for one call.
+// loader defines use(name) for a script, which returns the value of the module lua/name.lua. A module runs at
+// its first use in each call, so a call pays only for the modules that it needs, and their state lasts for one
+// call.
 const loader = `local sources, loaded = {}, {}
 local function use(name)
   local module = loaded[name]
@@ -50,9 +51,9 @@ type scripts struct {
 	apply, positions, forget, startResync, continueResync *script
 	applyAndExchange                                      *script
 	regroup, hold, maintain, visitFields, setClock        *script
-	// advance is apply for a batch without events, which a full server must take.
-	// growingExchange is exchange for a batch with events or long errors, which it must not.
-	// trimHistory is writeHistory without entries.
+	// advance is apply for a batch without events, and runs even if Redis is full. growingExchange is exchange
+	// for a batch with events or long errors, and is refused if Redis is full. trimHistory is writeHistory
+	// without entries.
 	advance, growingExchange, readHistory, writeHistory, trimHistory *script
 	spec, listReports, missing, get, list, listGroups, stats         *script
 }

@@ -89,8 +89,9 @@ func (p *primary) follow(ctx context.Context, opts *redis.Options) {
 	}
 }
 
-// ask reads the epoch first, so that an old address never comes with a new epoch. The
-// address beside the epoch will not do: it stays the old one until a failover is over.
+// ask returns the primary that a Sentinel names, and its epoch. It reads the epoch first, so that an old
+// address is never paired with a new epoch. The address in the reply to SENTINEL MASTER cannot be used, because
+// it stays the old one until a failover has finished.
 func (p *primary) ask(ctx context.Context, client *redis.SentinelClient) (addr string, epoch int64, err error) {
 	state, err := client.Master(ctx, p.master).Result()
 	if err != nil {
@@ -135,9 +136,9 @@ func (p *primary) learn(sentinel, addr string, epoch int64, now time.Time) {
 	p.term, p.endTerm = context.WithCancel(p.life)
 }
 
-// startedAfresh reports whether an answer with an old epoch comes from Sentinels that
-// count from zero again. Silence does not show that: one that missed a failover, as
-// in a partition, goes on naming the deposed primary, which still takes writes.
+// startedAfresh reports whether an answer with an old epoch comes from Sentinels that were reset, and count
+// epochs from zero again. It is not enough that the other Sentinels are silent. A Sentinel that missed a
+// failover, as in a partition, goes on naming the old primary, which still accepts writes.
 func (p *primary) startedAfresh(old sentinelAnswer) bool {
 	if old.at.Sub(p.confirmed) < epochMemory {
 		return false

@@ -41,7 +41,8 @@ func (q *handle) configure(ctx context.Context, spec queue.Spec) (queue.InForce,
 	w.text(spec.ReplacesCluster)
 	w.bool(spec.Moves)
 	w.number(1 + bit(spec.NeedsFormat2))
-	// An offer that may have to wait must not create a lost queue, whose own spec goes back first.
+	// If Redis has lost the queue, an offer that may have to wait for format 2 must not create it. The previous
+	// spec is restored first.
 	run, held := q.runOnce, q.spec.Load()
 	mustExist := spec.NeedsFormat2 && held != nil && !held.NeedsFormat2
 	if mustExist {
@@ -65,8 +66,8 @@ func (q *handle) configure(ctx context.Context, spec queue.Spec) (queue.InForce,
 	return inForce, cmp.Or(r.err, q.store.register(ctx, q.name))
 }
 
-// writeSeen and readSeen carry the queue's service from one call to the next, so that a wait for
-// format 2 outlasts a loss of data.
+// writeSeen and readSeen carry the queue's ServedTimes from one call to the next, so that a wait for format 2
+// survives a loss of data.
 func (q *handle) writeSeen(w *writer) {
 	seen := cmp.Or(q.seen.Load(), &queue.ServedTimes{})
 	w.number(int64(seen.LastNew))

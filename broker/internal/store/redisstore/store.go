@@ -1,8 +1,8 @@
 // Package redisstore keeps queues in Redis, where many brokers can share them.
 //
-// A queue is a fixed set of Redis keys under one hash tag, and every change to it
-// is one Lua script over a bounded batch, on Redis's clock. The scripts repeat the
-// state machine of package queue; docs/redis.md describes what they store.
+// A queue is a fixed set of Redis keys under one hash tag, and every change to it is one Lua script over a
+// bounded batch, on Redis's clock. The scripts repeat the state machine of package queue;
+// docs/internals/stored-format.md describes what they store.
 package redisstore
 
 import (

@@ -68,7 +68,7 @@ func (t *tail) follow(ctx context.Context) error {
 		if err := sub.Subscribe(ctx, t.channel); err != nil {
 			return explain(err)
 		}
-		// Whatever follows both the confirmation and the first renewal is received.
+		// Once the subscription is confirmed and the first renewal has run, every later activity is received.
 		if _, err := sub.ReceiveTimeout(ctx, store.patience); err != nil {
 			return explain(err)
 		}

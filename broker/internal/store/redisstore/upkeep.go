@@ -25,7 +25,8 @@ func (q *handle) Maintain(ctx context.Context) (queue.Upkeep, error) {
 	return upkeep, err
 }
 
-// visitWhole takes the place of HSCAN, which the least ACL lacks. Its one read of the hash is not bounded.
+// visitWhole replaces HSCAN, which the minimal ACL does not allow. It reads the whole hash in one call, however
+// large it is.
 func (q *handle) visitWhole(ctx context.Context, suffix string, started int64) error {
 	q.store.log.Warn("Redis forbids HSCAN, so the repair reads a whole hash at once; allow it for repairs in small steps", "queue", q.name)
 	all, err := q.store.client.HGetAll(ctx, q.base+suffix).Result()

@@ -40,7 +40,7 @@ func (w *writer) text(s string) {
 	w.packed(func() { *w = append(*w, s...) })
 }
 
-// packed writes a text of whatever content writes.
+// packed writes a string whose bytes are whatever content appends.
 func (w *writer) packed(content func()) {
 	*w = append(*w, tagStr32, 0, 0, 0, 0)
 	start := len(*w)
@@ -55,7 +55,8 @@ func (w *writer) list(n int, item func(i int)) {
 	}
 }
 
-// token writes zero, which no lease has, for one that Lua would round and so might take for another.
+// token writes a lease's token. Lua would round one of 2^53 or more, and might mistake it for another, so such
+// a token is written as zero, which no lease has.
 func (w *writer) token(token uint64) {
 	if token >= 1<<53 {
 		token = 0

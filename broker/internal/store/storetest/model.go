@@ -15,8 +15,8 @@ type model struct {
 }
 
 type keyModel struct {
-	// must says that a run has to start, and mustUnlessParked the same for Wait
-	// events. The timer turns into the first if timerWakes, and else the second.
+	// must says that a run has to start. mustUnlessParked says the same for Wait events, which do not wake a
+	// parked key. When the timer fires it sets mustUnlessParked, and also must if timerWakes is set.
 	must, mustUnlessParked, mayBeParked bool
 	timerWakes                          bool
 	timer                               queue.Time
@@ -25,8 +25,8 @@ type keyModel struct {
 	may    bool
 	delays int
 
-	// token is that of the lease, until it is settled. A store may or may not have
-	// noticed that it lapsed, which shows if the clock then steps back.
+	// token is that of the lease, until it is settled. lapsed says that the lease's time has run out. The store
+	// may not have noticed yet, and may still honour the token if the clock then steps back.
 	token   uint64
 	expires queue.Time
 	lapsed  bool

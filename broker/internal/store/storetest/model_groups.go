@@ -29,7 +29,8 @@ func (m *groupModel) held(group string, d time.Duration) {
 	}
 }
 
-// started takes a lease in a group that had so many runs, and names what should have prevented it.
+// started records a lease in a group that already had inFlight runs. It returns the name of any limit that
+// should have prevented the lease.
 func (m *groupModel) started(p *queue.GroupPolicy, group string, inFlight int) (broken string) {
 	m.starts[group] = append(m.starts[group], m.now)
 	for i, start := range m.starts[group] {

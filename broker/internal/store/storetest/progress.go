@@ -11,7 +11,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/resync"
 )
 
-// In a script, earlyWord stands for the mark of a place in the early part of a pass.
+// In a script, earlyWord stands for the mark of a position in the early part of a pass.
 const earlyWord, earlyMark = "early:", "\x01"
 
 // apply sends a batch of events, each written key@version. Its source is "pods"

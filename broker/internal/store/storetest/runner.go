@@ -180,7 +180,7 @@ func (r *runner) jump() (phrase, error) {
 	return say("ok"), nil
 }
 
-// at sets the clock, and lets the store apply what time has brought.
+// at sets the clock, and lets the store expire leases and make due keys ready.
 func (r *runner) at() (phrase, error) {
 	r.setTime(parse(r, time.ParseDuration, r.word()))
 	_, err := r.q.Exchange(r.t.Context(), queue.Exchange{})

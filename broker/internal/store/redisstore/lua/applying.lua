@@ -28,8 +28,8 @@ local function read_batch(input)
   return b
 end
 
--- verdict_without_taking returns nothing if the batch is to be taken. Otherwise it returns the verdict,
--- the other pass that is under way, and where the batch's own pass stands.
+-- verdict_without_taking returns nothing if the batch should be applied. Otherwise it returns the verdict, the
+-- ID of any other pass that is under way, and the position that the batch's own pass has reached.
 local function verdict_without_taking(q, b, c)
   if b.ordered then
     if not before(c.version, b.to) then return ACCEPTED end
@@ -44,7 +44,7 @@ local function verdict_without_taking(q, b, c)
   end
 end
 
--- new_events returns those that the store does not have yet, as events.lua takes them.
+-- new_events returns the events that the store does not have yet, as events.lua takes them.
 local function new_events(b, c)
   local new_keys, packed, distinct, event, last_taken = {}, {}, 0, nil, nil
   for i, key in ipairs(b.keys) do

@@ -1,7 +1,7 @@
--- Notices that Redis has lost one of a queue's keys, and starts the repair. It reads only sizes.
+-- Detects that one of a queue's Redis keys is lost, and starts the repair. It reads only their sizes.
 --
--- Each write adds what it has added to a count in meta (see bulk.lua), so a loss shows as a
--- difference, however many writes follow it.
+-- Every write updates a count of entries in meta (see bulk.lua). So a loss shows as a difference between that
+-- count and the real sizes, however many writes follow it.
 
 local keys, service = use('keys'), use('service')
 
@@ -15,7 +15,8 @@ local function check_keys(q)
   local counted = service.wait_left(q) == 0 and meta.entries_known == 1
   local damaged = counted and meta.entries ~= records + filed + timers
   damaged = damaged or (meta.repairing == 0 and (records < filed or records > filed + timers))
-  -- The repair names the Redis key, unless renewals and outcomes have filed all of its entries again by then.
+  -- The loss is noted under a general name here. The repair will name the lost Redis key, unless renewals and
+  -- outcomes have restored all of its entries by then.
   if damaged then use('losses').note(q, 'entries', 1) end
   meta.entries, meta.entries_known = records + filed + timers, service.wait_left(q) == 0 and 1 or 0
   return damaged

@@ -36,8 +36,8 @@ local function promote(q, members)
   end
 end
 
--- refill has each touched group offer as many keys as it could start. One script promotes at most
--- BATCH_SIZE keys, and a group that is still short wakes at once.
+-- refill moves keys out of the backlog, until each group that the script has used offers as many keys as it
+-- could start. One script moves at most BATCH_SIZE keys. A group that needs more gets a wake time of now.
 function backlog.refill(q)
   bulk.flush(q)
   for _, g in ipairs(groups.touched) do

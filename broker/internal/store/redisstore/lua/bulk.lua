@@ -5,8 +5,9 @@ local keys = use('keys')
 
 local bulk = {}
 
--- Redis keeps a small hash or set as a list, which it searches from the start for each
--- member of a command. One long member turns it into a real one, until it is empty.
+-- Redis stores a small hash or sorted set as a list, which it searches from the start for each member of a
+-- command. Adding and removing one long member makes Redis convert it to its indexed encoding, which it keeps
+-- until it is empty.
 local SMALL_BATCH, LONG_MEMBER = 16, string.rep('\0', 65)
 
 local function is_hash(key) return key == keys.records or key == keys.groups end
@@ -39,7 +40,7 @@ end
 -- pending has, for each Redis key, the members' new values, and false to remove one.
 local pending
 
--- defer keeps a change until flush. The last change of a member counts.
+-- defer buffers a change until flush. If a member is changed twice, the last change wins.
 function bulk.defer(key, member, value)
   pending = pending or {}
   local members = pending[key]

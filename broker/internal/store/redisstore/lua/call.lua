@@ -17,7 +17,8 @@ local keys, wire, server_time = use('keys'), use('wire'), use('server_time')
 
 local NEWEST_FORMAT, CALL_SLOT_TTL_MS = 2, 60000
 
--- load_meta returns an empty table for the changes, behind which are the stored numbers, and those too.
+-- load_meta returns two tables: an empty one for the changes, whose reads fall back to the stored numbers, and
+-- the stored numbers themselves.
 local function load_meta()
   local fields, stored = redis.call('HGETALL', keys.meta), {}
   for i = 1, #fields, 2 do stored[fields[i]] = tonumber(fields[i + 1]) end
@@ -42,9 +43,9 @@ local function clock_is_off(q, earliest, latest)
   return q.now + tolerance < math.max(earliest, meta.served) or q.now - tolerance > latest
 end
 
--- A broker numbers its calls, and has one at a time on each call slot. The call slot keeps the last number
--- and its result. So the same call again gets the same result, and an older one that arrives
--- late changes nothing. earlier_reply returns nil for a new call.
+-- A broker numbers its calls, and has one at a time on each call slot. The slot's Redis key keeps the last
+-- number and its result. For example, if the reply to call 7 is lost and the broker sends it again, it gets the
+-- saved result. If call 6 arrives after that, it is refused. earlier_reply returns nil for a new call.
 local function earlier_reply(q, serial)
   local last = redis.call('GETRANGE', keys.call_slot, 0, 7)
   last = last ~= '' and struct.unpack('<d', last) or 0
@@ -64,10 +65,11 @@ return function(options, operation)
   if meta.format > NEWEST_FORMAT then return redis.error_reply('NEWERFORMAT ' .. meta.format) end
   if meta.format == 0 and not options.may_be_missing then return redis.error_reply('NOQUEUE the queue is not configured') end
 
-  -- Brokers of the first release go by the server's time, so all must while one of those serves the queue.
+  -- Brokers of the first release use the server's time uncorrected, so all must while one of them serves the
+  -- queue.
   local q = {meta = meta, hint = false, now = server_time() - (meta.served == meta.served_new and meta.clock_step or 0)}
   local serial, earliest, latest = cmsgpack.unpack(ARGV[1])
-  -- A replay is checked too, since the broker takes the time in any reply for the right one.
+  -- A repeated call is checked too, because the broker trusts the time in every reply.
   if clock_is_off(q, earliest, latest) then return redis.error_reply(string.format('CLOCK %.0f %.0f', q.now, meta.clock_step)) end
   local reply = options.once and earlier_reply(q, serial)
   if reply then return reply end

@@ -8,7 +8,7 @@ function common.earliest(a, b)
   return a
 end
 
--- wake_by notes that something needs attention at a time. Nothing does before meta.wake.
+-- wake_by records that something is due at a time. Nothing is due before meta.wake.
 function common.wake_by(q, time)
   if q.meta.wake == 0 or time < q.meta.wake then q.meta.wake, q.hint = time, true end
 end

@@ -1,5 +1,5 @@
--- Accepts events. They are ["key"]; ["event"], which event_codec.lua reads, with false for one that is
--- like the one before it; and how many of the first keys are all different. Nothing may be waiting for a flush.
+-- Accepts events. The arguments are ["key"]; ["event"], which event_codec.lua reads, with false for an event
+-- that equals the one before it; and how many of the first keys are all different. Call bulk.flush first.
 
 local records, plain = use('records'), use('plain')
 

@@ -1,6 +1,7 @@
 -- Renews and settles leases, expires others, makes due keys ready, accepts events, and leases.
 --
--- It is an operation that is given its events, any read versions of theirs, and whether to leave both out if the events might not fit.
+-- It is an operation with extra arguments: check_room, the events, and their read versions. If check_room is
+-- set and the events might exceed maxKeys, neither they nor their versions are stored.
 --
 -- Arguments  ["key"] to renew, and their [token]; ["key"] to settle, and their [token]; how many of the first
 --            are bare acks of different keys, and the ["outcome"] of each other, which settling.lua reads;
@@ -33,7 +34,7 @@ return function(q, input, output, check_room, event_keys, events, distinct, even
   settling.renew(q, renewing, renewal_tokens, output)
   if written[1] then use('versions').raise(written) end
   settling.settle_all(q, settled_keys, tokens, bare_acks, outcomes, output)
-  -- A free slot is news to a broker whose requesters went without.
+  -- An outcome frees room under maxInFlight, so wake other brokers, whose workers may be waiting for that.
   if meta.max_in_flight + meta.retry_max_in_flight > 0 and settled_keys[1] then q.offered = true end
   if meta.wake ~= 0 and meta.wake <= q.now then use('tick')(q) end
   use('bulk').flush(q)

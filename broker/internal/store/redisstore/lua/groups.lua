@@ -1,7 +1,7 @@
--- Loads the groups that a script uses, and files them again at its end.
+-- Loads the groups that a script uses, and saves them at its end.
 --
--- A record and a group each carry the meta.group_stamp under which they were counted. So to count
--- all keys afresh takes a new stamp, and then one visit to each record.
+-- Each record and each group stores the meta.group_stamp under which it was counted. Counts with another stamp
+-- are ignored. So recounting all keys takes only a new stamp, and then one visit to each record.
 
 local keys, common, bulk, group, group_codec = use('keys'), use('common'), use('bulk'), use('group'), use('group_codec')
 
@@ -46,8 +46,8 @@ function groups.get(q, name)
   return g
 end
 
--- record_after returns a group's record after a change, which is empty if that leaves it idle. It returns
--- false if the change is refused, or if more than the record may have to change with it.
+-- record_after returns a group's packed record after a change, or an empty string if the group is then idle. It
+-- returns false if the change is refused, or if the sorted sets or the backlog may have to change too.
 local function record_after(q, name, change, i)
   local g = decode(q, name)
   if g.state ~= group.OPEN or g.wake ~= 0 or group.has_backlog(g) or not change(g, i) then return false end
@@ -56,8 +56,9 @@ local function record_after(q, name, change, i)
   return state == group.OPEN and wake == 0 and group_codec.encode(g, q.meta.group_stamp)
 end
 
--- change_each calls change(g, i) on the first n of the named groups, until it returns false, and returns how many it
--- has changed. Most groups have the same record as many others, so what becomes of each record is worked out once.
+-- change_each calls change(g, i) on the first n of the named groups, until it returns false, and returns how
+-- many it has changed. Many groups have identical records, so the result is computed once for each distinct
+-- record.
 function groups.change_each(q, names, n, change)
   groups.prefetch(names, n)
   local results, kept, removed, kept_n, removed_n = {}, {}, {}, 0, 0
@@ -84,7 +85,8 @@ function groups.change_each(q, names, n, change)
   return n
 end
 
--- refile is get, for a group that the sorted sets may not have as its record says.
+-- refile loads a group and makes save rewrite its entries in the sorted sets, which may disagree with its
+-- record.
 function groups.refile(q, name)
   local g = groups.get(q, name)
   bulk.defer(keys.group_timers, name, false)

@@ -1,4 +1,5 @@
--- Keeps an entry for each key that has run lately. Only Go reads an entry, but for the revision that it starts with.
+-- Keeps an entry for each key that has run lately. The scripts read only the revision at the start of an entry,
+-- and Go reads the rest.
 --
 -- Scripts that use this have four more KEYS, which historySuffixes in history.go names: the entries, and
 -- their keys by when they were written, by heat, and by until when they loop.
@@ -29,7 +30,8 @@ end
 
 local function add(list, first, second) list[#list + 1], list[#list + 2] = first, second end
 
--- evict removes the oldest entries, a few at a time. Too many for one script all go at once.
+-- evict removes the oldest entries until the rest fit in max_size. If that is too many for one script, it
+-- deletes the whole history.
 local function evict(q, max_size)
   local meta, step = q.meta, 32
   for _ = 1, 2 * common.BATCH_SIZE, step do
@@ -49,7 +51,8 @@ end
 -- write replaces the entries that have the expected revisions, and returns the keys of the others.
 function history.write(q, updated, expected, entries, heats, loops_until, max_size)
   local meta, count = q.meta, redis.call('HLEN', ENTRIES)
-  -- Without any one of these, the rest could not be kept within its size.
+  -- If Redis has lost the entries, their ages or their total size, the size can no longer be bounded, so start
+  -- again.
   if count ~= redis.call('ZCARD', BY_AGE) or (count == 0) ~= (meta.history_size == 0) then clear(q) end
 
   local found, now = call_with('HMGET', ENTRIES, updated), string.format('%.0f', q.now)

@@ -1,8 +1,8 @@
 -- Changes a record, and keeps the sorted sets, the turns and the groups' counts in step with it.
 -- A record is loaded, opened, changed and closed. One is open at a time, and bulk.flush writes them all.
 --
--- The ready set is scored by band and position, and the others by when the key wakes. The timers are
--- the ready and the absent keys that do.
+-- The ready set is scored by band and position, and the other sets by the key's wake time. The set timers holds
+-- the ready keys and the absent keys that have a wake time. To "file" a key is to put it into these sets.
 
 local keys, common, bulk, records, codec = use('keys'), use('common'), use('bulk'), use('records'), use('codec')
 local life, bands = use('life'), use('bands')
@@ -31,7 +31,8 @@ local function remember(key)
   old.due, old.position, old.turn, old.backlogged, old.stamp, old.group, old.run_group = r.due, r.position, r.turn, r.backlogged, r.stamp, r.group, r.run_group
 end
 
--- The last bit of a stamp says how groups are named. A name from the other way does not count.
+-- The last bit of a stamp says whether groups are by namespace or by name. If that has changed, the key goes
+-- back to its default group.
 local function restamp(q, key)
   local stamp = q.meta.groups == 0 and 0 or q.meta.group_stamp
   if stamp == 0 or r.stamp == 0 or stamp % 2 ~= r.stamp % 2 then
@@ -64,7 +65,7 @@ function index.filings()
   return all
 end
 
--- was_filed says whether the open record accounts for a member of a set.
+-- was_filed says whether a member of a set matches the open record, as the record was when it was opened.
 function index.was_filed(set, member)
   if set ~= keys.ready and set ~= keys.backlog then return old.wake ~= 0 and WAKE_SET[old.state] == set end
   if not old.band then return false end
@@ -129,8 +130,8 @@ local function enter_ready(q, band, to)
   bulk.defer(ready_filing(old.key, r, band))
 end
 
--- close files the open record, and returns it packed, or false if the key is forgotten. If it is
--- ready, to may say where it goes.
+-- close files the open record, and returns it packed, or false if the record is deleted. For a ready key, the
+-- optional argument to is OFFERED or BACKLOGGED.
 function index.close(q, to)
   local key, meta = old.key, q.meta
   life.advance(r, meta, q.now)

@@ -40,7 +40,7 @@ function interrupts.supersede(q, key, r) request(q, key, r, SUPERSEDED) end
 
 function interrupts.cancel(q, key, r) request(q, key, r, CANCELLED) end
 
--- settled follows a run's outcome. remains says whether the key is still in the queue.
+-- settled is called after a run's outcome. remains says whether the key is still in the queue.
 function interrupts.settled(q, key, token, remains)
   local in_a_row, asked_token, reason = get(key)
   if asked_token == token and reason == SUPERSEDED and remains then

@@ -4,7 +4,8 @@ local keys, common, bulk, plain = use('keys'), use('common'), use('bulk'), use('
 
 local BATCH_SIZE = common.BATCH_SIZE
 
--- The groups' limits are not known while their runs are being counted afresh. That takes a moment.
+-- No key is leased while the groups' runs are being recounted, since their limits cannot be checked. The broker
+-- asks again after this many microseconds.
 local RECOUNT_PAUSE = 50e3
 
 -- start leases one key. If the key's group can no longer start it, it goes to the backlog instead.
@@ -52,8 +53,9 @@ end
 
 local leasing = {}
 
--- none returns a list of leases to add to. The nth goes to the holder whose index is the nth byte of requesters. The list has their keys,
--- the records that they had while ready, and again_at: when to ask again although nothing else happens, or zero.
+-- none returns an empty list of leases. The nth lease goes to the holder whose index is the nth byte of
+-- requesters. The list has the leased keys, the records that they had while ready, and again_at: when the
+-- broker should ask again even if nothing else happens, or zero.
 function leasing.none(q, holders, requesters)
   return {
     keys = {}, records = {}, retries = 0, again_at = 0, token_before = math.max(q.meta.token, q.now - 1),

@@ -135,7 +135,8 @@ local function expire(r, policy)
   if r.reset then r.failures = 0 end
 end
 
--- advance applies all that has come due by now, and returns whether a lease expired.
+-- advance expires the lease, ends parking, fires timers and makes the key ready, if those are due by now. It
+-- returns whether a lease expired.
 function life.advance(r, policy, now)
   local expired = r.token ~= 0 and r.expires <= now
   if expired then expire(r, policy) end

@@ -2,7 +2,7 @@
 
 local keys = use('keys')
 
--- Findings belong to one loss until none has come for this long.
+-- Missing entries count as the same loss until none has been found for this many microseconds.
 local QUIET = 60e6
 
 local losses = {}
@@ -19,7 +19,8 @@ function losses.note(q, part, count)
   q.lost[part] = (q.lost[part] or 0) + count
 end
 
--- save adds what the script has noted. With the records, the keys' groups and causes are lost, so that starts a resync.
+-- save stores what the script has noted. A loss of records also loses the keys' groups and causes, so it starts
+-- a resync.
 function losses.save(q)
   local meta, parts = q.meta, {}
   if meta.lost_at ~= 0 and q.now < meta.loss_found + QUIET then

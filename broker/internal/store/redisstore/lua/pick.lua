@@ -5,8 +5,8 @@ local keys, records, bands = use('keys'), use('records'), use('bands')
 
 local OLDEST_EVERY = 10
 
--- found has the bands that were found so far, in order, each with the keys read from it and how
--- many of them were taken.
+-- nth_band returns the ith band that has keys. found caches the bands in order, each with the keys that were
+-- read from it and how many of them were taken.
 local function nth_band(found, i)
   if not found[i] and not found.all then
     local id = bands.first_from(i > 1 and found[i - 1].id + 1 or 0)
@@ -50,7 +50,8 @@ local function best_band(found, retries, oldest, wanted)
   return best
 end
 
--- It returns up to wanted keys, of which up to retries are retries, for the leases that follow so many others.
+-- The module returns up to wanted keys, of which up to retries are retries. leases is how many leases the queue
+-- has granted so far, which decides when the oldest key goes first.
 return function(wanted, retries, leases)
   local found = {}
   local only = nth_band(found, 1)

@@ -1,10 +1,10 @@
--- Shortcuts for the life of a plain key: it is new and offered at once, is leased, and is acked with
--- nothing to follow. Most keys live no other. Going from one packed record straight to the next
--- takes a fraction of the time of index.open and index.close; BenchmarkCycle compares the two.
+-- Fast paths for a plain key: one that is new and offered at once, is leased, and is acked with nothing to
+-- follow. Most keys are plain. Going from one packed record straight to the next takes a fraction of the time
+-- of index.open and index.close; BenchmarkCycle compares the two.
 --
--- Each shortcut handles the first of its keys, as far as they are plain, and returns how many those
--- are. Under fairness or with groups it also stops at a key of another band. It leaves exactly what the
--- state machine would. It writes at once, so nothing may be waiting for a flush.
+-- Each fast path handles its keys in order, stops at the first that is not plain, and returns how many it has
+-- handled. Under fairness or with groups it also stops at a key of another band. It stores exactly what the
+-- state machine would. It writes at once, so call bulk.flush first.
 
 local keys, bulk, records, format = use('keys'), use('bulk'), use('records'), use('plain_codec')
 local pack, unpack_at, sub = struct.pack, struct.unpack, string.sub
@@ -56,7 +56,8 @@ local function add_to_granted(granted, picked, found, n)
   for i = 1, n do granted.keys[before + i], granted.records[before + i] = picked[i], found[i] end
 end
 
--- lease leases the first of n picked keys, as far as their ready records are plain. It leaves the ready set alone.
+-- lease leases up to n picked keys, and stops at the first whose record is not plain. It leaves the ready set
+-- alone.
 local function lease(q, granted, picked, found, n)
   local meta, now, stamp, before = q.meta, q.now, stamp_of(q), #granted.keys
   local token_before = granted.token_before + before
@@ -99,7 +100,7 @@ local function lease(q, granted, picked, found, n)
   return n
 end
 
--- start leases picked keys that are ready and nothing else, until granted has as many as are wanted.
+-- start leases picked keys whose records are plain, until granted has wanted keys.
 function plain.start(q, granted, picked, wanted)
   local meta, stamp, before = q.meta, stamp_of(q), #granted.keys
   if meta.min_interval ~= 0 or #picked == 0 then return 0 end
@@ -131,8 +132,8 @@ function plain.add_and_start(q, granted, event_keys, events, distinct)
   return lease(q, granted, event_keys, found, n)
 end
 
--- ack settles the first outcomes, which are bare acks of different keys, if those are leased and nothing else.
--- It notes their leases' ages in ran.
+-- ack settles the first bare_acks outcomes, which are bare acks of different keys, and stops at the first key
+-- whose record is not a plain lease. It notes the leases' ages in ran.
 function plain.ack(q, acked, tokens, bare_acks, ran)
   if bare_acks == 0 then return 0 end
   local meta, now, stamp, found = q.meta, q.now, stamp_of(q), records.read(acked, bare_acks)

@@ -5,10 +5,10 @@ local keys = use('keys')
 -- packed has them by key, and false for a key that has none.
 local records = {packed = {}}
 
--- read returns the stored records of the first n keys, in order. It holds none of them.
+-- read returns the stored records of the first n keys, in order. It does not add them to packed.
 function records.read(wanted, n) return n > 0 and redis.call('HMGET', keys.records, unpack(wanted, 1, n)) or {} end
 
--- load holds the records of some keys. It skips as many of the first as it is told to.
+-- load reads the records of some keys into packed. It ignores the first skipped keys.
 function records.load(wanted, skipped)
   skipped = skipped or 0
   if #wanted == skipped then return end
@@ -19,7 +19,7 @@ function records.load(wanted, skipped)
   end
 end
 
--- forget is for after a write that has gone past packed.
+-- forget empties packed. Call it after writing records directly, which makes packed stale.
 function records.forget()
   local packed = records.packed
   for key in pairs(packed) do packed[key] = nil end

@@ -1,8 +1,8 @@
 -- Goes through all of a queue's keys, a batch at a time, and files each again. That repairs a loss,
 -- counts the keys in their groups, and takes format 2's sections out of their records.
 --
--- Where it stands is in meta, so any broker can go on with it. A key that moves between two sets
--- meanwhile may be missed, which does no harm: whatever moved it has filed it again.
+-- Its progress is stored in meta, so any broker can continue it. A key that moves between two sets meanwhile
+-- may be missed. That does no harm, because the move itself files the key again.
 
 local keys, common, bulk, records, codec = use('keys'), use('common'), use('bulk'), use('records'), use('codec')
 local index, losses, pages = use('index'), use('losses'), use('pages')
@@ -38,7 +38,8 @@ function reindex.recount(q)
 end
 
 function reindex.repair(q)
-  -- The count of retries in flight may be too high for good. One that is too low mends itself as runs end.
+  -- The count of retries in flight is reset. A count that is too high would stay so for ever, but one that is
+  -- too low corrects itself as runs end.
   q.meta.repairing, q.meta.wake, q.meta.retrying = 1, q.now, 0
   reindex.recount(q)
 end
@@ -76,7 +77,8 @@ end
 
 local SCANNED = {records = visit_records, groups = visit_groups}
 
--- lacks_leases says whether the totals show more runs than the set of leases. The others are found among the records.
+-- lacks_leases says whether the totals show more runs in flight than the leased set holds. If so, the recount
+-- is not complete until the records have been scanned.
 local function lacks_leases(q)
   local meta = q.meta
   bulk.flush(q)

@@ -19,7 +19,8 @@ function reports.live(q)
   return live
 end
 
--- Brokers that died are cleared away by those that replace them.
+-- put stores a broker's report. A new broker's first report also deletes the expired ones of brokers that have
+-- died.
 function reports.put(q, broker, ttl, workers)
   if redis.call('HSET', keys.reports, broker, struct.pack('<I7', q.now + ttl) .. workers) == 0 then return end
   local all = redis.call('HGETALL', keys.reports)

@@ -1,5 +1,6 @@
--- Who has served the queue, as Go's queue.Service. All brokers set meta.served, and only those that
--- know format 2 set meta.served_new with it. So the two differ if another kind came last.
+-- Records when brokers last served the queue, as Go's queue.ServedTimes. Every broker sets meta.served, and
+-- only those that know format 2 also set meta.served_new. So the two differ if a broker of the first release
+-- served it last.
 
 local FORMAT_WAIT, LONGEST_WAIT_STEP = 60e6, 2e6
 

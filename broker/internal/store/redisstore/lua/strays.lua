@@ -1,11 +1,11 @@
--- Deals with a member of a sorted set that no record accounts for, as after the loss of the records.
--- The member still shows that its key was owed a run, and when.
+-- Handles a member of a sorted set that has no matching record, as after Redis has lost the records. The member
+-- still shows that its key needed a run, and when.
 
 local keys, bulk, life, bands, losses = use('keys'), use('bulk'), use('life'), use('bands'), use('losses')
 
 local strays = {}
 
--- adopt removes the member, and gives the key's open record that run.
+-- adopt removes the member, and schedules that run in the key's open record.
 function strays.adopt(q, r, set, member, score)
   bulk.defer(set, member, false)
   losses.note(q, 'records', 1)

@@ -1,4 +1,4 @@
--- Tells the brokers that tail the queue what this script did. Someone does until meta.tail_until.
+-- Tells the brokers that tail the queue what this script did. Scripts publish only until meta.tail_until.
 -- tail.go reads the message.
 --
 -- Message  now; when the queue was created; how many activities it has had since,
@@ -15,8 +15,8 @@ function tail.note(q, kind, key, worker, raw)
   q.has_activities, activities[n + 1], activities[n + 2], activities[n + 3], activities[n + 4] = true, KINDS[kind], key, worker, raw or ''
 end
 
--- publish returns its error, since an ACL may forbid the channel. The count is that of
--- the totals, so that a listener also learns of what was never published.
+-- publish returns an error instead of raising it, since an ACL may forbid the channel. The count comes from the
+-- queue's totals, so a listener can also tell how many activities were never published.
 function tail.publish(q)
   local m, list = q.meta, cmsgpack.pack(activities)
   local count = m.events + m.leases + m.acks + m.nacks + m.releases + m.expiries

@@ -1,4 +1,4 @@
--- Advances up to BATCH_SIZE keys whose time has come, and as many groups. It is needed once meta.wake has come.
+-- Advances up to BATCH_SIZE keys that are due, and as many groups. Call it once the time has reached meta.wake.
 
 local keys, common, bulk, records, index = use('keys'), use('common'), use('bulk'), use('records'), use('index')
 

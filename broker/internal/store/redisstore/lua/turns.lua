@@ -1,6 +1,6 @@
--- Fairness, under which a ready key's position is its round. The hash has the round that each band is
--- in, under "band", and the last one that each of its namespaces or groups has a key in, under
--- "band/name". Each is a TALLY, which also counts the keys that it is kept for.
+-- Fairness, under which a ready key's position is its round. In the hash turns, the field "band" has the band's
+-- current round, and "band/name" has the last round in which that namespace or group has a key. Each value is a
+-- TALLY: the round, and the number of ready keys that it applies to.
 
 local keys, common = use('keys'), use('common')
 
@@ -46,10 +46,11 @@ local function load(q, band, wanted, n)
   return tally
 end
 
--- name_of returns who takes a key's turns under a kind of fairness.
+-- name_of returns the namespace or group whose turns a key uses.
 function turns.name_of(fairness, key, group) return fairness == BY_GROUP and group or common.namespace(key) end
 
--- take_all returns, for each of the first n names, the first round to come in which it has no key.
+-- take_all assigns a key to each of the first n names, in the first future round in which that name has no key
+-- yet. It returns those rounds.
 function turns.take_all(q, band, names, n)
   local tally, highest = load(q, band, names, n), q.meta.place
   if tally.keys == 0 then tally.round = highest end

@@ -1,5 +1,5 @@
--- Is sent under the number of a call whose result never came. If that call has run, call.lua
--- returns its result. If not, this makes sure that it never will.
+-- Finds out whether a call ran, after its result never arrived. The broker sends it with that call's number. If
+-- the call has run, call.lua returns its result. If not, this uses up the number, so the call can never run.
 --
 -- Result  that call's, or nothing
 

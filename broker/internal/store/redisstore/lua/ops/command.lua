@@ -1,4 +1,4 @@
--- Retries, drops or cancels keys for an operator.
+-- Retries, drops or cancels keys for an administrator.
 --
 -- Arguments  "command"; the "cause" of a retry; ["key"]
 -- Result     the state that each key was in

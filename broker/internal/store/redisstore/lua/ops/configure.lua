@@ -3,10 +3,10 @@
 -- Arguments  revision, or 0 for a spec that was just loaded; "manifest"; "uid" and
 --            generation of its resource, if any; the revision that it replaces; "rules";
 --            "cluster"; the "cluster" that it replaces; whether that is a move;
---            the format that it needs; whether the queue must exist; the service last seen;
+--            the format that it needs; whether the queue must exist; the served times last seen;
 --            the policy, as a count and then each "field of meta" and its value
 -- Result     revision "manifest" "uid" generation, of the spec in force; "cluster"; the wait for
---            format 2; the offer's revision if it is deferred; the service
+--            format 2; the offer's revision if it is deferred; the served times
 
 local call, keys, service, progress, commit = use('call'), use('keys'), use('service'), use('progress'), use('commit')
 
@@ -62,7 +62,8 @@ local function put_in_force(q, o, resyncs)
   if resyncs then progress.start_resync(q) elseif meta.resync_period ~= old_period then progress.schedule_resync(q) end
 end
 
--- recover_meta follows the loss of meta alone. It had the times at which keys wake, and any resync under way.
+-- recover_meta rebuilds meta after Redis has lost only that hash. It held the next wake time and any resync
+-- under way, so a repair and a new resync are started.
 local function recover_meta(q, old)
   local last = redis.call('ZRANGE', keys.ready, -1, -1, 'WITHSCORES')[2]
   q.meta.paused, q.meta.place = old.paused and 1 or 0, (last or 0) % use('bands').WIDTH
@@ -90,7 +91,7 @@ return call({once = true, may_be_missing = true}, function(q, input, output)
   q.hint = true
   if not existed then meta.created, meta.entries_known, meta.group_stamp = q.now, old.manifest and 0 or 1, old.group_stamp end
   if existed and not old.manifest then
-    -- Any spec is better than none, and a broker with a later one offers that next.
+    -- Accept this offer whatever its revision. A broker that has a later spec will offer it next.
     use('losses').note(q, 'spec', 1)
     meta.revision = 0
     if meta.paused == 1 then redis.call('HSET', keys.spec, 'paused', 1) end

@@ -1,4 +1,4 @@
--- Holds or releases a group for an operator.
+-- Holds or releases a group for an administrator.
 --
 -- Arguments  "group"; for how long, or 0 to release it; "reason"
 -- Result     the group's "record" before, and after; or the error NOGROUPS

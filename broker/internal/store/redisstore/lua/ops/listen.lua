@@ -1,7 +1,7 @@
--- Has the scripts publish their activities for a while, and publishes a message with none.
--- A replay does no harm.
+-- Makes the scripts publish their activities for a while, and publishes one empty message. Running it twice
+-- does no harm.
 --
--- Arguments  for how long; the database's number, which channels do not heed
+-- Arguments  for how long; the database's number, since all databases share their channels
 -- Result     nothing, or the error NOCHANNEL
 
 local call, tail = use('call'), use('tail')

@@ -1,6 +1,7 @@
--- Checks that no part of the queue is lost, and takes a step of any reindex. A replay only takes another.
+-- Checks that no part of the queue is lost, and takes a step of any reindex. Running it twice only takes
+-- another step.
 --
--- Arguments  for how long errors that were cut short stay so, if Redis is full, and otherwise 0
+-- Arguments  if Redis is full, the least time between two truncations of the stored errors; otherwise 0
 -- Result     whether a reindex is under way; the wait for format 2; what losses.lua puts;
 --            the "suffix" of a hash that the broker has to read, if any; when the reindex started
 

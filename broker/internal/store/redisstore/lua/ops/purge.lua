@@ -11,7 +11,7 @@ return call({once = true}, function(q, _, output)
   for _, set in ipairs({keys.backlog, keys.ready, keys.waiting, keys.parked}) do
     for _, member in ipairs(#dropping < common.BATCH_SIZE and redis.call('ZRANGE', set, 0, common.BATCH_SIZE - #dropping - 1) or {}) do
       dropping[#dropping + 1] = set == keys.backlog and codec.backlog_key(member) or member
-      -- It may be one that no record accounts for.
+      -- Remove the member explicitly, in case its record is lost.
       bulk.defer(set, member, false)
     end
   end

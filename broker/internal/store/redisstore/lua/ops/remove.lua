@@ -12,7 +12,8 @@ return call({may_be_missing = true}, function(q, input, output)
   if q.meta.served == 0 and redis.call('EXISTS', keys.records) == 1 then q.meta.served, q.meta.served_new = q.now, q.now end
   local abandoned = q.meta.served + math.max(q.meta.parked_ttl, MIN_ABANDONED) <= q.now
   local empty = input.flag() and redis.call('EXISTS', keys.ready, keys.backlog, keys.waiting, keys.leased, keys.parked) == 0
-  -- Only absent keys are among the timers alone. Any further record is one whose set is lost.
+  -- With those sets empty, every record should be that of an absent key in timers. Any more records mean that a
+  -- set is lost.
   empty = empty and redis.call('HLEN', keys.records) <= redis.call('ZCARD', keys.timers)
   local gone = #reports.live(q) == 0 and (abandoned or empty)
   if gone then redis.call('UNLINK', unpack(KEYS)) end

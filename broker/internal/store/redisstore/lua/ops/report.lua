@@ -1,8 +1,8 @@
 -- Records that a broker serves the queue, or no longer does.
 --
 -- Arguments  "broker"; ttl, or 0 to leave; "workers"; its "cluster", if it has named one;
---            the service last seen
--- Result     the revision in force; the service, unless the broker leaves
+--            the served times last seen
+-- Result     the revision in force; the served times, unless the broker leaves
 
 local call, keys, reports, service = use('call'), use('keys'), use('reports'), use('service')
 

@@ -1,5 +1,5 @@
--- Takes a step of the server's clock out of the queue's time. That never goes back past the last
--- report, so a broker that was suspended cannot undo what the others have seen.
+-- Subtracts a step of the server's clock from the queue's time. The time never goes back past the last report,
+-- so a broker that was suspended cannot undo time that the others have seen.
 --
 -- Arguments  the meta.clock_step that the broker has seen; the further step
 -- Result     the step that this call has taken out

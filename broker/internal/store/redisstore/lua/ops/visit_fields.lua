@@ -1,4 +1,5 @@
--- Takes the place of a scan that the ACL forbids. A replay does no harm.
+-- Reindexes fields that the broker has read from a hash, for when the ACL forbids HSCAN. Running it twice does
+-- no harm.
 --
 -- Arguments  when the reindex started; the hash's "suffix"; some ["field"] of it; whether they are the last
 -- Result     nothing
