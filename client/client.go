@@ -53,9 +53,9 @@ func New(target string, opts ...Option) (*Client, error) {
 	return c, nil
 }
 
-// Close stops each [Client.Work] as the end of its context would and waits for
-// it, so a handler must not call Close. It then ends all other calls, and frees
-// the connections. It can be called again.
+// Close stops every [Client.Work] call, as if its context had ended, and waits for it to return. A handler
+// must therefore not call Close. Close then ends all other calls and closes the connections. It is safe to
+// call more than once.
 func (c *Client) Close() error {
 	c.mu.Lock()
 	c.close()
@@ -66,10 +66,9 @@ func (c *Client) Close() error {
 	return nil
 }
 
-// Operator returns the service that inspects and steers queues. A call that finds
-// a broker unavailable goes to the others, except for a drop, cancellation, purge
-// or resync that may have been applied. Give calls a deadline: after one has passed,
-// the next call prefers another broker.
+// Operator returns the service that inspects and controls queues. If a broker is unavailable, the call is
+// retried on the other brokers, unless it is a drop, cancellation, purge or resync that may already have
+// been applied. Give calls a deadline: after a call times out, the next call prefers another broker.
 func (c *Client) Operator() reconqv1.OperatorServiceClient {
 	return reconqv1.NewOperatorServiceClient(c.channel)
 }
@@ -80,7 +79,7 @@ func (c *Client) Objects() reconqv1.ObjectServiceClient {
 	return reconqv1.NewObjectServiceClient(c.channel)
 }
 
-// codedError gives an error a gRPC status code, and keeps it for errors.Is.
+// codedError adds a gRPC status code to an error. errors.Is still finds the wrapped error.
 type codedError struct {
 	error
 	code codes.Code

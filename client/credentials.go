@@ -24,8 +24,7 @@ type TLSConfig struct {
 	CAFile string
 	// CertFile and KeyFile hold a client certificate and its key.
 	CertFile, KeyFile string
-	// ServerName is the name that a broker's certificate must have. The default is the
-	// host in its address.
+	// ServerName is the name that a broker's certificate must have. The default is the host in the broker's address.
 	ServerName string
 }
 
@@ -88,8 +87,8 @@ func (c TLSConfig) load() (credentials.TransportCredentials, error) {
 	return credentials.NewTLS(config), nil
 }
 
-// reloadingTLS makes each handshake with the files as they are. One that meets them half
-// written fails, and is tried again like any other.
+// reloadingTLS reads the TLS files again for each handshake. If they are half written, the handshake fails
+// and is retried like any other failed connection.
 type reloadingTLS struct {
 	credentials.TransportCredentials
 	files TLSConfig
@@ -109,7 +108,7 @@ type tokenFile string
 
 func (f tokenFile) read() (string, error) {
 	content, err := os.ReadFile(string(f))
-	// The name is left out, in case the token itself was given for it.
+	// The error leaves out the file's name, in case the user passed the token itself as the name.
 	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		return "", fmt.Errorf("read the token file: %w", failed.Err)
 	}
@@ -123,7 +122,7 @@ func (f tokenFile) read() (string, error) {
 func (f tokenFile) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
 	token, err := f.read()
 	if err != nil {
-		// Any other code would end a worker whose token is just being replaced.
+		// Unavailable makes a worker retry. Another code would stop it while its token is being replaced.
 		return nil, status.Error(codes.Unavailable, err.Error())
 	}
 	return map[string]string{"authorization": "Bearer " + token}, nil

@@ -16,11 +16,10 @@
 //		return client.Result{RequeueAfter: time.Hour}, nil
 //	}, client.Concurrency(16))
 //
-// Delivery is at least once, so a handler must be safe to repeat. It holds its
-// key under a lease, which Work renews through whichever broker it can reach. If
-// it cannot, it cancels the handler's context before the key can go to another
-// worker, and the handler should return promptly. A newer event or an operator can
-// ask a run to stop too: see [ErrSuperseded] and [ErrCancelled].
+// Delivery is at least once, so a handler must be safe to repeat. A handler holds its key under a lease,
+// which Work renews through whichever broker it can reach. If Work cannot renew the lease, it cancels the
+// handler's context before the key can go to another worker, and the handler should return promptly. A
+// newer event or an administrator can also ask a run to stop: see [ErrSuperseded] and [ErrCancelled].
 //
 // Errors carry a gRPC status code, which [google.golang.org/grpc/status.Code] reads.
 package client

@@ -11,16 +11,15 @@ import (
 	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-// Enqueue records up to 10,000 events, in order. Once it has returned nil, a run
-// of each key starts later, except for a [BackoffWait] event on a parked key.
+// Enqueue records up to 10,000 events, in order. If it returns nil, a new run of each key will start,
+// except for a [BackoffWait] event on a parked key.
 //
-// If no broker is available, it tries each once and returns the code
-// Unavailable. After that error, or the end of ctx, the events may or may not
-// have been recorded, and it is safe to send them again.
+// If no broker is available, Enqueue returns the code Unavailable after trying each broker once. After
+// that error, or if ctx ends, the events may or may not have been recorded. It is safe to send them again.
 //
-// Concurrent calls for a queue share requests, so the values of ctx, such as
-// gRPC metadata, are not passed on, except for its OpenTelemetry span, whose trace
-// the events continue. Each call still gets its own error.
+// Concurrent calls for one queue are merged into shared requests, so the values of ctx, such as gRPC
+// metadata, do not reach the broker. The exception is the OpenTelemetry span: the events continue its
+// trace. Each call still gets its own error.
 func (c *Client) Enqueue(ctx context.Context, queue string, events ...Event) error {
 	if err := checkText("the queue's name", queue, maxNameBytes); err != nil {
 		return invalid(err)
@@ -84,8 +83,8 @@ func (c *enqueueCall) abandoned() error {
 	return nil
 }
 
-// explainUnimplemented adds the likely cause to the code that gRPC makes of an HTTP 404.
-// Every broker has the calls that this package makes.
+// explainUnimplemented adds the likely cause to an Unimplemented error, which is how gRPC reports an HTTP
+// 404. Every broker implements the calls that this package makes, so something else must have answered.
 func explainUnimplemented(err error) error {
 	if status.Code(err) != codes.Unimplemented {
 		return err

@@ -23,16 +23,16 @@ const (
 	maxSenders = maxEvents / batchEvents
 )
 
-// enqueuer merges the calls for a queue that gather while a request is in flight into the next.
-// Only a batch that is full is sent without waiting for that request.
+// enqueuer batches Enqueue calls. Calls for a queue that arrive while a request is in flight are merged
+// into the next request, which waits for the first unless its batch is full.
 type enqueuer struct {
 	service reconqv1.WorkerServiceClient
-	ctx     context.Context // of every request, since no one caller may end it
+	ctx     context.Context // used by every request, because no single caller may cancel a shared one
 	cancel  context.CancelFunc
 	senders sync.WaitGroup
 
 	mu    sync.Mutex
-	lines map[string]*enqueueLine // has a queue for as long as it has a sender
+	lines map[string]*enqueueLine // by queue; an entry exists while the queue has a sender
 }
 
 // enqueueLine has the batches that wait to be sent.
@@ -50,7 +50,7 @@ func (l *enqueueLine) full() int {
 	return n
 }
 
-// enqueueBatch has the calls that share a request. Once done is closed, each has its error.
+// enqueueBatch holds the calls that share a request. Once done is closed, each call's err is set.
 type enqueueBatch struct {
 	calls            []*enqueueCall
 	events, versions int
@@ -96,7 +96,7 @@ func (e *enqueuer) add(queue string, call *enqueueCall) (done <-chan struct{}, e
 
 func (e *enqueuer) sendBatches(queue string) {
 	for {
-		// Callers that the last answer woke get to add their next call first.
+		// Yield, so that callers woken by the last response can add their next call to this batch.
 		runtime.Gosched()
 		b := e.take(queue)
 		if b == nil {
@@ -113,7 +113,7 @@ func (e *enqueuer) sendBatches(queue string) {
 	}
 }
 
-// take returns the batch for the next request, or retires the sender.
+// take returns the batch for the next request. If it returns nil, the calling sender must exit.
 func (e *enqueuer) take(queue string) *enqueueBatch {
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -129,8 +129,9 @@ func (e *enqueuer) take(queue string) *enqueueBatch {
 	return nil
 }
 
-// answer gives each call its error. If the events of some may be at fault, each call gets a request
-// of its own, up to an error that the remaining ones would get too.
+// answer sends the calls in one request, and sets each call's error. If the broker refuses the request for
+// something that only some events may have caused, each call is sent again by itself. That stops at the
+// first error that the remaining calls would get too.
 func (e *enqueuer) answer(queue string, calls []*enqueueCall) {
 	err := e.send(queue, calls...)
 	separately := len(calls) > 1 && blamesEvents(err)
@@ -150,7 +151,7 @@ func (e *enqueuer) send(queue string, calls ...*enqueueCall) error {
 		request.Events = append(request.Events, call.events...)
 		request.ReadVersions = append(request.ReadVersions, call.versions.proto()...)
 	}
-	// Only long causes on very many events make a request too large, and the events matter more.
+	// A request is too large only if very many events have long causes. Drop the causes to keep the events.
 	if len(request.GetEvents()) > maxEvents/2 && proto.Size(request) > maxRequestBytes {
 		for _, event := range request.GetEvents() {
 			event.Cause = nil

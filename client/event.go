@@ -19,20 +19,21 @@ type Event struct {
 	Priority int
 	// Backoff says what the event does to a failing key.
 	Backoff Backoff
-	// Delay sets the key's one timer. The earliest wins, and it outlives an earlier run.
+	// Delay runs the key after this long. A key has one such timer: the earliest time wins, and the timer
+	// stays set if the key runs sooner for another reason.
 	Delay time.Duration
-	// Throttle opens a window of this length, at whose end the key runs. Later
-	// events do not move it.
+	// Throttle runs the key at the end of a window of this length. Later events do not extend the window.
 	Throttle time.Duration
 	// Debounce runs the key once its events have paused.
 	Debounce Debounce
-	// ReadVersions raises the queue's [Delivery.ReadVersions], for an event that
-	// stems from a change in the cluster. One call may name 64 resources.
+	// ReadVersions gives the resourceVersions that later runs must have seen, by resource. Set it for an
+	// event that comes from a change in the cluster. It raises the queue's [Delivery.ReadVersions]. One
+	// call may name up to 64 resources.
 	ReadVersions map[string]string
-	// Cause says what happened, for [Delivery.Cause] and for operators.
+	// Cause says what happened. It is shown in [Delivery.Cause] and to people who inspect the queue.
 	Cause EventCause
-	// Interrupt asks the key's run to stop, if it has one under way: see [ErrSuperseded].
-	// After three interruptions in a row a run is left to finish. It cannot go with Delay.
+	// Interrupt asks the key's current run, if any, to stop: see [ErrSuperseded]. After three
+	// interruptions in a row, a run is allowed to finish. Interrupt cannot be combined with Delay.
 	Interrupt bool
 	// Group, if not nil, is the key's group from now on: up to 253 bytes of UTF-8 without
 	// control characters, and possibly empty. A queue without groups refuses it with the
@@ -40,8 +41,8 @@ type Event struct {
 	Group *string
 }
 
-// EventCause says why an event was sent. Each field is optional. One that is not
-// valid is left out, and the event still counts.
+// EventCause says why an event was sent. Each field is optional. An invalid field is left out, and the
+// event is still recorded.
 type EventCause struct {
 	// Kind is the kind of the object that changed, in up to 317 bytes. It becomes [Cause.Watch].
 	Kind string
@@ -54,11 +55,11 @@ type EventCause struct {
 	ResourceVersion string
 	// Writer is the field manager that made the change, in up to 128 bytes.
 	Writer string
-	// OverwrittenWriter is the manager whose fields it took over, with the same limit.
+	// OverwrittenWriter is the field manager whose fields Writer took over, in up to 128 bytes.
 	OverwrittenWriter string
 }
 
-// proto leaves out text that would keep the request from being sent.
+// proto converts the cause, and leaves out invalid text, which would make the whole request fail.
 func (c EventCause) proto() *reconqv1.EventCause {
 	if c == (EventCause{}) {
 		return nil
@@ -97,7 +98,7 @@ const (
 	BackoffBypass Backoff = iota
 	// BackoffReset is as BackoffBypass, and zeroes the failure count.
 	BackoffReset
-	// BackoffWait joins the key's retry. A parked key stays parked.
+	// BackoffWait makes the event wait for the key's next retry. A parked key stays parked.
 	BackoffWait
 )
 

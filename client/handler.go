@@ -11,11 +11,10 @@ import (
 // backoff, unless it is marked by [Terminal], [RetryAfter] or [HoldGroup]. A panic
 // is logged and counts as an error.
 //
-// The context has the values of the one given to [Client.Work]. It is cancelled
-// with the cause [ErrLeaseLost], [ErrRunTimeout], [ErrSuperseded] or [ErrCancelled],
-// when the [ShutdownGrace] is over, and once the handler has returned. If the broker
-// traces the key's event, it also has the run's span, from OpenTelemetry's global
-// tracer provider.
+// The context has the values of the context given to [Client.Work]. It is cancelled in three cases: with
+// the cause [ErrLeaseLost], [ErrRunTimeout], [ErrSuperseded] or [ErrCancelled]; when the [ShutdownGrace]
+// is over; and after the handler has returned. If the broker traces the key's event, the context also has
+// the run's span, from OpenTelemetry's global tracer provider.
 type Handler func(ctx context.Context, d Delivery) (Result, error)
 
 // Delivery is a request to look at the current state of one key.
@@ -24,8 +23,7 @@ type Delivery struct {
 	Queue string
 	// Key is "namespace/name" for a Kubernetes object, or "name" if it is cluster-scoped.
 	Key string
-	// Token names the lease. Within a queue tokens only grow, so they can fence
-	// an outside system.
+	// Token identifies the lease. Within a queue tokens only grow, so another system can use it as a fencing token.
 	Token uint64
 	// Attempt is one more than the number of runs in a row that have failed.
 	Attempt int
@@ -40,8 +38,8 @@ type Delivery struct {
 	// the resourceVersion that a cache must have reached to be read in this run.
 	// Deliveries share the map: do not change it.
 	ReadVersions map[string]string
-	// ReadLive says that a recent run may have written what ReadVersions does not
-	// show, so this one should read from the API server and not from a cache.
+	// ReadLive is true if a recent run may have made a write that ReadVersions does not cover. This run
+	// should then read from the API server and not from a cache.
 	ReadLive bool
 	// Group is the key's group. It is empty in a queue without groups.
 	Group string
@@ -78,39 +76,37 @@ type Cause struct {
 	ResourceVersion string
 }
 
-// Result says what follows a run. With an error, only Priority counts.
+// Result says what happens after a run. If the handler also returns an error, only Priority is used.
 type Result struct {
-	// RequeueAfter, if above zero, runs the key again after this long. An earlier
-	// run replaces that one.
+	// RequeueAfter, if above zero, runs the key again after this long. If the key runs sooner for another
+	// reason, the requeue is dropped.
 	RequeueAfter time.Duration
-	// Priority is that of the retry or requeue, brought within -100 to 100. When
-	// nil, a retry keeps the priority of this run and a requeue gets 0.
+	// Priority is the priority of the retry or requeue, clamped to -100 to 100. When it is nil, a retry
+	// keeps the priority of this run and a requeue gets 0.
 	Priority *int
 }
 
 // The values that [context.Cause] returns for a handler's context.
 var (
-	// ErrLeaseLost means that the lease was refused, or could not be renewed in
-	// time. An error that the handler then returns gives the key back. If the
-	// lease has expired by then, the expiry counts as a failure.
+	// ErrLeaseLost means that a broker refused to renew the lease, or that it could not be renewed in
+	// time. If the handler then returns an error, the key is released without counting a failure. If the
+	// lease has already expired by then, the expiry counts as a failure.
 	ErrLeaseLost = errors.New("the lease on the key is lost")
 	// ErrRunTimeout means that the run is about to pass the queue's runTimeout.
 	// An error that the handler then returns is a failure.
 	ErrRunTimeout = errors.New("the run reached the queue's runTimeout")
-	// ErrSuperseded means that an event with [Event.Interrupt] has come. An error
-	// that the handler then returns counts no failure, and the next run starts at
-	// once. That goes for a [Terminal] one too, which is logged, since it is about
-	// an older state. One from [RetryAfter] or [HoldGroup] is a failure, and its
-	// pause is kept.
+	// ErrSuperseded means that an event with [Event.Interrupt] has arrived. If the handler then returns an
+	// error, no failure is counted and the next run starts at once. A [Terminal] error is logged and
+	// treated the same way, because it is about an older state. An error from [RetryAfter] or [HoldGroup]
+	// does count as a failure, and its pause applies.
 	ErrSuperseded = errors.New("a newer event superseded the run")
-	// ErrCancelled means that an operator has cancelled the run. An error that the
-	// handler then returns is a failure.
+	// ErrCancelled means that an administrator has cancelled the run. An error that the handler then
+	// returns is a failure.
 	ErrCancelled = errors.New("an operator cancelled the run")
 )
 
-// Terminal marks err as one that no retry can mend: the key is parked until an
-// event or an operator wakes it. The mark survives wrapping and overrides
-// [RetryAfter]. Terminal(nil) is nil.
+// Terminal marks err as one that no retry can fix: the key is parked until an event or an administrator
+// wakes it. The mark survives wrapping and overrides [RetryAfter]. Terminal(nil) is nil.
 func Terminal(err error) error {
 	if err == nil {
 		return nil
@@ -129,10 +125,10 @@ func RetryAfter(err error, d time.Duration) error {
 	return retryAfterError{err, d}
 }
 
-// HoldGroup marks err so that no key of this key's group starts for d, as after an
-// HTTP 429 from an account that they share. In a queue without groups it is
-// [RetryAfter]. If d is not above zero, nothing is held. The mark survives wrapping,
-// and holds the group of a [Terminal] error too. HoldGroup(nil, d) is nil.
+// HoldGroup marks err so that no key in this key's group starts for d. Use it, for example, after an HTTP
+// 429 from an account that the keys share. In a queue without groups it acts like [RetryAfter]. If d is
+// not above zero, nothing is held. The mark survives wrapping, and the group is held even if the error is
+// also [Terminal]. HoldGroup(nil, d) is nil.
 func HoldGroup(err error, d time.Duration) error {
 	if err == nil {
 		return nil

@@ -15,7 +15,7 @@ type kindList struct {
 	given, valid []string
 }
 
-// read returns the kinds to send, sorted. It warns of those that it leaves out, once for each change.
+// read returns the kinds to send, sorted. If it has to leave some out, it warns once each time the list changes.
 func (l *kindList) read(watched func() []string, log *slog.Logger) []string {
 	if watched == nil {
 		return nil

@@ -20,8 +20,8 @@ type instant = time.Duration
 
 const never instant = math.MaxInt64
 
-// A run is cancelled a tenth of its term before its lease ends, within these
-// bounds, so that it has stopped by the time that the key can go elsewhere.
+// A run is cancelled a margin before its lease ends, so that it has stopped by the time another worker can
+// get the key. The margin is a tenth of the time left on the lease, within these bounds.
 const (
 	minMargin = 50 * time.Millisecond
 	maxMargin = 2 * time.Second
@@ -32,10 +32,10 @@ type leasedRun struct {
 	Delivery
 	ctx    context.Context
 	cancel context.CancelCauseFunc
-	// cancelled says that an operator has cancelled the run, perhaps after ctx had ended.
+	// cancelled is true if an administrator has cancelled the run, even if ctx had already ended.
 	cancelled atomic.Bool
-	// outcome is a release until a handler says otherwise. It belongs to the
-	// runner between start and collect.
+	// outcome starts as a release, and is replaced when the handler returns. Only the runner may use it
+	// between start and collect.
 	outcome reconqv1.Outcome
 	writes  writes
 	// traceparent is empty unless the run is traced, and span is set once it starts.
@@ -52,8 +52,8 @@ type leasedRun struct {
 
 func (r *leasedRun) deadline() instant { return r.end - r.margin }
 
-// cause says why the run was asked to stop, if it was. A context keeps its first cause,
-// but an operator's cancellation decides the outcome even if it came second.
+// cause says why the run was asked to stop, or is nil. A context keeps only its first cause, but an
+// administrator's cancellation decides the outcome even if it came second.
 func (r *leasedRun) cause() error {
 	if r.cancelled.Load() {
 		return ErrCancelled
@@ -69,8 +69,8 @@ type leases struct {
 
 	held    map[uint64]*leasedRun
 	running map[string]*leasedRun
-	// No run reaches its deadline before nextExpiry, and one needs a renewal by
-	// renewBy. Both may be early, which spares the work when a run ends.
+	// No run reaches its deadline before nextExpiry, and renewBy is when the next renewal is due. Both may
+	// be too early, so they need not be recomputed when a run ends.
 	nextExpiry, renewBy instant
 
 	unconfirmed map[uint64]*reconqv1.Outcome
@@ -84,8 +84,8 @@ func newLeases(base context.Context, start func(*leasedRun)) *leases {
 	}
 }
 
-// admit starts a delivery, or has it wait for the key's older run, or releases
-// it if its time has passed.
+// admit starts a run for a delivery. If an older run of the key is still going, the delivery waits for it.
+// If the lease has too little time left, the delivery is released.
 func (l *leases) admit(d Delivery, traceparent string, term *reconqv1.Term, stamp, now instant) {
 	if l.held[d.Token] != nil {
 		return
@@ -116,14 +116,14 @@ func (l *leases) admit(d Delivery, traceparent string, term *reconqv1.Term, stam
 
 func (l *leases) extend(r *leasedRun, term *reconqv1.Term, stamp, now instant) {
 	r.end = max(r.end, stamp+min(term.GetTtl().AsDuration(), maxDuration))
-	// The ttl includes the age of the stamp, so the margin goes by what is left.
+	// The ttl counts from the stamp, which may be old, so the margin is based on the time that is left.
 	left := max(r.end-now, 0)
 	margin := max(minMargin, min(left/10, maxMargin))
 	switch {
 	case !term.GetLast():
 		r.margin = margin
 	case !r.last:
-		// The last term fixes the deadline, and however short, lets a run start.
+		// This is the last term, so the deadline is final. Capping the margin lets even a short run start.
 		r.margin = min(margin, left/2)
 	}
 	r.last = term.GetLast()
@@ -161,8 +161,8 @@ func (l *leases) interrupt(request *reconqv1.Interrupt) {
 	}
 }
 
-// renewals includes cancelled runs: until its handler returns, the key must not
-// go to another worker.
+// renewals returns the leases to renew. It includes cancelled runs, because a key must not go to another
+// worker until its handler has returned.
 func (l *leases) renewals() []*reconqv1.Renewal {
 	l.renewBy = never
 	var renewals []*reconqv1.Renewal

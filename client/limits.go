@@ -22,8 +22,8 @@ const (
 	maxDuration     = 87_600 * time.Hour
 )
 
-// checkText holds a key or a name to the API's rules. gRPC could not even encode
-// invalid UTF-8, and would fail the whole message with an error that names no field.
+// checkText checks a key or a name against the API's rules. Without this check, gRPC would fail to encode
+// invalid UTF-8, and reject the whole message with an error that names no field.
 func checkText(what, text string, maxBytes int) error {
 	switch {
 	case text == "":

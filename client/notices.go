@@ -52,7 +52,7 @@ func (n *notices) trouble(log *slog.Logger, broker route.Address, err error) {
 	}
 }
 
-// status says nothing of a queue that is active from the start.
+// status logs a change of the queue's status. It logs nothing if the queue is active from the start.
 func (n *notices) status(log *slog.Logger, s *reconqv1.QueueStatus) {
 	last := n.last
 	n.last = s

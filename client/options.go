@@ -38,7 +38,7 @@ type workOptions struct {
 	name        string
 	grace       time.Duration
 	application string
-	// The callbacks are behind a pointer because the released type is comparable.
+	// The callbacks are behind a pointer so that this type stays comparable, as it was in earlier releases.
 	*workCallbacks
 }
 
@@ -52,16 +52,14 @@ func Concurrency(n int) WorkOption {
 	return func(o *workOptions) { o.concurrency = n }
 }
 
-// WorkerName sets the name that operators see as the holder of a lease: at most
-// 253 bytes of UTF-8 without control characters. The default, also for "", is
-// the host's name and the process ID.
+// WorkerName sets the name that is shown as the holder of the worker's leases: at most 253 bytes of UTF-8
+// without control characters. The default, also for "", is the host's name and the process ID.
 func WorkerName(name string) WorkOption {
 	return func(o *workOptions) { o.name = name }
 }
 
-// ShutdownGrace sets how long running handlers may go on after Work's context
-// has ended, before theirs are cancelled. The default is 25s, which fits a Pod's
-// default of 30s.
+// ShutdownGrace sets how long running handlers may continue after Work's context has ended. Their contexts
+// are then cancelled. The default is 25s, which fits within a Pod's default grace period of 30s.
 func ShutdownGrace(d time.Duration) WorkOption {
 	return func(o *workOptions) { o.grace = d }
 }
@@ -76,7 +74,7 @@ func Application(name string) WorkOption {
 }
 
 // WatchedKinds tells the broker which kinds the worker expects the queue's manifest to watch,
-// each as "Kind.group", or "Kind" for the core group. Those that it does not watch are logged,
+// each as "Kind.group", or "Kind" for the core group. Kinds that the manifest does not watch are logged,
 // and listed in [WorkerState]. Up to 256 kinds are compared.
 //
 // The function is called at each heartbeat, and must not block.
@@ -84,8 +82,8 @@ func WatchedKinds(kinds func() []string) WorkOption {
 	return func(o *workOptions) { o.watchedKinds = kinds }
 }
 
-// OnState has f called when Work starts, and whenever the worker's state changes. Calls
-// never overlap. The worker renews no lease during one, so f must not block.
+// OnState sets a function to call when Work starts, and whenever the worker's state changes. Calls never
+// overlap. The worker cannot renew leases during a call, so f must not block.
 func OnState(f func(WorkerState)) WorkOption {
 	return func(o *workOptions) { o.onState = f }
 }

@@ -14,7 +14,7 @@ import (
 	reconqv1 "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-// Outcomes that say nothing more share these, and never change them.
+// Every plain ack and every release shares one of these values, so they must not be changed.
 var (
 	plainAck = &reconqv1.Outcome_Ack{Ack: &reconqv1.Ack{}}
 	released = &reconqv1.Outcome_Release{Release: &reconqv1.Release{}}
@@ -40,7 +40,7 @@ func newRunner(stop context.Context, h Handler, concurrency int, log *slog.Logge
 	return &runner{handler: h, log: log, stop: stop, todo: make(chan *leasedRun, concurrency), wake: make(chan struct{}, 1)}
 }
 
-// start never blocks, as long as the caller keeps to the concurrency.
+// start hands a run to a goroutine. It never blocks, as long as the caller stays within the concurrency.
 func (p *runner) start(r *leasedRun) {
 	if p.busy++; p.busy > p.size {
 		p.size++
@@ -71,7 +71,7 @@ func (p *runner) serve() {
 		if current == nil {
 			return
 		}
-		// The handler has taken this goroutine down, and another takes its place.
+		// The handler panicked or called runtime.Goexit, which ends this goroutine. Start a replacement.
 		text := "the handler called runtime.Goexit"
 		if value := recover(); value != nil {
 			text = fmt.Sprintf("panic: %v", value)
@@ -134,8 +134,8 @@ func setOutcome(outcome *reconqv1.Outcome, result Result, err, cause error) {
 		}
 		outcome.Result = nack(err)
 	case asksForPause(nack(err).Nack):
-		// Whoever asked for the pause does not care why the run was cancelled. But a run
-		// that was cut short does not get to park its key.
+		// The pause applies whatever cancelled the run: an HTTP 429 still stands. But a run that was cut
+		// short may not park its key.
 		outcome.Result = retryingNack(err)
 	default:
 		// An outage, a shutdown or a newer event is not the key's fault.
@@ -153,7 +153,7 @@ func nack(err error) *reconqv1.Outcome_Nack {
 	return n
 }
 
-// retryingNack heeds every mark on err but that of [Terminal].
+// retryingNack returns a nack that applies [RetryAfter] and [HoldGroup], and ignores [Terminal].
 func retryingNack(err error) *reconqv1.Outcome_Nack {
 	n := &reconqv1.Nack{Error: []byte(errorText(err.Error()))}
 	if retry, ok := errors.AsType[retryAfterError](err); ok && retry.after > 0 {
@@ -165,8 +165,8 @@ func retryingNack(err error) *reconqv1.Outcome_Nack {
 	return &reconqv1.Outcome_Nack{Nack: n}
 }
 
-// wait brings d within what a broker keeps. Less than a microsecond would round
-// to zero, which means no wait and no further run.
+// wait clamps d to the range that a broker can store. Less than a microsecond would round to zero, which
+// means no wait and no further run.
 func wait(d time.Duration) *durationpb.Duration {
 	return durationpb.New(max(time.Microsecond, min(d, maxDuration)))
 }

@@ -17,9 +17,9 @@ const (
 	maxOutcomes = 256
 	// minPatience is the least time that a broker has to answer a ping.
 	minPatience = time.Second
-	// denialPatience is how long a worker that has been served goes on after a refusal.
+	// denialPatience is how long a worker that has been served keeps retrying after a broker denies access.
 	denialPatience = 10 * time.Second
-	// defaultHeartbeat holds until a broker names its own interval.
+	// defaultHeartbeat is used until a broker sends its own interval.
 	defaultHeartbeat = time.Second
 )
 
@@ -29,7 +29,7 @@ type workerSession struct {
 	canSend   bool
 	greeted   bool
 	answered  bool
-	since     instant // of the first answer
+	since     instant // when the broker first answered
 	credits   int     // granted, and neither used nor taken back
 	drainSent bool
 	compact   bool     // the broker reads plain acks in their short form
@@ -84,13 +84,14 @@ func (w *worker) reconnect(cause error) error {
 	return nil
 }
 
-// trouble tells of a stream that has failed.
+// trouble logs a stream's failure, and updates the worker's state.
 func (w *worker) trouble(err error) {
 	w.notices.trouble(w.log, w.session.address, err)
 	w.state.trouble(w.session.address, err, w.now())
 }
 
-// nextPing is never before the first answer, for which the stream keeps the time.
+// nextPing returns when the next ping is due. None is due before the broker's first answer, because the
+// stream has its own timeout for that.
 func (w *worker) nextPing() instant {
 	s := &w.session
 	if !s.answered || s.pingOwed {
@@ -99,7 +100,8 @@ func (w *worker) nextPing() instant {
 	return min(s.pinged+s.heartbeat, w.leases.renewBy)
 }
 
-// ping starts the wait for an answer now, since a dead link also blocks sending.
+// ping asks for a ping in the next request. The timeout for the answer starts now and not when the request
+// is sent, because a dead connection also blocks sending.
 func (w *worker) ping(now instant) {
 	s := &w.session
 	s.pingOwed = true
@@ -113,9 +115,9 @@ func (w *worker) ping(now instant) {
 	s.answerBy = min(s.answerBy, now+patience)
 }
 
-// freeCredits counts the handlers that are free and not yet on offer. A broker
-// gets none before it has answered: a frozen one would use them when it thaws,
-// on a stream that is gone by then.
+// freeCredits counts the free handlers that have not yet been offered to the broker. It is zero until the
+// broker has answered. Otherwise a frozen broker that resumes would lease keys to a stream that the worker
+// has already left.
 func (w *worker) freeCredits() int {
 	if w.stopping || !w.session.answered {
 		return 0
@@ -186,7 +188,7 @@ func (w *worker) receive(response *reconqv1.WorkResponse) {
 	}
 	w.state.answered(response, first)
 	w.notices.missingKinds(w.log, w.state.current.MissingKinds)
-	// A broker that answers pings but renews nothing is as good as gone.
+	// A broker that answers pings but not renewals counts as silent.
 	if !s.renewing || len(response.GetRenewalReceipts()) > 0 {
 		s.renewing, s.answerBy = false, never
 		if s.pingOwed {

@@ -15,7 +15,7 @@ import (
 
 // The values of [WorkerState.Reason] that come from the worker and not from a broker.
 const (
-	// ReasonNoBroker holds until a broker first answers, and once none has for 3s.
+	// ReasonNoBroker means that no broker has answered yet, or that none has answered for 3s.
 	ReasonNoBroker = "NoBroker"
 	// ReasonNoQueue means that the broker has no such queue.
 	ReasonNoQueue = "NoQueue"
@@ -58,7 +58,7 @@ func (r *stateReporter) set(next WorkerState) {
 	}
 }
 
-// answered takes in a response. The first of a stream replaces all that earlier streams said.
+// answered updates the state from a response. A stream's first response replaces what earlier streams reported.
 func (r *stateReporter) answered(response *reconqv1.WorkResponse, first bool) {
 	next := r.current
 	if first {

@@ -67,7 +67,7 @@ func (s *workStream) run(ctx context.Context, wg *sync.WaitGroup, brokers *route
 		return err
 	}
 	patience := rotation.Patience()
-	conn, err := brokers.Dial(s.address, 2*patience) // the timer below comes first
+	conn, err := brokers.Dial(s.address, 2*patience) // longer than the timer below, so that the timer fires first
 	if err != nil {
 		return invalid(err)
 	}
@@ -100,7 +100,7 @@ func (s *workStream) run(ctx context.Context, wg *sync.WaitGroup, brokers *route
 	}
 }
 
-// send leaves errors to Recv, which has the stream's status.
+// send writes requests to the stream. It ignores errors, because Recv returns the stream's status.
 func (s *workStream) send(ctx context.Context, call reconqv1.WorkerService_WorkClient) {
 	for {
 		s.writable <- struct{}{}
@@ -118,7 +118,8 @@ func (s *workStream) send(ctx context.Context, call reconqv1.WorkerService_WorkC
 	}
 }
 
-// boundLeaving is apart from send, which may be blocked.
+// boundLeaving aborts the stream if it has not ended leaveTimeout after leave. It has its own goroutine,
+// because send may be blocked.
 func (s *workStream) boundLeaving(ctx context.Context) {
 	select {
 	case <-s.left:

@@ -14,8 +14,8 @@ import (
 
 const traceparentKey = "traceparent"
 
-// traceparent names the span of ctx, if it has one. One that is not sampled counts too,
-// so that the broker can follow the caller's decision.
+// traceparent returns the W3C traceparent of the span in ctx, or "" if there is none. It includes a span
+// that is not sampled, so that the broker can follow the caller's sampling decision.
 func traceparent(ctx context.Context) string {
 	if !trace.SpanContextFromContext(ctx).IsValid() {
 		return ""
@@ -25,8 +25,8 @@ func traceparent(ctx context.Context) string {
 	return carrier[traceparentKey]
 }
 
-// startSpan returns the handler's context. The broker decides which runs are traced,
-// so the others cost nothing.
+// startSpan starts the run's span, and returns the handler's context. The broker decides which runs are
+// traced; the others get no span and cost nothing.
 func (r *leasedRun) startSpan() context.Context {
 	if r.traceparent == "" {
 		return r.ctx

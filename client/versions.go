@@ -16,11 +16,10 @@ var (
 	versionPattern  = regexp.MustCompile(`^[1-9][0-9]{0,63}$`)
 )
 
-// ReportWrite says that a run wrote to a Kubernetes resource, such as "pods" or
-// "deployments.apps", and got this resourceVersion back. Later deliveries have it
-// in [Delivery.ReadVersions], whatever the run's outcome. Give "" for a write that
-// returned no version, such as a delete: the key's deliveries then have
-// [Delivery.ReadLive] set for the queue's leaseTTL.
+// ReportWrite records that a run wrote to a Kubernetes resource, such as "pods" or "deployments.apps", and
+// got this resourceVersion back. Later deliveries include the version in [Delivery.ReadVersions], whatever
+// the run's outcome. Pass "" for a write that returned no version, such as a delete: the key's deliveries
+// then have [Delivery.ReadLive] set for the queue's leaseTTL.
 //
 // Only handlers that read from a cache need this. It does nothing unless ctx comes
 // from a handler that is still running.
@@ -41,8 +40,8 @@ func ReportWrite(ctx context.Context, resource, resourceVersion string) {
 
 type writesKey struct{}
 
-// writes is what a run has reported. It is also the context that leads to it, which
-// spares each run an allocation.
+// writes holds the writes that a run has reported. It is also the context through which ReportWrite finds
+// it, which saves an allocation for each run.
 type writes struct {
 	context.Context
 

@@ -17,15 +17,14 @@ const settleTimeout = 3 * time.Second
 
 var errStopping = errors.New("the worker is stopping")
 
-// Work runs the queue's keys through h until ctx ends. No key runs twice at once in
-// one Work, nor in the whole fleet while handlers return when they are cancelled;
-// [Delivery.Token] can fence off one that does not.
+// Work calls h for each of the queue's keys until ctx ends. One Work call never runs a key twice at once.
+// The same holds across all workers, as long as handlers return promptly when they are cancelled. To guard
+// another system against a handler that does not, use [Delivery.Token] as a fencing token.
 //
-// It waits for brokers that are away, also behind a proxy, and for a queue that does not
-// exist yet, and moves between brokers without interrupting a run. If a broker refuses it for
-// good, as with the codes InvalidArgument, Unauthenticated and PermissionDenied,
-// it cancels its handlers and returns that error. Once it has been served, the last two
-// must persist for 10s.
+// Work waits while the brokers are unreachable, also behind a proxy, and while the queue does not exist.
+// It moves between brokers without interrupting a run. If a broker refuses it with the code
+// InvalidArgument, Unauthenticated or PermissionDenied, Work cancels its handlers and returns that error.
+// If a broker has answered before, Work first retries Unauthenticated and PermissionDenied for 10s.
 //
 // When ctx ends, Work takes no more keys and lets running handlers go on for the
 // [ShutdownGrace]. It then cancels them, and gives back the keys of those that
@@ -94,7 +93,8 @@ type worker struct {
 	notices  notices
 	state    stateReporter
 	kinds    kindList
-	// deniedUntil is how long refusals are borne: not at all before the first answer.
+	// deniedUntil is when to stop retrying after a broker denies access. It is zero before the first
+	// answer, so an early denial is final.
 	deniedUntil instant
 
 	stopping            bool
@@ -110,8 +110,8 @@ func (w *worker) run(stop context.Context) error {
 	w.connect()
 	defer w.disconnect()
 
-	// One timer serves every deadline. It is only ever set earlier, or after it
-	// has fired, so a run costs it nothing.
+	// One timer serves every deadline. It is reset only for an earlier deadline or after it has fired, so
+	// most runs never touch it.
 	timer, armed := time.NewTimer(never), never
 	defer timer.Stop()
 	for stopped := stop.Done(); !w.done(); {
@@ -166,14 +166,14 @@ func (w *worker) tick() {
 	}
 }
 
-// flush sends what has gathered since the last request, if the stream is free.
+// flush sends the outcomes, credits and renewals that are waiting, if the stream can take a request.
 func (w *worker) flush() {
 	w.collect()
 	if !w.session.canSend || !w.hasNews() {
 		return
 	}
 	if w.runner.busy > 0 {
-		// Handlers that are about to return get to join this request.
+		// Yield, so that handlers that are about to return get their outcomes into this request.
 		runtime.Gosched()
 		w.collect()
 	}
@@ -183,7 +183,7 @@ func (w *worker) flush() {
 func (w *worker) collect() {
 	for _, r := range w.runner.collect() {
 		if r.next != nil {
-			w.leases.expire(w.now()) // its time may have passed while it waited
+			w.leases.expire(w.now()) // the waiting delivery's lease may have run out
 		}
 		w.leases.finish(r)
 	}

@@ -23,7 +23,7 @@ import (
 	"github.com/reconq/reconq/server/internal/access"
 )
 
-// chains are what calls pass through. The dashboard's take the same unary one as gRPC's.
+// chains holds the interceptors. The dashboard's calls use the same unary interceptor as gRPC calls.
 type chains struct {
 	unary  grpc.UnaryServerInterceptor
 	stream []grpc.StreamServerInterceptor

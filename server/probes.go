@@ -17,8 +17,8 @@ import (
 
 const readinessInterval = 100 * time.Millisecond
 
-// routes leaves to page whatever is not a probe or the metrics. Those answer to any
-// name, since they hold no key and change nothing.
+// routes serves the probes and metrics, and passes every other request to page. Probes and metrics accept
+// any Host header, because they show no key and change nothing.
 func routes(b *broker.Broker, registry *prometheus.Registry, page http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/", page)

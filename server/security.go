@@ -15,11 +15,10 @@ import (
 	"github.com/reconq/reconq/server/internal/certs"
 )
 
-// Security says how callers are known, and how much each may ask. docs/security.md
-// describes the rights.
+// Security says how callers are authenticated, and sets their limits. docs/security.md describes the rights.
 type Security struct {
-	// CertFile and KeyFile hold the PEM certificate and key that both listeners serve
-	// TLS with. Like ClientCAFile, they are followed as they change.
+	// CertFile and KeyFile hold the PEM certificate and key that both listeners use for TLS. Like
+	// ClientCAFile, they are reloaded when they change.
 	CertFile, KeyFile string
 	// ClientCAFile holds the CAs of clients' certificates. AuthMTLS needs it, and
 	// AuthKubernetes then takes a certificate in place of a token.
@@ -37,15 +36,16 @@ type Security struct {
 	// DashboardHosts are more names that the dashboard answers to, such as a proxy's. It
 	// always answers to IP addresses, localhost and the names in CertFile.
 	DashboardHosts []string
-	// MaxStreamsPerCaller defaults to 2,000.
+	// MaxStreamsPerCaller limits the streams that one caller may have open. It defaults to 2,000.
 	MaxStreamsPerCaller int
-	// MaxRequestsPerCaller is per second, and defaults to 5,000.
+	// MaxRequestsPerCaller limits one caller's requests per second. It defaults to 5,000.
 	MaxRequestsPerCaller int
-	// MaxReadsPerCaller is the same for reads of objects, which are counted apart. It defaults to 100,000.
+	// MaxReadsPerCaller limits one caller's reads of objects per second, which do not count as requests.
+	// It defaults to 100,000.
 	MaxReadsPerCaller int
 }
 
-// Auth is a way to know callers and their rights.
+// Auth is a way to authenticate callers and check their rights.
 type Auth string
 
 const (
@@ -59,7 +59,7 @@ const (
 
 var hostName = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*\.?$`)
 
-// protection is a Security at work.
+// protection holds the guard and the TLS configuration that were built from a Security.
 type protection struct {
 	guard *access.Guard
 	// tls is nil for plaintext.
@@ -118,7 +118,7 @@ func (s Security) start(log *slog.Logger) (p protection, err error) {
 	return p, nil
 }
 
-// certified says whether the certificate that is served now has a name.
+// certified reports whether the current serving certificate is valid for a host name.
 func (p protection) certified(host string) bool {
 	if p.tls == nil {
 		return false

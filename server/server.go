@@ -47,10 +47,10 @@ const (
 
 // Config says where to serve.
 type Config struct {
-	// GRPC takes the calls of workers and operators. It is required.
+	// GRPC is the listener for workers and other API clients. It is required.
 	GRPC net.Listener
-	// HTTP, if set, serves /healthz, /readyz and /metrics, and the dashboard wherever
-	// Security would allow GRPC.
+	// HTTP, if set, serves /healthz, /readyz and /metrics. It also serves the dashboard, if Security would
+	// allow GRPC on the same address.
 	HTTP net.Listener
 	// Security, by default, allows everything to anybody, and only on loopback.
 	Security Security
@@ -114,7 +114,7 @@ func Run(ctx context.Context, b *broker.Broker, c Config) error {
 	return group.Wait()
 }
 
-// page returns the dashboard, or where queues may not be served, the reason.
+// page returns the dashboard. If it is not safe to serve on the HTTP address, page returns a handler that says why.
 func page(b *broker.Broker, c Config, p protection, unary grpc.UnaryServerInterceptor, log *slog.Logger) http.Handler {
 	if c.HTTP != nil && !p.mayServe(c.HTTP) {
 		const why = "the dashboard is off, since beyond loopback it needs both TLS and --auth, or --insecure"
@@ -131,12 +131,12 @@ func page(b *broker.Broker, c Config, p protection, unary grpc.UnaryServerInterc
 func transport(p protection) []grpc.ServerOption {
 	options := []grpc.ServerOption{
 		grpc.MaxRecvMsgSize(maxRequestBytes), grpc.MaxHeaderListSize(maxHeaderBytes), grpc.MaxConcurrentStreams(maxCallsPerConnection),
-		// A window that adapts costs a ping and its answer for each message of an idle stream.
+		// An adaptive window would cost a ping and its reply for each message on an otherwise idle stream.
 		grpc.StaticStreamWindowSize(flowWindow), grpc.StaticConnWindowSize(flowWindow),
 		// Goroutines that are kept need not grow their stacks again for each call.
 		grpc.NumStreamWorkers(uint32(4 * runtime.GOMAXPROCS(0))),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: keepaliveInterval, Timeout: keepaliveInterval}),
-		// Clients can ping every 10s at most, and the default would punish them for it.
+		// gRPC clients may ping as often as every 10s, and the default policy would disconnect them for it.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	}
 	if p.tls != nil {

@@ -12,9 +12,10 @@
 //	}
 //	return mgr.Start(ctx)
 //
-// Each controller then takes its keys from the queue of its own name, and [Options.Mode] says
-// how they get there. With [ModeStateless] a replica keeps no cache: the brokers watch for it,
-// have its own handlers turn each change into keys, and serve its reads. [ModeOff] gives
-// the stock manager back. docs/controller-runtime.md in the repository is the guide,
-// and says what does not move between Pods.
+// Each controller then takes its keys from the queue that has the controller's name. [Options.Mode] says
+// how keys get into that queue. With [ModeStateless] a replica keeps no cache: the brokers watch for it,
+// call its event handlers to turn each change into keys, and serve its reads. With [ModeOff], NewManager
+// returns a stock (unchanged) controller-runtime manager.
+//
+// The guide is docs/controller-runtime.md in the repository. It also lists what does not move between Pods.
 package controller

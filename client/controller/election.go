@@ -20,7 +20,7 @@ import (
 // defaultRenewDeadline is controller-runtime's, which it does not export.
 const defaultRenewDeadline = 10 * time.Second
 
-// election holds the parts of the leader election that have to wait for the manager.
+// election holds the parts of the leader election that can be set up only after the manager exists.
 type election struct {
 	// watch is nil if the lock is not a plain Lease.
 	watch *handover.LeaseWatch
@@ -28,8 +28,8 @@ type election struct {
 	needsRecorder *resourcelock.LeaseLock
 }
 
-// gateByLease returns what decides when the manager's controllers may take keys, and puts
-// the lock that informs it into o. Without leader election there is nothing to decide by.
+// gateByLease returns the function that decides when the manager's controllers may take keys. It sets o's
+// leader election lock to one that reports who holds the Lease. It returns nil if leader election is off.
 func (m *wrapper) gateByLease(config *rest.Config, o *manager.Options) (bridge.Admit, error) {
 	if !o.LeaderElection {
 		return nil, nil
@@ -64,7 +64,7 @@ func (m *wrapper) gateByLease(config *rest.Config, o *manager.Options) (bridge.A
 	return gate.Admit, nil
 }
 
-// startGate follows the making of the manager.
+// startGate finishes the setup that gateByLease began. Call it after the manager has been created.
 func (m *wrapper) startGate() error {
 	if lock := m.election.needsRecorder; lock != nil {
 		lock.LockConfig.EventRecorder = m.GetEventRecorderFor(lock.Identity()) // A lock takes only the old kind of recorder.

@@ -10,12 +10,12 @@ import (
 	"github.com/reconq/reconq/client/controller/internal/bridge"
 )
 
-// Handler makes a reconciler into a handler for [client.Client.Work], without a
-// controller. Its results mean what they do in one, and its context has a logger
-// with the queue and the request. There are no controller_runtime metrics.
+// Handler turns a reconciler into a handler for [client.Client.Work], for use without a controller. The
+// reconciler's results mean the same as in a controller, and its context has a logger that names the queue
+// and the request. No controller_runtime metrics are recorded.
 //
-// Give the reconciler a client without a cache, or that of a manager from
-// [NewManager]. Any other cache can be behind the run's trigger.
+// Give the reconciler a client without a cache, or the client of a manager from [NewManager]. Any other
+// cache may not yet have the change that started the run.
 func Handler(r reconcile.Reconciler) client.Handler {
 	return bridge.Handler(nil, func(ctx context.Context, d client.Delivery, request reconcile.Request) (reconcile.Result, error) {
 		log := ctrllog.FromContext(ctx, "queue", d.Queue, "namespace", request.Namespace, "name", request.Name)

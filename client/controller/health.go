@@ -8,11 +8,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
-// Check returns a health check for a manager from [NewManager]. It fails while one of the
-// controllers has no broker, no queue, no synced cache or no right to work, or waits for a
-// declared watch, and says which. For any other manager, as with [ModeOff], it always passes.
+// Check returns a health check for a manager from [NewManager]. The check fails while any controller has
+// no broker, no queue, no synced cache or no right to work, or is waiting for a declared watch. The error
+// names the controller and the reason. For any other manager, as with [ModeOff], the check always passes.
 //
-// It is not added by default, since a Pod that is not ready serves no webhooks either.
+// NewManager does not add the check by default, because a Pod that is not ready also stops serving webhooks.
 func Check(m manager.Manager) healthz.Checker {
 	w, ok := m.(*wrapper)
 	if !ok {

@@ -21,12 +21,12 @@ import (
 	"github.com/reconq/reconq/client/controller/internal/reads"
 )
 
-// NewManager is manager.New, for a manager whose controllers are fed by reconq.
-// Other runnables keep their leader election. No broker has to be up: a controller
-// waits for one, for its queue, and for the CRDs that it watches.
+// NewManager is like manager.New, but the manager's controllers take their keys from reconq. Other
+// runnables still use leader election. No broker has to be running yet: a controller waits for a broker,
+// for its queue, and for the CRDs that it watches.
 //
-// It builds the manager, instead of taking one, because safe reads need a hand in
-// the cache and in the connection to the API server.
+// NewManager builds the manager, instead of taking an existing one, because safe reads need to wrap both
+// the cache and the connection to the API server.
 func NewManager(config *rest.Config, managerOptions manager.Options, o Options) (manager.Manager, error) {
 	if o.Mode == ModeOff {
 		return manager.New(config, managerOptions)
@@ -71,7 +71,8 @@ func newManager(config *rest.Config, managerOptions manager.Options, o Options) 
 	return m, nil
 }
 
-// guardReads puts the manager's cache under the options, and returns a config whose writes it hears of.
+// guardReads wraps the manager's cache so that reads follow Options.Mode and Options.Reads. It returns a
+// config whose clients report their writes.
 func (m *wrapper) guardReads(config *rest.Config, managerOptions *manager.Options) (_ *rest.Config, err error) {
 	o, newCache := &m.options, managerOptions.NewCache
 	if newCache == nil {
@@ -95,7 +96,7 @@ func (m *wrapper) guardReads(config *rest.Config, managerOptions *manager.Option
 	return m.remote.ReportWrites(config, &managerOptions.Client)
 }
 
-// wrapper catches controllers on their way into a manager.
+// wrapper is a manager that connects each controller to reconq as the controller is added.
 type wrapper struct {
 	manager.Manager
 	options Options
@@ -109,12 +110,13 @@ type wrapper struct {
 
 	mu    sync.Mutex
 	added map[string]bool
-	// queues names the controller of each queue.
+	// queues maps each queue's name to the name of its controller.
 	queues map[string]string
 	health []*bridge.Health
 }
 
-// Add is where both the builder and controller.New end.
+// Add connects a controller to its queue, and adds any other runnable unchanged. Both the builder and
+// controller.New call it.
 func (m *wrapper) Add(runnable manager.Runnable) error {
 	stock, err := bridge.Inspect(runnable)
 	if err == nil && stock != nil {
@@ -173,7 +175,7 @@ func (m *wrapper) adopt(stock *bridge.Stock) (manager.Runnable, error) {
 	return runnable, nil
 }
 
-// Start also frees the connections to the brokers at its end.
+// Start runs the manager. If that stops without an error, Start closes the connections to the brokers.
 func (m *wrapper) Start(ctx context.Context) error {
 	m.mu.Lock()
 	for name := range m.options.Controllers {

@@ -23,46 +23,47 @@ type Options struct {
 	// Mode says where the keys come from. The default is ModeRules. ModeOff turns
 	// everything off, whatever the other options say.
 	Mode Mode
-	// Reads says how runs read through the manager's client and cache. The default
+	// Reads says how a run's reads through the manager's client and cache are kept up to date. The default
 	// is ReadsSafe.
 	Reads Reads
-	// Application says whose the queues are. While one application's workers are on a queue,
-	// those of another wait and say why. The default is the manager's LeaderElectionID; without
-	// that, a queue is shared with any worker.
+	// Application names the program that owns the queues. While one application's workers are connected to
+	// a queue, workers of another application wait, and report why. The default is the manager's
+	// LeaderElectionID. If that is empty too, the queues are shared with any worker.
 	Application string
-	// QueuePrefix goes before each controller's name to give its queue's, as in "shop-".
+	// QueuePrefix is put before each controller's name to form the name of its queue, for example "shop-".
 	QueuePrefix string
-	// Controllers holds the exceptions, by the controller's name.
+	// Controllers overrides these options for individual controllers. Its keys are the controllers' names.
 	Controllers map[string]Override
 
 	// The rest apply to ModeStateless only.
 
-	// Revision tells one release of the program from another, in at most 253 bytes. A new release
-	// can have other predicates, so a queue runs every object once when the last worker of a
-	// revision has left and one of another is there. The default is a hash of the executable,
-	// its arguments and, in a Deployment's Pod, the pod-template-hash. Set it if replicas differ in
-	// their arguments, or if a change of anything else should count as a release.
+	// Revision identifies a release of the program, in at most 253 bytes. A new release can have different
+	// predicates, so a queue runs every object once when the last worker of one revision has left and a
+	// worker of another is connected. The default is a hash of the executable, its arguments and, in a
+	// Deployment's Pod, the pod-template-hash. Set Revision if replicas differ in their arguments, or if
+	// some other change should count as a release.
 	Revision string
-	// SkipRevisionResync leaves those runs out.
+	// SkipRevisionResync turns off the run of every object that follows a change of Revision.
 	SkipRevisionResync bool
-	// CacheLocally has an object of each kind that is read from a cache in this process all the
-	// same. That suits a kind that reconcilers list in bulk.
+	// CacheLocally lists the kinds that this process still keeps in a cache of its own. Give one object of
+	// each kind. Use it for kinds that reconcilers list in bulk.
 	CacheLocally []kube.Object
-	// VolatileIndexes names the field indexes whose functions depend on more than their object.
-	// The brokers remember no values of those, so each list by one fetches all its candidates.
+	// VolatileIndexes names the field indexes whose functions depend on more than the object passed to
+	// them. The brokers do not remember the values of these indexes, so a list that uses one fetches every
+	// object that could match.
 	VolatileIndexes []string
 }
 
-// Override sets one controller apart from the others.
+// Override holds the options that differ for one controller.
 //
 // A controller that sets NeedLeaderElection to false is meant to see every event on
 // every replica, so it keeps its own queue unless it has an Override.
 type Override struct {
-	// Queue is the queue's name. The default is Options.QueuePrefix and the controller's name.
+	// Queue is the queue's name. The default is Options.QueuePrefix followed by the controller's name.
 	Queue string
 	// Shared lets workers of other applications take keys from the queue too.
 	Shared bool
-	// Mode replaces Options.Mode for this controller. It can be ModeStateless only if that is.
+	// Mode replaces Options.Mode for this controller. It can be ModeStateless only if Options.Mode is too.
 	Mode Mode
 }
 
@@ -70,37 +71,39 @@ type Override struct {
 type Mode string
 
 const (
-	// ModeRules takes keys from the watches in the queue's manifest. They stand in for
-	// the controller's watches on the manager's cache, and a kind that they lack is reported.
-	// Its other sources, such as channels and watches on a second cache, are forwarded.
+	// ModeRules takes keys from the watches in the queue's manifest. They replace the controller's watches
+	// on the manager's cache, and any kind that the manifest does not watch is reported. Keys from the
+	// controller's other sources, such as channels and watches on a second cache, are forwarded to the
+	// queue.
 	ModeRules Mode = "rules"
-	// ModeForward enqueues to the broker what the controller's own watches, map
-	// functions and channels add, so the manifest needs no watch.
+	// ModeForward forwards to the queue every key that the controller's own watches, map functions and
+	// channels produce, so the manifest needs no watch.
 	ModeForward Mode = "forward"
-	// ModeStateless keeps no cache. The controller's watches on the manager's cache are declared to
-	// the brokers, which send each change to one replica for its predicates and handlers, and serve
-	// the manager's reads. The manifest needs shareObjects, and no watch. Other sources, and watches
-	// that are added after the controller has started, run in each replica and are forwarded.
+	// ModeStateless keeps no cache. The controller declares its watches on the manager's cache to the
+	// brokers. The brokers send each change to one replica, which runs its predicates and event handlers
+	// on it, and they also serve the manager's reads. The manifest must set shareObjects, and needs no
+	// watch. Other sources, and watches that are added after the controller has started, run in every
+	// replica, and their keys are forwarded to the queue.
 	//
-	// A handler sees only its replica's share of the events, so one that keeps state in memory
-	// needs ModeForward.
+	// An event handler sees only the changes that are sent to its replica. Use ModeForward if an event
+	// handler keeps state in memory.
 	ModeStateless Mode = "stateless"
-	// ModeOff leaves the stock controller, with its own queue and its leader.
+	// ModeOff does not use reconq. The controller keeps its own queue, and runs only on the leader.
 	ModeOff Mode = "off"
 )
 
-// Reads says how runs read through the manager's client and cache.
+// Reads says how a run's reads through the manager's client and cache are kept up to date.
 type Reads string
 
 const (
-	// ReadsSafe uses the cache once it holds the run's trigger, and what earlier
-	// runs wrote on any replica. A run waits up to a second for that, and then reads
-	// from the API server.
+	// ReadsSafe reads from the cache once the cache has the change that started the run, and the writes of
+	// earlier runs on any replica. A run waits up to a second for the cache to catch up, and otherwise
+	// reads from the API server.
 	ReadsSafe Reads = "safe"
 	// ReadsLive keeps no cache for reading: every read goes to the API server.
 	ReadsLive Reads = "live"
-	// ReadsUnchecked uses the cache as it is. A run may then miss the change that it
-	// was started for, and nothing will start another. ModeStateless refuses it.
+	// ReadsUnchecked reads from the cache without waiting. A run may then miss the change that started it,
+	// and no further run will follow. It is not allowed with ModeStateless.
 	ReadsUnchecked Reads = "unchecked"
 )
 

@@ -13,8 +13,8 @@ import (
 	"sync"
 )
 
-// defaultRevision tells one release of a program from another. The token is the one that
-// it shows the API server.
+// defaultRevision returns a hash that identifies this release of the program. token is the bearer token
+// that the program sends to the API server.
 func defaultRevision(token string) (string, error) {
 	executable, err := executableHash()
 	if err != nil {
@@ -24,10 +24,11 @@ func defaultRevision(token string) (string, error) {
 	return fmt.Sprintf("%x", sum[:8]), nil
 }
 
-// indexRevision is what brokers remember index values under. A revision that the user gives may
-// stay the same while an index function changes, and no resync would mend the old values.
+// indexRevision returns the name under which brokers remember index values. It includes the executable's
+// hash, because a user may change an index function and keep the same Options.Revision, and no resync
+// would fix the old values.
 func indexRevision(revision string) string {
-	executable, _ := executableHash() // Where that cannot be read, the user's word has to do.
+	executable, _ := executableHash() // If the executable cannot be read, the revision alone is used.
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%x %q", executable, revision)))
 }
 
@@ -48,8 +49,9 @@ var executableHash = sync.OnceValues(func() ([]byte, error) {
 	return second.Sum(first.Sum(nil)), err
 })
 
-// podIn returns the name of the Pod that a service account's token is bound to, or "" for any other
-// token. Reading the Pod would need a right, and the host's name is the node's under hostNetwork.
+// podIn returns the name of the Pod that a service account's token is bound to, or "" for any other token.
+// The other ways to learn the name are worse: reading the Pod needs an RBAC rule, and with hostNetwork the
+// host name is the node's.
 func podIn(token string) string {
 	parts := strings.Split(token, ".")
 	if len(parts) != 3 {

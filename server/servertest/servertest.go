@@ -98,5 +98,5 @@ func prepare(c Config, dir string) (*broker.Broker, net.Listener, error) {
 	return b, listener, nil
 }
 
-// Close stops the broker, and waits for it. It can be repeated.
+// Close stops the broker, and waits for it. It is safe to call more than once.
 func (s *Server) Close() error { return s.stop() }

@@ -46,7 +46,8 @@ type differ struct {
 	paths  []string
 }
 
-// compare looks at each value once: it tests for equality only where it descends no further.
+// compare adds the paths at which two values differ. It tests for equality only where it stops descending,
+// so it visits each value once.
 func (d *differ) compare(path string, before, after any) {
 	// The API server changes these two along with other fields.
 	if len(d.paths) == maxPaths || path == "metadata.resourceVersion" || path == "metadata.generation" {

@@ -16,7 +16,7 @@ var groupStates = map[queue.GroupState]pb.GroupState{
 	queue.GroupBroken:  pb.GroupState_GROUP_STATE_BROKEN,
 }
 
-// Group explains a stored group to an operator.
+// Group converts a stored group to its API message.
 func Group(g queue.NamedGroup, p *queue.Policy, now queue.Time) *pb.Group {
 	g.Advance(p, now)
 	out := &pb.Group{
@@ -44,7 +44,7 @@ func GroupCounts(s *queue.Stats) *pb.GroupCounts {
 	}
 }
 
-// GroupName checks the group of an operator's request.
+// GroupName checks the group's name in an OperatorService request.
 func GroupName(name string) error {
 	if err := queue.CheckGroup(name); err != nil {
 		return refusal.New(refusal.ErrInvalid, "%v", err)

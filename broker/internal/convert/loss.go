@@ -25,7 +25,7 @@ func loss(l queue.Loss, now queue.Time) *pb.Loss {
 func DescribeLoss(l queue.Loss) string {
 	var sentences []string
 	for _, part := range slices.Sorted(maps.Keys(l.Parts)) {
-		// This one says only that something was missing, so any other part says more.
+		// "entries" says only that something was missing, so leave it out if another part says what.
 		if part != "entries" || len(l.Parts) == 1 {
 			sentences = append(sentences, describePart(part, l.Parts[part]))
 		}

@@ -27,7 +27,7 @@ func Count(what string, n, least int) error {
 	return nil
 }
 
-// Keys checks the keys of an operator's request.
+// Keys checks the keys in an OperatorService request.
 func Keys(keys ...string) error {
 	for _, key := range keys {
 		if err := queue.CheckKey(key); err != nil {
@@ -104,7 +104,8 @@ var senderEvents = map[string]queue.CauseEvent{
 	"Create": queue.ByCreate, "Update": queue.ByUpdate, "Delete": queue.ByDelete, "List": queue.ByList,
 }
 
-// senderCause leaves out what is past its limit, since an explanation is not worth an event.
+// senderCause converts the cause that a sender gave. It drops invalid fields, so that a bad cause does not
+// lose the event.
 func senderCause(in *pb.EventCause) queue.Cause {
 	out := queue.Cause{
 		Event: senderEvents[in.GetEvent()], Version: queue.TextOrNone(in.GetResourceVersion(), queue.MaxVersionBytes),
@@ -160,8 +161,8 @@ func readVersions(in []*pb.ReadVersion) ([]queue.ReadVersion, error) {
 // maxWritesKept bounds the versions that a run's history has.
 const maxWritesKept = 8
 
-// Outcome returns an outcome and its writes. What a handler can get wrong is put
-// right and not refused, since the worker would only send it again.
+// Outcome returns an outcome and its writes. Values that a handler can get wrong, such as a priority out
+// of range, are corrected and not refused, because the worker would only send them again.
 func Outcome(in *pb.Outcome) (queue.Outcome, []queue.ReadVersion, error) {
 	writes, err := readVersions(in.GetWrites())
 	out := queue.Outcome{Key: LeasedKey(in.GetKey()), Token: in.GetToken(), Unversioned: in.GetUnversionedWrite() || err != nil}

@@ -12,14 +12,14 @@ import (
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-// Term describes a lease to a worker, which counts from a stamp that was already
-// so old when the store was called.
+// Term describes a lease to a worker. The worker counts the ttl from the stamp of its request, so Term
+// adds stampAge, which is how old that stamp was when the store was called.
 func Term(t queue.Term, stampAge time.Duration) *pb.Term {
 	return &pb.Term{Ttl: durationpb.New(t.TTL + stampAge), Last: t.Last}
 }
 
-// Deliveries describes new leases to their workers. stampAge is Term's, for the ith.
-// The messages are allocated together, and neighbours share what is equal in them.
+// Deliveries describes new leases to their workers. stampAge(i) is the stampAge to pass to Term for
+// delivery i. The messages are allocated together, and consecutive ones share an equal term or cause.
 func Deliveries(in []queue.Delivery, stampAge func(i int) time.Duration) []pb.Delivery {
 	out := make([]pb.Delivery, len(in))
 	for i := range in {
@@ -96,7 +96,7 @@ func Interruption(i queue.Interruption) pb.Interruption { return interruptions[i
 // KeyState names a state in the API.
 func KeyState(s queue.State) pb.KeyState { return keyStates[s] }
 
-// KeyInfo explains a key to an operator.
+// KeyInfo converts a key's record to its API message.
 func KeyInfo(key string, r *queue.Record) *pb.KeyInfo {
 	info := &pb.KeyInfo{Key: key, State: KeyState(r.State())}
 	switch r.State() {
@@ -140,8 +140,8 @@ func Queue(name string, s *queue.Stats) *pb.Queue {
 	return q
 }
 
-// refillSlack is how recently a rate's bucket may have refilled and still count as
-// what holds keys back. It takes a moment for the new lease to be granted.
+// refillSlack is how long a rate limit still counts as holding keys back after its bucket has refilled. It
+// takes a moment for the next lease to be granted.
 const refillSlack = 20 * time.Millisecond
 
 // Limits returns the limits that hold back some ready key.

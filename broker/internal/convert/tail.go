@@ -8,8 +8,8 @@ import (
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-// TailFilter returns what says whether a request wants a key. It refuses filters that
-// no key can pass, since their silence would look like that of an idle queue.
+// TailFilter returns a function that reports whether a key passes the request's filters. It refuses
+// filters that no key can pass, because the empty output would look like an idle queue.
 func TailFilter(req *pb.TailQueueRequest) (func(key string) bool, error) {
 	only, namespace := req.GetKey(), req.GetNamespace()
 	wants := func(key string) bool {
@@ -40,8 +40,7 @@ var activityKinds = map[queue.ActivityKind]pb.ActivityKind{
 	queue.LeaseExpired:  pb.ActivityKind_ACTIVITY_KIND_EXPIRY,
 }
 
-// Activities describes to an operator what happened. It leaves out a kind that only
-// a later release knows.
+// Activities converts activities to their API messages. It leaves out kinds that only a later release knows.
 func Activities(in []*queue.Activity) []*pb.Activity {
 	out := make([]*pb.Activity, 0, len(in))
 	for _, a := range in {

@@ -1,8 +1,8 @@
 // Package grouping finds the groups of a queue's keys, where the spec reads them from the keys' objects.
 //
-// A [Finder] watches those objects. It names the group in each event on its way to the store, wherever
-// that came from. When an object's group changes it also moves the key, since that change need not
-// give an event. A key whose object it does not know keeps the group that it has.
+// A [Finder] watches those objects, and sets the group of each event, from any source, before the event is
+// stored. When an object's group changes, the Finder also moves the key, because that change may not
+// produce an event. A key whose object is unknown keeps its current group.
 package grouping
 
 import (
@@ -20,10 +20,10 @@ import (
 )
 
 const (
-	// firstListPatience is for how long after its start a finder keeps events waiting for its first list.
+	// firstListPatience is how long after a finder starts that events wait for its first list.
 	firstListPatience = 10 * time.Second
-	// lagPatience is how long events wait for a finder to see the change that they came from. After
-	// a wait in vain, none waits for lagPause, so a watch that has stalled slows the queue little.
+	// lagPatience is how long events wait for a finder to see the change that caused them. After a wait
+	// times out, events do not wait at all for lagPause, so a stalled watch barely slows the queue.
 	lagPatience, lagPause = time.Second, 10 * time.Second
 )
 
@@ -31,7 +31,7 @@ const (
 type Options struct {
 	Path   string
 	Source manifest.Source
-	// IsFor says that Source is the queue's for.
+	// IsFor is true if Source is the queue's spec.for.
 	IsFor  bool
 	Caches func() (*cache.Set, error)
 	Store  GroupStore
@@ -44,14 +44,15 @@ type GroupStore interface {
 	Positions(ctx context.Context, inUse []string) (store.Positions, error)
 }
 
-// Finder knows the groups of a queue's objects. It is safe for concurrent use, and a nil one names no group.
+// Finder knows the groups of a queue's objects. It is safe for concurrent use. A nil Finder sets no groups.
 type Finder struct {
 	started time.Time
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	// storing is held for reading from when events are named until they are stored. A move takes it for
-	// a moment first. So an event with the old name cannot follow the move and undo it.
+	// storing is read-locked from when events get their groups until they are stored. A move briefly
+	// write-locks it first, to wait for those events. Otherwise an event that was given group "a" could be
+	// stored after its key has moved to "b", and move it back.
 	storing sync.RWMutex
 
 	mu    sync.Mutex
@@ -62,7 +63,7 @@ type Finder struct {
 	reached  map[string]string
 	listed   bool
 	problem  string
-	// progress is closed and replaced when any of those has changed.
+	// progress is closed and replaced whenever the fields above change.
 	progress  chan struct{}
 	waitAgain time.Time
 }
@@ -95,7 +96,8 @@ func (f *Finder) Problem() string {
 	return f.problem
 }
 
-// Name calls save with the events and their groups. versions are those that came with the events.
+// Name sets the group of each event that has none, and calls save with the result. versions are the read
+// versions that came with the events.
 func (f *Finder) Name(ctx context.Context, events []queue.Event, versions []queue.ReadVersion, save func([]queue.Event)) {
 	if f == nil || len(events) == 0 {
 		save(events)
@@ -115,7 +117,7 @@ func (f *Finder) Name(ctx context.Context, events []queue.Event, versions []queu
 	save(events)
 }
 
-// catchUp waits a while for the finder to know what the events' sender did.
+// catchUp waits, for a limited time, until the finder has seen the changes that the events' sender saw.
 func (f *Finder) catchUp(ctx context.Context, events []queue.Event, versions []queue.ReadVersion) {
 	for began := time.Now(); ctx.Err() == nil; {
 		f.mu.Lock()

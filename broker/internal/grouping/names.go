@@ -61,14 +61,15 @@ func (n *names) get(key string) (group string, known bool) {
 	return group, known
 }
 
-// set reports whether the group is news.
+// set records an object's group, and reports whether the object is new or its group has changed.
 func (n *names) set(key, group string) bool {
 	old, known := n.existing[key]
 	n.existing[key] = group
 	return !known || old != group
 }
 
-// remove takes the group from the object's last state, because a list can find an object that came and went unseen.
+// remove records a deleted object. The caller passes the group of its last state, because an object may
+// have been created and deleted without ever being passed to set.
 func (n *names) remove(key, group string) {
 	if delete(n.existing, key); len(n.deleted) == maxDeleted/2 {
 		n.deleted, n.deletedEarlier = map[string]string{}, n.deleted

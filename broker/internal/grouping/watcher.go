@@ -20,7 +20,7 @@ import (
 const (
 	// retryInterval follows a failure to reach the cluster or the store.
 	retryInterval = 500 * time.Millisecond
-	// moveTimeout keeps a store that is away from holding up the watch.
+	// moveTimeout keeps an unreachable store from holding up the watch.
 	moveTimeout = time.Second
 )
 
@@ -59,7 +59,7 @@ func (w *watcher) run(ctx context.Context) {
 	}
 }
 
-// open waits for the kind to be served.
+// open waits until the kind is served, and then subscribes to its objects.
 func (w *watcher) open(ctx context.Context) (watches []watch, err error) {
 	caches, err := w.Caches()
 	if err != nil {
@@ -144,7 +144,7 @@ func (w *watcher) follow(ctx context.Context, watches []watch) {
 		w.setProblem(cmp.Or(problem, w.badValue()))
 		var retry <-chan time.Time
 		if err := w.move(ctx); err != nil {
-			// The queue's own calls report a store that is away.
+			// Do not log this: the queue's own calls already report an unreachable store.
 			retry = time.After(retryInterval)
 		} else if len(w.moves) > 0 {
 			continue
@@ -159,7 +159,7 @@ func (w *watcher) follow(ctx context.Context, watches []watch) {
 	}
 }
 
-// take applies an update of one of so many watches.
+// take applies an update from the watch of one namespace. watches is the total number of watches.
 func (w *watcher) take(namespace string, u *cache.Update, watches int) {
 	type entry struct {
 		key, group string
@@ -195,7 +195,7 @@ func (w *watcher) take(namespace string, u *cache.Update, watches int) {
 	})
 }
 
-// badValue describes one of the badValues, and the same one for as long as it lasts.
+// badValue describes one of the badValues. It keeps to the same object until that is fixed.
 func (w *watcher) badValue() string {
 	if err := w.badValues[w.reported]; err != nil {
 		return err.Error()

@@ -36,7 +36,7 @@ var results = [...]pb.RunResult{
 // key is one key's history.
 type key struct{ *stored.Key }
 
-// decode takes data that cannot be read for no history, so that the next run replaces it.
+// decode parses a stored history. It treats unreadable data as empty, so that the next run replaces it.
 func decode(data string) key {
 	k := key{&stored.Key{}}
 	if proto.Unmarshal([]byte(data), k.Key) != nil || slices.ContainsFunc(k.Entries, func(e *stored.Entry) bool { return e.GetRun() == nil }) {
@@ -114,7 +114,8 @@ func (k key) recentRuns(now queue.Time) (n uint64) {
 	return n
 }
 
-// heat is a logarithm, in which the passing of time raises all later values in place of lowering the earlier ones.
+// heat scores a key by its recent runs, on a logarithmic scale. Stored scores never have to decay:
+// instead, new scores grow with time, by one doubling for each halfLife.
 func (k key) heat(now queue.Time) int64 {
 	return int64(1000 * (math.Log2(float64(1+k.recentRuns(now))) + float64(now)/float64(halfLife.Microseconds())))
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// A pattern is told from the latest runs, of which there must be a few.
+	// A pattern is detected from the latest patternRuns runs, and needs at least fewestRuns.
 	patternRuns, fewestRuns = 10, 3
 	// It takes this many own writes to make a loop. A controller may well need a few to finish its work.
 	fewestOwnWrites = 6
@@ -103,7 +103,8 @@ func (s sample) overwrites() sample {
 	})
 }
 
-// eachRunEndsWithAChange is for workers that do not report their writes. Another writer's changes would
+// eachRunEndsWithAChange reports whether exactly one similar change arrived during, or just after, each
+// run. That suggests a loop even if the worker does not report its writes. Another writer's changes would
 // not keep in step with the runs: some would come between two runs, or several during one.
 func (s sample) eachRunEndsWithAChange() bool {
 	if len(s) <= fewestOwnWrites {
@@ -137,7 +138,8 @@ func roughly(d time.Duration) time.Duration {
 	return d.Round(time.Millisecond)
 }
 
-// loopsUntil is for the runs that make up a loop, so that others which follow do not prolong it.
+// loopsUntil returns when the loop counts as stopped if it has no more runs. Call it on the loop's runs
+// only, so that unrelated later runs do not extend it.
 func (s sample) loopsUntil() queue.Time {
 	return queue.TimeOf(s.last().GetStartTime().AsTime()).Add(max(quietAfterLoop, 3*s.period()))
 }

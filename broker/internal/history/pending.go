@@ -40,8 +40,8 @@ type pendingKey struct {
 	latest queue.Time
 }
 
-// pending has the keys that wait to be stored, the longest waiting first. However often a key runs, it
-// takes one place, so a busy key does not crowd the others out.
+// pending holds the keys that wait to be stored, the longest waiting first. A key has one entry however
+// often it runs, so a busy key does not push out the others.
 type pending struct {
 	byName  map[string]*pendingKey
 	line    []*pendingKey
@@ -49,8 +49,8 @@ type pending struct {
 	skipped int64
 	// lastKept is the token of the latest run whose start was not skipped.
 	lastKept uint64
-	// open and openBefore have the tokens of runs that were taken without their ends. One whose end goes
-	// to another broker stays until both have filled up.
+	// open and openBefore hold the tokens of runs that were taken for storing before they ended. When open
+	// is full it replaces openBefore, which eventually drops the runs whose ends went to another broker.
 	open, openBefore map[uint64]bool
 }
 

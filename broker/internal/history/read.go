@@ -50,7 +50,7 @@ func (k key) activity(name string, now queue.Time) *pb.KeyActivity {
 	}
 }
 
-// Status describes a whole history. The problem is Recorder.Problem.
+// Status describes a whole history. problem is the result of Recorder.Problem.
 func Status(page *queue.HistoryPage, l Limits, problem string) *pb.HistoryStatus {
 	return &pb.HistoryStatus{
 		MaxSize: uint64(l.MaxSize), RunsPerKey: uint32(l.RunsPerKey), Size: uint64(page.Size), Keys: uint64(page.Keys), OldestTime: convert.Timestamp(page.Oldest),

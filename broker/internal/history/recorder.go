@@ -51,7 +51,7 @@ func NewRecorder(s store.History, log *slog.Logger) *Recorder {
 	return &Recorder{store: s, log: log, news: make(chan struct{}, 1), pending: newPending()}
 }
 
-// SetLimits follows each new spec.
+// SetLimits sets the limits. Call it for each new spec.
 func (r *Recorder) SetLimits(l Limits) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -151,7 +151,8 @@ func (r *Recorder) flush(ctx context.Context, n int) (more, answered bool) {
 	return len(r.unstored)+len(r.pending.line) > 0 || r.pending.skipped > 0 || r.mustTrim, err == nil
 }
 
-// write returns the keys that it has not stored: all after an error, and otherwise those that another broker has just written.
+// write stores the keys' runs, and returns the keys that it did not store. After an error that is all of
+// them. Otherwise it is those that another broker wrote at the same time.
 func (r *Recorder) write(ctx context.Context, keys []*pendingKey, limits Limits, skipped int64) ([]*pendingKey, error) {
 	w := queue.HistoryWrite{Skipped: skipped, MaxSize: limits.MaxSize}
 	if len(keys) > 0 && limits.MaxSize > 0 {
@@ -167,7 +168,7 @@ func (r *Recorder) write(ctx context.Context, keys []*pendingKey, limits Limits,
 	return slices.DeleteFunc(keys, func(k *pendingKey) bool { return !slices.Contains(stale, k.name) }), nil
 }
 
-// merge adds the keys' runs to their stored histories. A key that a flush has left can be there twice.
+// merge adds the keys' runs to their stored histories. keys can have a key twice, if an earlier flush left it over.
 func (r *Recorder) merge(ctx context.Context, keys []*pendingKey, limits Limits) ([]queue.HistoryUpdate, error) {
 	var names []string
 	byName := make(map[string][]*pendingKey, len(keys))

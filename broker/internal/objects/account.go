@@ -7,7 +7,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/refusal"
 )
 
-// limits bound what one caller can take of one broker.
+// limits bound the resources that one caller can use on one broker.
 type limits struct {
 	scopes              int
 	indexes, indexBytes int
@@ -18,7 +18,7 @@ type limits struct {
 
 var defaultLimits = limits{scopes: 512, indexes: 1024, indexBytes: 128 << 20, listBytes: 1 << 30, sendingBytes: 4 << 30}
 
-// account is what one caller takes. The service's lock guards it.
+// account tracks the resources that one caller uses. The service's lock guards it.
 type account struct {
 	holds map[holdName]*hold
 	// sending is the size of the caller's lists that are under way.

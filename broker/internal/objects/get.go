@@ -52,8 +52,9 @@ func (s *Service) Get(ctx context.Context, q SharedQueue, caller ReadCaller, req
 	return &pb.GetObjectResponse{Outcome: obstacle}, nil
 }
 
-// answer gives an object at its own version, since no state at or after that has an older
-// one. If o is nil, absentSince is a version from which on that was so.
+// answer builds the response for an object, or for its absence if o is nil. An object is reported at its
+// own version, because no state at or after that version has an older copy. An absence is reported at
+// absentSince, a version since which the object has not existed.
 func (t *readTarget) answer(o *cache.Object, absentSince string) *pb.GetObjectResponse {
 	version := absentSince
 	if o != nil && version != "" {

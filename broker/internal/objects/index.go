@@ -11,10 +11,10 @@ import (
 // valueOverhead estimates what one value of one object takes beside its text.
 const valueOverhead = 128
 
-// indexName tells one index function of a scope from all others.
+// indexName identifies one index function within a scope.
 type indexName struct{ caller, revision, index string }
 
-// rememberedIndex is what one function gave for the objects of a view, whose lock guards it.
+// rememberedIndex holds the values that one index function returned for a view's objects. The view's lock guards it.
 type rememberedIndex struct {
 	// unknown are the objects whose current state has no result.
 	unknown sorted
@@ -48,7 +48,7 @@ func (x *rememberedIndex) apply(was *cache.Object, c cache.Change) {
 	x.unknown = x.unknown.after(c)
 }
 
-// remember takes the results for those objects that have none and are still in the state named.
+// remember stores results for the objects that have none. It ignores a result if the object has changed since.
 func (x *rememberedIndex) remember(results []*pb.IndexedObject) {
 	learned := make(map[*cache.Object]bool, len(results))
 	for _, result := range results {
@@ -71,7 +71,7 @@ func (x *rememberedIndex) remember(results []*pb.IndexedObject) {
 	x.unknown = slices.DeleteFunc(x.unknown, func(o *cache.Object) bool { return learned[o] })
 }
 
-// indexQuery asks for the objects that an index gives a value.
+// indexQuery selects the objects for which an index has a given value.
 type indexQuery struct {
 	index *rememberedIndex
 	value string

@@ -41,7 +41,7 @@ func (k *kinds) resolve(ctx context.Context, c *cluster.Cluster, gvk schema.Grou
 	last, known := k.found[name]
 	fresh := known && now.Sub(last.asked) < kindTTL
 	if known && !fresh {
-		// Other reads go by the last answer while this one asks.
+		// Other reads use the old answer while this one refreshes it.
 		k.found[name] = foundKind{last.resource, now}
 	}
 	k.mu.Unlock()

@@ -77,7 +77,7 @@ func (s *Service) List(ctx context.Context, q SharedQueue, caller ReadCaller, re
 		if err := send(part); err != nil || len(l.matches)+len(l.unindexed) == 0 {
 			return err
 		}
-		// A slow reader can outlast its right.
+		// Check again before each part, because a slow reader may have lost its right meanwhile.
 		if err := t.allow(ctx, caller); err != nil {
 			return err
 		}

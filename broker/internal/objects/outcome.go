@@ -10,13 +10,13 @@ import (
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-// The reasons for which a view has no answer, beside those of a cache that is not watching.
+// The reasons why a view cannot answer, in addition to the cache's reasons for not watching.
 const (
 	reasonStarting  = "Starting"
 	reasonBehind    = "Behind"
 	reasonUnordered = "Unordered"
 	reasonRestored  = "Restored"
-	// These two are only counted. The reader asked for the API server's answer, or a list was refused.
+	// These two appear only in the counts: the reader asked for a live read, or a list was too large.
 	reasonLive     = "Live"
 	reasonTooLarge = "TooLarge"
 )

@@ -22,8 +22,9 @@ func checkIndexName(name string) error {
 	return nil
 }
 
-// Remember keeps what an index function gave. It needs no right to the objects: it only fills
-// in an index that a list by the same caller began, and tells nothing of them.
+// Remember stores the values that an index function returned. The caller needs no right to read the
+// objects: the call only fills in an index that the same caller's list created, and reveals nothing about
+// them.
 func (s *Service) Remember(ctx context.Context, q SharedQueue, caller ReadCaller, req *pb.RememberIndexValuesRequest) error {
 	if err := cmp.Or(queue.CheckRevision(req.GetRevision()), checkIndexName(req.GetIndex())); err != nil {
 		return refusal.New(refusal.ErrInvalid, "%v", err)

@@ -17,7 +17,7 @@ const (
 	sweepInterval = 10 * time.Second
 )
 
-// ReadCaller is who reads. Package broker describes it.
+// ReadCaller is the caller of a read. See broker.Caller.
 type ReadCaller interface {
 	Name() string
 	MayRead(ctx context.Context, group, resource, namespace string) error
@@ -71,8 +71,8 @@ func New() *Service {
 	}
 }
 
-// Run lets go of what is unused until ctx ends, and then of everything. The function sharedBy
-// returns the caches that a queue shares now, or nil.
+// Run periodically frees unused views and indexes, and frees everything when ctx ends. sharedBy returns
+// the caches that a queue shares now, or nil.
 func (s *Service) Run(ctx context.Context, sharedBy func(queue string) *cache.Set) {
 	ticker := time.NewTicker(sweepInterval)
 	defer ticker.Stop()

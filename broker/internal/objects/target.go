@@ -57,12 +57,11 @@ type readTarget struct {
 	scope cache.Scope
 	// namespace is the part of the scope that is read. It is empty for all of it.
 	namespace string
-	// ofFor says that the read named no scope, so its caller may not know the kind.
+	// ofFor is true if the read named no scope and so uses spec.for. Its caller may not know the kind.
 	ofFor bool
 	// floor is the version that the answer must have reached, if any.
 	floor string
-	// outcome is set if there is nothing to look at: the kind was not found, or the
-	// namespace is none of the source's.
+	// outcome is set if there is nothing to read: the kind was not found, or the namespace is outside the source.
 	outcome *pb.ReadOutcome
 }
 

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// wholeWait is how long a read waits for a version of a scope that sees every change
-	// of its resource. A narrower scope may never get the change that has that version.
+	// wholeWait is how long a read waits for a version if its scope sees every change of the resource.
+	// narrowWait is for a narrower scope, which may never get the change that has that version.
 	wholeWait  = time.Second
 	narrowWait = 25 * time.Millisecond
 	// catchUpPause is the least time between two attempts of one view to catch up.
@@ -25,7 +25,7 @@ const (
 type view struct {
 	scope        cache.Scope
 	subscription *cache.Subscription
-	// wanted takes a version to catch up with.
+	// wanted receives a version that the view should catch up with.
 	wanted chan string
 	stop   context.CancelFunc
 	// holds is guarded by the service's lock.
@@ -35,13 +35,14 @@ type view struct {
 	listed  bool
 	objects sorted
 	indexes map[indexName]*rememberedIndex
-	// version is that of the objects' state, and is empty if the scope has no order. Nothing
-	// has changed since the version changed, and nothing has left the scope since removed.
-	// Another broker learns of those two by an event, but of version perhaps only by a bookmark.
+	// version is the version of the objects' state, and is empty if the scope's versions have no order.
+	// changed is the version of the last change, and removed that of the last removal from the scope.
+	// Answers report those two, because another broker reaches them through an event, but may reach
+	// version only through a bookmark.
 	version, changed, removed string
-	// missed is the lowest version that a read has waited for in vain, until it is reached.
+	// missed is the lowest version that a read timed out waiting for. It is cleared once that is reached.
 	missed string
-	// news is closed and replaced whenever the cache has some.
+	// news is closed and replaced whenever the cache has an update.
 	news chan struct{}
 }
 
@@ -125,9 +126,9 @@ func reached(version, floor string) bool {
 	return floor == "" || ok && order >= 0
 }
 
-// obstacle brings the view up to date, and says why it can answer no read. The caller holds the lock.
+// obstacle brings the view up to date, and returns why it cannot answer reads, or nil. The caller holds the lock.
 func (v *view) obstacle() *pb.ReadOutcome {
-	// In this order, a cache that is no longer outdated has passed on its new list.
+	// Read the status first. If it says that the cache is no longer outdated, advance then gets the new list.
 	status := v.subscription.Status()
 	v.advance()
 	switch {
@@ -143,7 +144,7 @@ func (v *view) obstacle() *pb.ReadOutcome {
 	return nil
 }
 
-// read calls look, under the lock, on a state at or after a floor. Otherwise it says why not.
+// read waits until the view is at or after floor, and calls look under the lock. If it cannot, it returns why.
 func (v *view) read(ctx context.Context, floor string, look func()) (*pb.ReadOutcome, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -156,8 +157,8 @@ func (v *view) read(ctx context.Context, floor string, look func()) (*pb.ReadOut
 			look()
 			return nil, nil
 		}
-		// A version that never comes, such as one from before a restore, keeps no reader of
-		// a lower one from waiting.
+		// Skip the wait only for a floor at or above the missed version. That version may never come, for
+		// example after an etcd restore, and a read of a lower version should still wait.
 		knownBehind := v.missed != "" && reached(floor, v.missed)
 		if knownBehind || timedOut {
 			if !knownBehind {

@@ -38,8 +38,8 @@ func NoQueue(name string) error {
 	return New(ErrNotFound, "queue %.253q does not exist", name)
 }
 
-// FromStore gives a store's error its kind. It leaves nil, a refusal and a
-// cancellation alone.
+// FromStore converts a store's error to a refusal of the matching kind. It returns nil, a refusal or a
+// cancellation unchanged.
 func FromStore(name string, err error) error {
 	_, refused := errors.AsType[*refusal](err)
 	switch {

@@ -18,7 +18,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/rule"
 )
 
-// right is to list and watch a resource. An empty namespace or name is all of them.
+// right is permission to list and watch a resource. An empty namespace or name means all.
 type right struct {
 	namespace, group, name, resource string
 }

@@ -1,5 +1,5 @@
-// Package tail shares a queue's activities among the operators who follow it on one
-// broker. They have one subscription to the store, and none of them can hold it up.
+// Package tail shares a queue's activities among the clients that follow the queue on one broker. They
+// share one subscription to the store, and a slow client cannot delay the others.
 package tail
 
 import (
@@ -10,7 +10,7 @@ import (
 	"github.com/reconq/reconq/broker/internal/store"
 )
 
-// Subscriptions has the subscriptions. The zero Subscriptions is ready to use.
+// Subscriptions holds one subscription for each queue that has readers. The zero value is ready to use.
 type Subscriptions struct {
 	mu      sync.Mutex
 	byQueue map[string]*subscription
@@ -19,17 +19,17 @@ type Subscriptions struct {
 
 // subscription lasts while it has readers.
 type subscription struct {
-	// life ends with the reason that the readers are given.
+	// life ends when the subscription does. Its cause is the error that readers get.
 	life context.Context
 	end  context.CancelCauseFunc
-	// listening is closed once the store listens.
+	// listening is closed once the store has started to deliver activities.
 	listening chan struct{}
 
 	mu      sync.Mutex
 	readers map[*ActivityReader]struct{}
 }
 
-// Join returns a reader of the keys that it wants, which must be closed. It does no I/O.
+// Join returns a reader of the activities whose keys pass wants. The caller must close it. Join does no I/O.
 func (h *Subscriptions) Join(name string, q store.Inspection, wants func(key string) bool) *ActivityReader {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -81,7 +81,7 @@ func (h *Subscriptions) leave(r *ActivityReader) {
 	}
 }
 
-// End gives the present readers of a queue an error.
+// End ends a queue's subscription. Its current readers get cause as their error.
 func (h *Subscriptions) End(name string, cause error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -16,7 +16,7 @@ const (
 	itemBytes = 400
 )
 
-// ActivityReader is one operator's backlog of activities. When that is full, the oldest go.
+// ActivityReader holds one client's backlog of activities. When the backlog is full, the oldest are dropped.
 type ActivityReader struct {
 	hub   *Subscriptions
 	from  *subscription
@@ -24,7 +24,7 @@ type ActivityReader struct {
 	news  chan struct{}
 
 	mu sync.Mutex
-	// lost counts those that went missing before the backlog.
+	// lost counts the activities that were lost before the first item of the backlog.
 	lost    uint64
 	backlog []item
 	bytes   int
@@ -86,7 +86,7 @@ func (r *ActivityReader) pop() item {
 	return first
 }
 
-// Listening waits until nothing that happens later can be missed unnoticed.
+// Listening waits until the subscription is active. Every later activity is either delivered or reported as lost.
 func (r *ActivityReader) Listening(ctx context.Context) error { return r.wait(ctx, r.from.listening) }
 
 // Next waits for up to queue.BatchSize activities, or for word that some were lost

@@ -16,8 +16,7 @@ import (
 
 const traceparentKey = "traceparent"
 
-// Spans are those of some events on their way to the store. A span that is never
-// ended is never exported.
+// Spans holds the spans of events that are about to be stored. A span that is never ended is never exported.
 type Spans []eventSpan
 
 type eventSpan struct {
@@ -64,8 +63,8 @@ func (spans Spans) End(err error) {
 	}
 }
 
-// EndTaken ends the spans of the events that the store took from this batch. Every
-// broker offers each change, and only the one that is first may tell of it.
+// EndTaken ends the spans of the events that the store accepted from this batch. Every broker offers each
+// change, and only the broker whose offer is accepted should export a span for it.
 func (spans Spans) EndTaken(b *checkpoint.Batch, answer *checkpoint.Applied) {
 	for _, span := range spans {
 		if answer.Took(b, span.event) {

@@ -18,7 +18,7 @@ var (
 	keyBuckets  = []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800, 3600}
 )
 
-// Telemetry is that of one broker.
+// Telemetry holds one broker's tracer and the metrics that belong to no queue.
 type Telemetry struct {
 	tracer trace.Tracer
 	calls  *prometheus.HistogramVec
@@ -45,8 +45,8 @@ func (t *Telemetry) Called(script string, start time.Time) {
 // Collect sends the metrics that belong to no queue.
 func (t *Telemetry) Collect(out chan<- prometheus.Metric) { t.calls.Collect(out) }
 
-// Instruments is the telemetry of one queue. Nothing else refers to it, so its series go
-// with the queue. A nil Instruments records nothing.
+// Instruments is the telemetry of one queue. Only the queue refers to it, so its series disappear when the
+// queue is removed. A nil Instruments records nothing.
 type Instruments struct {
 	name        string
 	tracer      trace.Tracer
@@ -85,8 +85,8 @@ func (q *Instruments) Exchanged(request *queue.Exchange, x *queue.Exchanged) {
 	}
 }
 
-// SetBehind says, for each watch that has changes to store, when the oldest came.
-// It keeps the map.
+// SetBehind records, for each watch with unstored changes, when the oldest arrived. It keeps the map, so
+// the caller must not change it.
 func (q *Instruments) SetBehind(since map[string]time.Time) {
 	if q == nil {
 		return

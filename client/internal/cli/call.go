@@ -23,8 +23,8 @@ func call[Req, Resp any](ctx context.Context, a *app,
 	return resp, a.advise(err)
 }
 
-// follow reads a stream of progress reports and returns the last, also with an
-// error. The work may take any time; --timeout limits each silence.
+// follow reads a stream of progress reports and returns the last one, even if the stream fails. The work
+// may take any time; --timeout limits the wait for each report.
 func follow[Req, Resp any](ctx context.Context, a *app,
 	rpc func(context.Context, *Req, ...grpc.CallOption) (grpc.ServerStreamingClient[Resp], error), req *Req,
 	report func(*Resp) string,

@@ -41,7 +41,7 @@ func (a *app) clusterClient(ctx context.Context) (*client.Client, error) {
 		// Dial has made the TLS handshake already, in order to try another Pod if it fails.
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithPerRPCCredentials(bearer{brokers}),
-		// This is less than a call's time, so that the call learns why a connection failed.
+		// This is shorter than a call's timeout, so that the call reports why the connection failed.
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: a.timeout * 9 / 10}),
 	))
 }
@@ -60,7 +60,7 @@ func (b bearer) GetRequestMetadata(ctx context.Context, _ ...string) (map[string
 
 func (bearer) RequireTransportSecurity() bool { return false }
 
-// brokerVariables lead a worker's command to the worker's own brokers.
+// brokerVariables returns the environment variables that point a worker's command at the worker's own brokers.
 func (a *app) brokerVariables() []string {
 	if a.brokers == nil {
 		return []string{variableOf("server") + "=" + a.server}
@@ -97,8 +97,8 @@ func (a *app) clusterAdvice(code codes.Code, message string) error {
 	return nil
 }
 
-// explainOutage says why a long command has no broker. Through a cluster the cause may
-// need the user, as a right that was withdrawn does.
+// explainOutage prints why a long-running command has lost its broker. It does so only for a connection
+// through the kubeconfig, where the user may have to act, for example after losing a right.
 func (a *app) explainOutage(err error) {
 	if a.brokers != nil {
 		_ = say(a.stderr, "Waiting, because %v", err)

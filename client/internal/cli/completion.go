@@ -59,7 +59,8 @@ func (a *app) completeArguments(cmd *cobra.Command, args []string, typed string)
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
-// plainNames leaves out what is no plain word: a shell shows it raw, and may expand it.
+// plainNames returns the names that start with prefix. It leaves out names with special characters, which
+// a shell would print unescaped and might expand.
 func plainNames[T any](items []T, nameOf func(T) string, prefix string) (names []string) {
 	for _, item := range items {
 		if name := nameOf(item); strings.HasPrefix(name, prefix) && plainWord.MatchString(name) {

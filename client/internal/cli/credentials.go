@@ -6,14 +6,15 @@ import (
 	"github.com/reconq/reconq/client"
 )
 
-// credentials are the flags that say how to trust a broker, and be known to it.
+// credentials holds the flags for verifying a broker and authenticating to it.
 type credentials struct {
 	useTLS    bool
 	tls       client.TLSConfig
 	tokenFile string
 }
 
-// addFlags avoids the names of reconqd's flags, since both may see one set of variables.
+// addFlags adds the flags. Their names differ from reconqd's, because both programs may see the same
+// environment variables.
 func (c *credentials) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&c.useTLS, "tls", false, "connect by TLS, which the other TLS flags and a token imply")
 	flags.StringVar(&c.tls.CAFile, "tls-ca", "", "PEM `file` of the brokers' CA (default: the system's)")

@@ -50,7 +50,7 @@ func (a *app) enqueueCommand() *cobra.Command {
 	cmd.Flags().DurationVar(&event.Throttle, "throttle", 0, "run once, when a window of this length ends")
 	cmd.Flags().IntVar(&event.Priority, "priority", 0, "-100 to 100; higher runs first")
 	cmd.Flags().BoolVar(&event.Interrupt, "interrupt", false, "ask the key's run to stop, if it has one under way")
-	// A function tells the group "" from no group, also when a variable sets the flag.
+	// Func distinguishes the group "" from no group, even when an environment variable sets the flag.
 	cmd.Flags().Func("group", "put the keys in the group of this `name`, which may be empty", func(name string) error {
 		event.Group = &name
 		return checkGroup(name)

@@ -32,7 +32,7 @@ func (a *app) explainCommand() *cobra.Command {
 
 // explanation puts one GetKeyResponse into words.
 type explanation struct {
-	program string // as the hints call it
+	program string // the program's name, for use in hints
 	queue   string
 	status  *reconqv1.QueueStatus
 	workers uint32
@@ -166,7 +166,7 @@ func (e explanation) obstacle() (what, remedy string) {
 		return "the queue is stopped", "give the broker the queue's manifest again"
 	}
 	if e.workers == 0 {
-		// A command that was pasted from here would take a controller's keys, and ack them.
+		// Suggest no command here: a pasted "reconq work" would take a controller's keys, and ack them.
 		return "the queue has no workers", "start a replica of the program that serves it"
 	}
 	group, release := "its group "+groupWord(e.group.GetName()), e.program+" release "+target(e.queue, e.group.GetName())

@@ -57,7 +57,7 @@ func (f *filters) request(queue string) (*reconqv1.ListKeysRequest, error) {
 	return &reconqv1.ListKeysRequest{Queue: queue, State: f.state.value, Namespace: f.namespace, Search: f.search, Failing: f.failing}, nil
 }
 
-// chosen puts a listing into words, so that a filter from a forgotten variable shows.
+// chosen describes a listing's filters in words, so that the user notices one set by a forgotten environment variable.
 func chosen(req *reconqv1.ListKeysRequest, noun string) string {
 	text := noun + " in " + req.GetQueue()
 	if req.GetState() != reconqv1.KeyState_KEY_STATE_UNSPECIFIED {

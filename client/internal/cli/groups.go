@@ -74,7 +74,7 @@ func (a *app) holdCommand() *cobra.Command {
 			})
 		},
 	}
-	// A function tells a zero, which is a mistake, from no flag.
+	// Func distinguishes a zero duration, which is a mistake, from an absent flag.
 	cmd.Flags().Func("for", "end the hold after this `duration`; without it, the hold lasts until it is released", func(text string) error {
 		d, err := time.ParseDuration(text)
 		if err != nil || d <= 0 || d > maxDuration {
@@ -162,7 +162,7 @@ func isGroupLimit(limit reconqv1.Limit) bool {
 	return strings.HasPrefix(limit.String(), "LIMIT_GROUP_")
 }
 
-// heldBackGroups counts them for a list of queues, as in "2 groups held, 1 group limited".
+// heldBackGroups summarizes a queue's held-back groups for the list of queues, as in "2 groups held, 1 group limited".
 func heldBackGroups(groups *reconqv1.GroupCounts) string {
 	var parts []string
 	add := func(n uint64, state string) {

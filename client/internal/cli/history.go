@@ -88,7 +88,7 @@ func (a *app) warnOfHistory(queue string, h *reconqv1.HistoryStatus, since, now 
 		queue, count(h.GetSkippedRuns(), "run"), relative(h.GetSkipTime(), now))
 }
 
-// reach is a clause that says how far back a history goes, since older keys may have made room.
+// reach returns a clause that says how far back a history goes, because older keys may have been evicted.
 func reach(h *reconqv1.HistoryStatus, now time.Time) string {
 	if h.GetOldestTime() == nil {
 		return ", which is empty"

@@ -23,7 +23,8 @@ const (
 	maxDuration    = 87_600 * time.Hour
 )
 
-// inputLimits bound a list of keys, which is held in memory so that a bad line stops all of it.
+// inputLimits bound a list of keys. The whole list is read into memory first, so that nothing is sent if a
+// line is bad.
 type inputLimits struct{ lines, bytes int }
 
 // stdinLimits allow as many keys as a whole queue takes by default.
@@ -87,7 +88,7 @@ func readKeys(r io.Reader) ([]string, error) {
 	return readKeysBy(r, stdinLimits, func(line string) (string, error) { return line, nil })
 }
 
-// readKeysBy is readKeys for lines whose keys keyOf finds. A line without one is left out.
+// readKeysBy is like readKeys, but calls keyOf to extract the key from each line. It skips lines without a key.
 func readKeysBy(r io.Reader, most inputLimits, keyOf func(line string) (string, error)) ([]string, error) {
 	text, wasUTF16 := decodeText(r)
 	lines := bufio.NewScanner(text)

@@ -35,7 +35,8 @@ func (l *listing) keyOf(line string) (string, error) {
 		// Custom columns have "<none>" for an object without a namespace.
 		key = strings.TrimPrefix(first+"/"+second, "<none>/")
 	}
-	// Where any text may be a key, "node/a" may be meant as it stands. A kind with its group is surely kubectl's.
+	// Strip the kind that "kubectl get -o name" adds. If keys can be any text, "node/a" may be a real key,
+	// so strip only a kind that includes its API group.
 	if l.kind.isClusterScoped() && (!l.kind.freeKeys || l.kind.group != "") {
 		key = strings.TrimPrefix(key, l.kind.resource()+"/")
 	}
@@ -53,8 +54,8 @@ func cutColumn(line string) (column, rest string) {
 	return column, strings.TrimLeft(rest, " ")
 }
 
-// keysToEnqueue is gatherKeys, with standard input checked against the queue's `for`. Enqueue takes any
-// text for a key, so a listing that was misread would otherwise pass for a success.
+// keysToEnqueue is like gatherKeys, but checks standard input against the queue's `for`. Enqueue accepts
+// any text as a key, so misread kubectl output would otherwise look like a success.
 func (a *app) keysToEnqueue(ctx context.Context, queue string, args []string) ([]string, error) {
 	var l listing
 	var read []string

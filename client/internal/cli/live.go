@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// untilInterrupted runs what has no end of its own, so Ctrl-C is no failure.
+// untilInterrupted runs a command that never ends by itself, and treats Ctrl-C as success.
 func untilInterrupted(ctx context.Context, run func(context.Context) error) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()

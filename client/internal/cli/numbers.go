@@ -64,7 +64,7 @@ func startsWithUUID(text string) bool {
 	return true
 }
 
-// durationEnd returns the end of the longest duration that starts at i and ends with a word, or else i.
+// durationEnd returns the end of the longest duration that starts at i and ends at a word boundary, or else i.
 func durationEnd(text string, i int) int {
 	end := i
 	for i < len(text) && isDigit(text[i]) {

@@ -92,8 +92,8 @@ func (k *keyKind) advice() string {
 // columnGap is the least that kubectl puts between two columns.
 const columnGap = "   "
 
-// fault says why a line does not look like the key of such an object, or is nil. isListing is true if the
-// line is surely something else that kubectl prints, and so no key that a worker could be meant to get.
+// fault says why a line does not look like the key of an object of this kind, or returns nil. isListing is
+// true if the line is certainly other kubectl output, and so cannot be meant as a key.
 func (k *keyKind) fault(line string) (isListing bool, why error) {
 	prefix, name, hasSlash := strings.Cut(line, "/")
 	if !hasSlash {

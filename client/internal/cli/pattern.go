@@ -64,7 +64,7 @@ func cutAt(text string, spans []span) pattern {
 	return pattern{fixed.String(), values}
 }
 
-// cover turns the values in which other differs into stars, if it is of the same kind.
+// cover reports whether other has the same fixed text. If so, it replaces each of p's values that differs with "*".
 func (p pattern) cover(other pattern) bool {
 	if p.fixed != other.fixed {
 		return false

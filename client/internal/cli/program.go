@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	// A process group that is ending is looked at often at first, and then less so, since a look can read all of /proc.
+	// A process group that is ending is polled often at first and then less often, because a poll can read
+	// all of /proc.
 	firstGroupPoll, lastGroupPoll = 2 * time.Millisecond, 250 * time.Millisecond
 	// lingerFor is how long a command's children can hold its standard input or error after it has exited.
 	lingerFor = time.Second
@@ -114,7 +115,7 @@ func awaitGroup[T any](leader *os.Process, giveUp <-chan T) bool {
 	return true
 }
 
-// start holds the lock, so that no command starts unseen by a signal.
+// start starts a command under the lock, so that it cannot miss a signal that is being passed on.
 func (p *program) start(cmd *exec.Cmd) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()

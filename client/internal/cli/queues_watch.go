@@ -14,8 +14,8 @@ import (
 
 const watchInterval = time.Second
 
-// watchQueues prints the queues, and then each change. Like tail, it waits for a
-// broker only once it has had one.
+// watchQueues prints the queues, and then each change. Like tail, it waits out an outage only if it has
+// reached a broker before.
 func (a *app) watchQueues(ctx context.Context) error {
 	rows := newQueueRows()
 	var last *reconqv1.ListQueuesResponse

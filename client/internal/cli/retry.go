@@ -45,8 +45,9 @@ func (a *app) retryCommand() *cobra.Command {
 	return cmd
 }
 
-// keysOrFilters looks at flags alone, so that neither a variable nor a script's
-// empty "$KEY" or "$NAMESPACE" turns the retry of a few keys into that of many.
+// keysOrFilters requires either keys or a non-empty filter flag. It ignores environment variables, so that
+// neither a variable nor a script's empty "$KEY" or "$NAMESPACE" turns a retry of a few keys into a retry
+// of many.
 func keysOrFilters(cmd *cobra.Command, args []string) error {
 	var given, blank string
 	cmd.Flags().Visit(func(f *pflag.Flag) {
@@ -108,8 +109,8 @@ func retryResult(was reconqv1.KeyState) string {
 	return "due now"
 }
 
-// retryChosen lists every key before it retries any: one that failed again
-// meanwhile would come up later in the same listing, without end.
+// retryChosen lists all matching keys before it retries any. Otherwise a key that failed again would
+// appear later in the same listing, and the command might never end.
 func (a *app) retryChosen(ctx context.Context, req *reconqv1.ListKeysRequest) error {
 	keys, groupOf, err := a.keysToRetry(ctx, req)
 	if err != nil {
@@ -138,7 +139,8 @@ func (a *app) retryChosen(ctx context.Context, req *reconqv1.ListKeysRequest) er
 	return a.warnOfObstacles(found)
 }
 
-// keysToRetry never takes ready or leased keys, which have their run, so every filter only narrows.
+// keysToRetry lists the waiting and parked keys that pass the filters. It never includes ready or leased
+// keys, which are already due or running.
 func (a *app) keysToRetry(ctx context.Context, req *reconqv1.ListKeysRequest) (keys []string, groupOf map[string]string, _ error) {
 	states := []reconqv1.KeyState{reconqv1.KeyState_KEY_STATE_WAITING, reconqv1.KeyState_KEY_STATE_PARKED}
 	if state := req.GetState(); slices.Contains(states, state) {
@@ -164,7 +166,7 @@ func (a *app) keysToRetry(ctx context.Context, req *reconqv1.ListKeysRequest) (k
 	return keys, groupOf, nil
 }
 
-// tally is "2 waiting, 1 parked".
+// tally counts keys by state, as in "2 waiting, 1 parked".
 func tally(states []reconqv1.KeyState) string {
 	var order []reconqv1.KeyState
 	counts := map[reconqv1.KeyState]int{}

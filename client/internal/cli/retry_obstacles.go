@@ -27,8 +27,8 @@ type obstacles struct {
 	unchecked int
 }
 
-// findObstacles follows a retry that has succeeded, so it does not fail: a user may have
-// the right to retry without that to view.
+// findObstacles looks for what still holds back retried keys. It ignores errors, because the retry has
+// already succeeded and the user may not have the right to view the queue.
 func (a *app) findObstacles(ctx context.Context, queue string) *obstacles {
 	o := &obstacles{queue: queue, stopped: map[string]reconqv1.GroupState{}, groupOf: map[string]string{}}
 	resp, _ := call(ctx, a, a.operator.GetQueue, &reconqv1.GetQueueRequest{Queue: queue})

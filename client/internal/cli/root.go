@@ -123,8 +123,8 @@ func (a *app) rootCommand() *cobra.Command {
 
 type runFunc = func(*cobra.Command, []string) error
 
-// connected gives run its flags' variables and a client. No broker is dialled
-// before the first call.
+// connected wraps run so that it first applies the flags' environment variables and creates a client. No
+// broker is dialled before the first call.
 func (a *app) connected(run runFunc) runFunc {
 	if a.plugin {
 		return a.connectedBy(a.clusterClient, run)

@@ -70,6 +70,6 @@ func (t *tailWriter) String() string {
 			tail = tail[1:]
 		}
 	}
-	// One byte for each invalid run: the broker's longer replacement could push the end out.
+	// Replace invalid UTF-8 with one byte. The broker's longer replacement could push the end past its limit.
 	return prefix + strings.TrimSpace(strings.ToValidUTF8(string(tail), "?"))
 }

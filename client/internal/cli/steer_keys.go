@@ -128,8 +128,9 @@ func (a *app) printStates(states []reconqv1.KeyState, forPeople func() error) er
 	return printList(a, states, document, forPeople)
 }
 
-// warnOfListing says why no line of standard input was found in the queue, if they look like kubectl's. They
-// cannot be refused beforehand, since a queue may hold such keys and the user may want to drop them.
+// warnOfListing warns if none of the keys on standard input was in the queue and they look like kubectl
+// output. Such lines cannot be refused beforehand, because a queue may hold such keys and the user may
+// want to drop them.
 func (a *app) warnOfListing(ctx context.Context, done steered) error {
 	isPresent := func(was reconqv1.KeyState) bool { return was != reconqv1.KeyState_KEY_STATE_ABSENT }
 	if !done.onlyStdin || len(done.keys) == 0 || slices.ContainsFunc(done.states, isPresent) {

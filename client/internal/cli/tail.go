@@ -63,13 +63,14 @@ func checkTail(req *reconqv1.TailQueueRequest) error {
 type tail struct {
 	*app
 	req      *reconqv1.TailQueueRequest
-	opened   int // streams that came to listen
+	opened   int // how many streams have been opened successfully
 	keyWidth int
 }
 
-// run waits for a broker only once it has had one: until then, the likelier cause is a wrong flag.
+// run prints activities, and reconnects after an outage. If the first connection fails it gives up,
+// because the likelier cause is a wrong flag.
 func (t *tail) run(ctx context.Context) error {
-	var failures int // since the last stream that listened
+	var failures int // since the last stream that was opened successfully
 	for wait := firstReconnect; ; wait = min(2*wait, lastReconnect) {
 		before := t.opened
 		err := t.stream(ctx)
@@ -122,13 +123,14 @@ func (t *tail) stream(ctx context.Context) error {
 			return err
 		}
 		if resp, err = stream.Recv(); err != nil {
-			return outage{err} // If it lasts, such as access withdrawn, the next stream is refused.
+			return outage{err} // A lasting error, such as lost access, also fails the next stream.
 		}
 	}
 }
 
-// probe tells a quiet queue from a frozen broker, a dead node or a broker without its
-// store, which close no socket. A call that times out also moves the client to another broker.
+// probe makes a call to check that a silent stream only means a quiet queue. A frozen broker, a dead node
+// and a broker without its store all leave the socket open. A call that times out also moves the client to
+// another broker.
 func (t *tail) probe(ctx context.Context) error {
 	_, err := call(ctx, t.app, t.operator.GetQueue, &reconqv1.GetQueueRequest{Queue: t.req.GetQueue()})
 	return err
@@ -145,7 +147,8 @@ func (t *tail) announce() error {
 	return say(t.stderr, "Following %s; Ctrl-C stops.", what)
 }
 
-// gap tells people on standard error, where no grep hides it, and programs in their stream.
+// gap reports missed lines: to people on standard error, where grep does not hide it, and to programs in
+// the JSON or YAML output.
 func (t *tail) gap(forPrograms any, forPeople string) error {
 	return errors.Join(say(t.stderr, "%s", forPeople), t.printNext(forPrograms, func() error { return nil }))
 }

@@ -110,7 +110,7 @@ func (a *app) describeLoops(ctx context.Context, q *reconqv1.Queue) string {
 	return strings.Join(lines, "\n")
 }
 
-// loopingKeys counts them for a list of queues.
+// loopingKeys summarizes a queue's looping keys for the list of queues, as in "2 keys looping".
 func loopingKeys(q *reconqv1.Queue) string {
 	if q.GetLoopingKeys() == 0 {
 		return ""

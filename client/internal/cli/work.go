@@ -99,9 +99,9 @@ func (a *app) workCommand() *cobra.Command {
 // inputReader returns the standard input of a run.
 type inputReader func(context.Context, client.Delivery) ([]byte, error)
 
-// work keeps the grace period itself, and stops the SDK's worker only after it.
-// The SDK gives a key back without a failure only once it has cancelled the
-// handler, so with its own grace period every shutdown would last all of that.
+// work runs the worker. It times the grace period itself, and only then stops Client.Work. Client.Work
+// releases a key without counting a failure only after it has cancelled the handler, so with
+// client.ShutdownGrace every shutdown would take the whole grace period.
 func (a *app) work(ctx context.Context, queue string, p *program, input inputReader, grace time.Duration, opts ...client.WorkOption) error {
 	signals := make(chan os.Signal, 8)
 	for _, sig := range slices.Concat(stopSignals, otherSignals) {
@@ -197,7 +197,7 @@ func (a *app) handler(p *program, input inputReader, stopWorker context.CancelCa
 			stopWorker(err)
 		}
 		if hopeless || p.stopped() {
-			<-ctx.Done() // Only then does the error give the key back.
+			<-ctx.Done() // An error releases the key, without counting a failure, only after ctx has ended.
 			return client.Result{}, err
 		}
 		if errors.Is(err, client.ErrSuperseded) {
@@ -232,7 +232,7 @@ func newLogger(w io.Writer) *slog.Logger {
 	return slog.New(slog.NewTextHandler(printableLines{w}, nil))
 }
 
-// printableLines takes one line in each write, as slog makes them.
+// printableLines escapes unprintable characters in log output. Each write must be one line, as slog's are.
 type printableLines struct{ w io.Writer }
 
 func (p printableLines) Write(line []byte) (int, error) {

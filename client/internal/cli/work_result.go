@@ -33,8 +33,9 @@ type resultFiles struct {
 	warned sync.Once
 }
 
-// during calls run with the path of an empty file, and joins its error with what the file then asks for.
-// The path is empty if no file can be made: a command that asks for nothing must work on a read-only disk.
+// during calls run with the path of an empty file, and combines run's error with the request that the
+// command wrote to the file. The path is empty if no file can be created, so that a command that makes no
+// request still works on a read-only disk.
 func (f *resultFiles) during(run func(path string) error) (client.Result, error) {
 	file, err := os.CreateTemp("", "reconq-result-")
 	if err != nil {
@@ -112,7 +113,7 @@ func (r request) apply(err error) (client.Result, error) {
 	case "":
 		return client.Result{}, err
 	case requeueAfter:
-		// To the SDK zero means no requeue, and here it means one at once.
+		// To package client zero means no requeue, but here it means an immediate one.
 		return client.Result{RequeueAfter: max(r.after, 1)}, err
 	}
 	if err == nil {

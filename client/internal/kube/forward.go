@@ -27,7 +27,7 @@ func (f *forwarded) Close() error {
 	return f.Conn.Close()
 }
 
-// cause prefers the kubelet's words to err, which says only that the connection has closed.
+// cause returns the kubelet's error if there is one, because err says only that the connection has closed.
 func (f *forwarded) cause(err error) error {
 	if said := f.observer.kubeletError.Load(); said != nil {
 		return errors.New(*said)

@@ -43,7 +43,7 @@ func (b *Brokers) requestToken(ctx context.Context) (string, time.Duration, erro
 	return request.Status.Token, time.Duration(ptr.Deref(request.Spec.ExpirationSeconds, 0)) * time.Second, nil
 }
 
-// renewing keeps each token for half of its life.
+// renewing caches each token for half of its lifetime, and then requests a new one.
 func renewing(request func(context.Context) (string, time.Duration, error)) tokenSource {
 	var mu sync.Mutex
 	var token string
@@ -63,11 +63,11 @@ func renewing(request func(context.Context) (string, time.Duration, error)) toke
 	}
 }
 
-// ownTokens returns the source of the tokens that the user sends to the API server. It is nil
-// for a user who has only a certificate, or who acts as somebody else, which no token conveys.
+// ownTokens returns the source of the tokens that the user sends to the API server. It returns nil if the
+// user has only a certificate, or impersonates someone else, which a token cannot express.
 //
-// client-go gives a token only to a request. So each call makes one that goes nowhere, and
-// client-go reads the token's file or runs its plugin again when that is due.
+// client-go exposes a token only by adding it to a request. So each call builds a request that is never
+// sent, and client-go rereads the token's file or reruns its plugin when necessary.
 func (c *cluster) ownTokens() (tokenSource, error) {
 	transport, err := rest.HTTPWrappersForConfig(c.config, echo{})
 	if err != nil {

@@ -53,8 +53,8 @@ type targetPart struct {
 	host, port string // empty if name is a URI, which gRPC resolves
 
 	mu      sync.Mutex
-	ips     []string      // the latest answer that had any
-	err     error         // of the latest lookup
+	ips     []string      // from the latest lookup that found any
+	err     error         // from the latest lookup
 	tried   bool          // a lookup has ended
 	pending chan struct{} // closed when the lookup under way ends
 }
@@ -128,9 +128,9 @@ func notInHostName(r rune) bool {
 	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-._", r)
 }
 
-// Resolve returns the addresses in a random order, which spreads clients over
-// the brokers. The address to avoid comes last, after the others of its name,
-// which may be the same broker. It fails only if there is no address at all.
+// Resolve returns the addresses in a random order, which spreads clients over the brokers. avoid comes
+// last. Just before it come the other addresses of the same name, which may lead to the same broker.
+// Resolve fails only if there is no address at all.
 func (b *Brokers) Resolve(ctx context.Context, avoid Address) ([]Address, error) {
 	all, err := b.lookUp(ctx)
 	if len(all) == 0 {
@@ -150,9 +150,9 @@ func (b *Brokers) Resolve(ctx context.Context, avoid Address) ([]Address, error)
 	return all, nil
 }
 
-// lookUp falls back on what is known, since what took a broker away may have taken
-// DNS too, and a worker renews nothing while it waits. Only a name's first lookup
-// is always waited for.
+// lookUp resolves the target's names. If DNS is slow, it returns the addresses that it already knows: the
+// failure that took down a broker may have hit DNS too, and a worker cannot renew leases while it waits.
+// It always waits for a name's first lookup.
 func (b *Brokers) lookUp(ctx context.Context) ([]Address, error) {
 	quick, cancel := context.WithTimeout(ctx, quickLookupTimeout)
 	defer cancel()
@@ -236,7 +236,7 @@ func (b *Brokers) Dial(a Address, timeout time.Duration) (*grpc.ClientConn, erro
 	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: timeout}),
-		// A window that adapts costs a ping and its answer for each message of an idle stream.
+		// An adaptive window would cost a ping and its reply for each message on an otherwise idle stream.
 		grpc.WithStaticStreamWindowSize(flowWindow), grpc.WithStaticConnWindowSize(flowWindow),
 	}
 	target := a.entry.name

@@ -28,8 +28,8 @@ const (
 // ErrClosed is the error of a call on a closed [Channel].
 var ErrClosed = status.Error(codes.Canceled, "the client is closed")
 
-// Channel is a [grpc.ClientConnInterface] that stays with one broker until it
-// is unavailable, and then takes the call to each of the others.
+// Channel is a [grpc.ClientConnInterface] that uses one broker until it is unavailable, and then tries the
+// call on each of the others.
 type Channel struct {
 	brokers *Brokers
 
@@ -67,8 +67,8 @@ func (c *Channel) Invoke(ctx context.Context, method string, request, response a
 		if status.Code(err) == codes.DeadlineExceeded && attempt != ctx {
 			err = status.Errorf(codes.Unavailable, "no answer within %v", enqueueTimeout)
 		}
-		// A second drop would also take the events that came in between, and a second
-		// cancellation the key's next run.
+		// These calls are not safe to repeat. A second drop would also drop events that arrived in
+		// between, and a second cancellation would cancel the key's next run.
 		once := method == reconqv1.OperatorService_DropKeys_FullMethodName || method == reconqv1.OperatorService_CancelRuns_FullMethodName
 		return reached.Addr == nil || !once, err
 	})
@@ -114,7 +114,7 @@ func (c *Channel) try(ctx context.Context, call func(*link) (repeatable bool, er
 		return err
 	}
 	if l != nil {
-		// A connection can outlive the certificate that it was made with.
+		// Retry Unauthenticated on a new connection, because this one may use a certificate that has expired.
 		if done, err := final(l); done && status.Code(err) != codes.Unauthenticated {
 			return err
 		}
@@ -182,7 +182,7 @@ func (c *Channel) open(address Address, timeout time.Duration) (*link, error) {
 	return l, nil
 }
 
-// judge retires a link whose call found its broker gone or silent, or was not known there.
+// judge stops using a link if its call found the broker unavailable, timed out, or was not authenticated.
 func (c *Channel) judge(l *link, err error) {
 	if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded && code != codes.Unauthenticated {
 		return

@@ -10,21 +10,20 @@ const (
 	minBackoff = 20 * time.Millisecond
 	maxBackoff = time.Second
 
-	// A stream that was served for less than steadyAge earns a fresh start only
-	// once in restartInterval, so that a broker which accepts streams and ends
-	// them at once is not called in a tight loop.
+	// A stream that lasted less than steadyAge resets the backoff at most once per restartInterval.
+	// Otherwise a broker that accepts streams and ends them at once would be called in a tight loop.
 	steadyAge       = time.Second
 	restartInterval = 5 * time.Second
 
 	maxPatience = 5 * time.Second
 )
 
-// Rotation gives the addresses for a series of streams. It goes in rounds: each
-// resolves the target anew and tries every address without a pause, and rounds
-// are parted by a growing, jittered backoff. It is not safe for concurrent use.
+// Rotation chooses the addresses for a series of streams. It works in rounds. Each round resolves the
+// target again and tries every address without a pause. Between rounds it waits for a growing, jittered
+// backoff. It is not safe for concurrent use.
 type Rotation struct {
 	brokers   *Brokers
-	left      []Address // of this round
+	left      []Address // not yet tried in this round
 	last      Address
 	rounds    int
 	restarted time.Time

@@ -14,21 +14,21 @@ const (
 	tokenTTL, rightsTTL = 30 * time.Second, 10 * time.Second
 	// refusalTTL is short, so that a right that has just been granted soon works.
 	refusalTTL = time.Second
-	// A yes stands for up to outageTTL while no new answer can be had, so that an outage
-	// of the API server stops no worker. It is asked for again each outageRetry.
+	// While the authority cannot be reached, a yes stays valid for up to outageTTL, so that an outage of
+	// the API server stops no worker. The question is retried every outageRetry.
 	outageTTL, outageRetry = time.Hour, 5 * time.Second
 	// A caller that has had a yes waits only briefWait for the next answer.
 	askTimeout, briefWait = 3 * time.Second, 200 * time.Millisecond
 	maxAnswers            = 20_000
 )
 
-// answers remembers what an authority has said, and asks it one question once at a time.
+// answers caches an authority's answers. Concurrent callers with the same question share one request.
 type answers[T any] struct {
 	ttl time.Duration
-	// recent is for how long after going stale a yes is used in place of a slow answer.
-	// Later it is used only once the question has failed.
+	// recent is how long after it expires a yes is still used if the new answer is slow. After that, it is
+	// used only if the request for a new answer fails.
 	recent time.Duration
-	// Refusals are kept apart, so that a flood of them pushes out no yes.
+	// Refusals have their own cache, so that a flood of them cannot evict a grant.
 	grants, refusals *lru.Cache
 	asking           singleflight.Group
 }
@@ -36,12 +36,12 @@ type answers[T any] struct {
 type cachedAnswer[T any] struct {
 	value        T
 	given, stale time.Time
-	// overdue says that a caller has waited briefWait for the next answer, so no other need wait.
+	// overdue is set once a caller has waited briefWait for the next answer. Later callers then do not wait.
 	overdue *atomic.Bool
 }
 
-// authority answers a question, and says whether that is a yes. It is told whether its
-// last answer was one.
+// authority answers a question, and reports whether the answer is a yes. granted is true if its previous
+// answer was a yes.
 type authority[T any] func(ctx context.Context, granted bool) (value T, yes bool, err error)
 
 func newAnswers[T any](ttl time.Duration) *answers[T] {

@@ -7,9 +7,9 @@ import (
 	"k8s.io/utils/lru"
 )
 
-// budgets bounds the reviews that end without a yes, for each party. A review is paid for
-// before it is made, so that many at once cannot slip through, and a yes is refunded,
-// which a rate.Limiter cannot do.
+// budgets limits how many reviews that do not end in a yes each party may cause. A review is charged
+// before it is made, so that many concurrent ones cannot exceed the limit. A yes is then refunded, which a
+// rate.Limiter cannot do.
 type budgets struct {
 	perSecond, burst float64
 

@@ -30,14 +30,14 @@ const (
 	Enqueue    Verb = "enqueue"
 	View       Verb = "view"
 	Administer Verb = "administer"
-	// Read is known only to Certificates. Kubernetes asks about the objects themselves.
+	// Read is used only by Certificates. Kubernetes checks the caller's rights to the objects themselves.
 	Read Verb = "read"
 )
 
 // everyQueue stands for a right on all queues at once.
 const everyQueue = ""
 
-// Principal is who makes a call.
+// Principal is the identity of a caller.
 type Principal struct {
 	authenticationv1.UserInfo
 	// digest covers all of the UserInfo. It is worked out once for a token, and not for each question.
@@ -62,7 +62,7 @@ func (c *Principal) question(parts ...string) string {
 	return string(digest[:])
 }
 
-// Authority knows callers and their rights. Its errors have a gRPC code.
+// Authority identifies callers and checks their rights. Its errors have a gRPC code.
 type Authority interface {
 	// Identify reads the credentials in a call's context.
 	Identify(ctx context.Context) (*Principal, error)
@@ -75,19 +75,19 @@ type Authority interface {
 // Open lets everybody do everything. A caller is named after its address.
 type Open struct{}
 
-// Identify implements Policy.
+// Identify implements Authority.
 func (Open) Identify(ctx context.Context) (*Principal, error) {
 	return newCaller(authenticationv1.UserInfo{Username: "anonymous@" + hostOf(ctx)}), nil
 }
 
-// Allows implements Policy.
+// Allows implements Authority.
 func (Open) Allows(context.Context, *Principal, Verb, string) (bool, error) { return true, nil }
 
-// MayRead implements Policy.
+// MayRead implements Authority.
 func (Open) MayRead(context.Context, *Principal, string, Objects) error { return nil }
 
-// Certificates knows callers by their client certificates, whose organizations are
-// their rights: "reconq:VERB:QUEUE", where the queue may be "*".
+// Certificates identifies callers by their client certificates. Each organization in a certificate grants
+// a right, written as "reconq:VERB:QUEUE", where the queue may be "*".
 type Certificates struct {
 	verify   func([]*x509.Certificate) error
 	verified *answers[error]
@@ -98,7 +98,7 @@ func NewCertificates(verify func([]*x509.Certificate) error) *Certificates {
 	return &Certificates{verify: verify, verified: newAnswers[error](rightsTTL)}
 }
 
-// Identify implements Policy.
+// Identify implements Authority.
 func (c *Certificates) Identify(ctx context.Context) (*Principal, error) {
 	chain := chainOf(ctx)
 	if len(chain) == 0 {
@@ -120,13 +120,13 @@ func (c *Certificates) Identify(ctx context.Context) (*Principal, error) {
 	return newCaller(authenticationv1.UserInfo{Username: chain[0].Subject.CommonName, Groups: chain[0].Subject.Organization}), nil
 }
 
-// Allows implements Policy.
+// Allows implements Authority.
 func (*Certificates) Allows(_ context.Context, caller *Principal, verb Verb, queue string) (bool, error) {
 	right := "reconq:" + string(verb) + ":"
 	return slices.Contains(caller.Groups, right+"*") || queue != everyQueue && slices.Contains(caller.Groups, right+queue), nil
 }
 
-// MayRead implements Policy. The right covers whatever the brokers can see.
+// MayRead implements Authority. The right to read covers every object that the brokers can see.
 func (c *Certificates) MayRead(ctx context.Context, caller *Principal, queue string, _ Objects) error {
 	allowed, err := c.Allows(ctx, caller, Read, queue)
 	if err == nil && !allowed {

@@ -18,7 +18,7 @@ const (
 	auditedKeys = 10
 )
 
-// Guard holds each call to its rule and its caller's limits, and logs operators' actions.
+// Guard checks each call against its rule and its caller's limits, and logs administrative actions.
 type Guard struct {
 	policy Authority
 	quotas *quotas
@@ -27,12 +27,12 @@ type Guard struct {
 	exposed sync.Map
 }
 
-// NewGuard returns a guard under a policy.
+// NewGuard returns a guard that asks policy about callers and their rights.
 func NewGuard(policy Authority, limits Limits, log *slog.Logger) *Guard {
 	return &Guard{policy: policy, quotas: &quotas{Limits: limits, byCaller: map[account]*quota{}}, log: log}
 }
 
-// guardedCall is one call that has been let in, and whose right is yet to be checked.
+// guardedCall is a call whose caller has been identified and counted, but not yet authorized.
 type guardedCall struct {
 	rule
 	method string
@@ -74,7 +74,7 @@ func (g *Guard) authorize(ctx context.Context, c *guardedCall, queue string) err
 	return err
 }
 
-// audit logs an operator's action, also one that was denied or failed.
+// audit logs an administrative action, even if it was denied or failed.
 func (g *Guard) audit(ctx context.Context, c *guardedCall, request any, err error) {
 	if c.verb != Administer {
 		return

@@ -27,7 +27,7 @@ const (
 	maxTokenBytes     = 16 << 10
 	// One address may cost the API server this many reviews of bad tokens.
 	badTokensPerSecond, badTokenBurst = 5, 50
-	// One caller may cost it this many refusals. A list of queues takes one for each that is hidden.
+	// One caller may cost the API server this many denied reviews. Listing queues costs one for each hidden queue.
 	denialsPerSecond, denialBurst = 100, 2000
 )
 
@@ -81,7 +81,7 @@ func NewKubernetes(config *rest.Config, audiences []string, certificates *Certif
 	}, nil
 }
 
-// Identify implements Policy.
+// Identify implements Authority.
 func (k *Kubernetes) Identify(ctx context.Context) (*Principal, error) {
 	token := tokenOf(ctx)
 	switch {
@@ -98,7 +98,8 @@ func (k *Kubernetes) Identify(ctx context.Context) (*Principal, error) {
 	}
 	id := sha256.Sum256([]byte(token))
 	caller, err := k.holders.get(ctx, string(id[:]), func(ctx context.Context, granted bool) (*Principal, bool, error) {
-		// A token that was good is reviewed whatever its address has spent, or it could not be revoked.
+		// Always review a token that was valid before, even if its address is over budget. Otherwise a
+		// revoked token would keep working.
 		host := hostOf(ctx)
 		if !granted && !k.badTokens.pay(host) {
 			return nil, false, tooFast("%s has sent more than %d bad tokens a second", host, badTokensPerSecond)
@@ -124,14 +125,14 @@ func (k *Kubernetes) reviewToken(ctx context.Context, token string) (*Principal,
 	if err != nil {
 		return nil, k.unavailable("a TokenReview", err)
 	}
-	// An authenticator that knows nothing of audiences accepts a token, and names none.
+	// An authenticator that does not support audiences accepts the token, but returns no audience.
 	if !review.Status.Authenticated || !slices.ContainsFunc(review.Status.Audiences, k.audiences.has) {
 		return nil, nil
 	}
 	return newCaller(review.Status.User), nil
 }
 
-// Allows implements Policy.
+// Allows implements Authority.
 func (k *Kubernetes) Allows(ctx context.Context, caller *Principal, verb Verb, queue string) (bool, error) {
 	return k.rights.get(ctx, caller.question(string(verb), queue), budgeted(k.denials, caller, func(ctx context.Context) (bool, bool, error) {
 		allowed, err := k.reviewAction(ctx, caller,
@@ -140,7 +141,8 @@ func (k *Kubernetes) Allows(ctx context.Context, caller *Principal, verb Verb, q
 	}))
 }
 
-// budgeted charges the caller for each question that gets no yes, unless it had one before.
+// budgeted wraps ask so that each denied or failed review is charged to the caller's budget. Rechecking a
+// right that was granted before is free.
 func budgeted[T any](denials *budgets, caller *Principal, ask func(context.Context) (T, bool, error)) authority[T] {
 	return func(ctx context.Context, granted bool) (value T, yes bool, err error) {
 		if !granted && !denials.pay(caller.Username) {
@@ -168,7 +170,7 @@ func (k *Kubernetes) reviewAction(ctx context.Context, caller *Principal, action
 	return review.Status.Allowed, nil
 }
 
-// unavailable tells the cause to the log alone: the caller may be anybody.
+// unavailable logs why a review failed, and returns an error without the cause, because the caller may be anybody.
 func (k *Kubernetes) unavailable(review string, err error) error {
 	k.logging.Do(func() { k.log.Error("cannot check callers", "error", fmt.Errorf("create %s: %w", review, err)) })
 	return status.Errorf(codes.Unavailable, "the broker cannot check the caller, since %s failed", review)

@@ -10,12 +10,13 @@ import (
 // objectRights remembers who may read which objects. An answer is the verb that the
 // caller lacks, and is empty if it lacks none.
 type objectRights struct {
-	// clusterWide has the answers about a whole resource, where a yes saves asking about each
-	// namespace. A no is kept as a yes is, also through an outage, because a caller with
-	// rights in one namespace gets it on every read. The cluster's resources bound these questions.
+	// clusterWide caches the answers about a resource in all namespaces. A yes saves asking about each
+	// namespace. A no is cached like a yes, even during an outage, because a caller with rights in only
+	// one namespace gets that no on every read. The number of these questions is bounded by the cluster's
+	// resources.
 	clusterWide *answers[string]
 	namespaced  *answers[string]
-	// denials is apart from the budget for queues, so that forbidden reads keep no worker from its queue.
+	// denials is separate from the budget for queues, so that forbidden reads cannot lock a worker out of its queue.
 	denials *budgets
 }
 
@@ -26,7 +27,7 @@ func newObjectRights() objectRights {
 	return r
 }
 
-// MayRead implements Policy. It takes the rights that the caller would need for a cache of its own.
+// MayRead implements Authority. It requires list and watch, which the caller would need for a cache of its own.
 func (k *Kubernetes) MayRead(ctx context.Context, caller *Principal, _ string, o Objects) error {
 	lacks, err := k.objects.clusterWide.get(ctx, caller.question(o.Group, o.Resource), func(ctx context.Context, _ bool) (string, bool, error) {
 		lacks, err := k.missingVerb(ctx, caller, Objects{Group: o.Group, Resource: o.Resource})

@@ -17,12 +17,12 @@ const forgetAfter = time.Minute
 
 // Limits bound what one caller may ask of one broker.
 type Limits struct {
-	// Streams is how many it may have open. It may have as many lists of objects besides.
+	// Streams is how many streams the caller may have open. Lists of objects have a separate limit of the same size.
 	Streams int
-	// Requests is how many calls it may make a second, and how many messages its
-	// streams may bring.
+	// Requests is how many calls the caller may make per second. It also limits the messages per second on
+	// the caller's streams.
 	Requests int
-	// Reads is how many calls it may make a second to read objects, which do not count as Requests.
+	// Reads is how many reads of objects the caller may make per second. They do not count as Requests.
 	Reads int
 }
 
@@ -84,7 +84,8 @@ func (all *quotas) charge(a account) (*quota, error) {
 	return q, nil
 }
 
-// tooFast has a RetryInfo, which tells a client that the request itself is not at fault.
+// tooFast returns a ResourceExhausted error with a RetryInfo, which tells a client that the request itself
+// is not at fault.
 func tooFast(format string, args ...any) error {
 	s, err := status.Newf(codes.ResourceExhausted, format, args...).WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(time.Second)})
 	if err != nil {

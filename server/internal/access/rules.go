@@ -86,8 +86,8 @@ func queueOf(request any) string {
 	return everyQueue
 }
 
-// redact takes out of a response what is about queues that the caller may not view.
-// The mistakes in a broker's manifests can be about any.
+// redact removes from a response everything about queues that the caller may not view. Manifest errors can
+// be about any queue, so only a caller that may view all queues sees them.
 func (g *Guard) redact(ctx context.Context, caller *Principal, response any) (err error) {
 	hidden := func(queue string) bool {
 		allowed := false

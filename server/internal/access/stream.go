@@ -41,8 +41,8 @@ func (g *Guard) Stream(service any, inner grpc.ServerStream, info *grpc.StreamSe
 	return err
 }
 
-// guardedStream passes nothing on until its first request has been allowed, and nothing once
-// that no longer holds.
+// guardedStream passes no message until its first request has been authorized, and none after the caller
+// loses its right.
 type guardedStream struct {
 	grpc.ServerStream
 	guard  *Guard
@@ -64,7 +64,7 @@ func (s *guardedStream) RecvMsg(request any) error {
 		s.call.queue = queueOf(request)
 		s.named.Store(true)
 		err := s.guard.authorize(s.ctx, s.call, s.call.queue)
-		// Long work is logged as it starts, since the broker may not live to see it end.
+		// Audit a stream when it starts, because the broker may stop before the stream ends.
 		s.guard.audit(s.ctx, s.call, request, err)
 		if err != nil {
 			s.cancel(err)
@@ -72,7 +72,7 @@ func (s *guardedStream) RecvMsg(request any) error {
 		}
 		s.allowed.Store(true)
 	}
-	// To refuse a message would cost leases. Slowed down, a worker sends larger batches.
+	// Delay a message instead of refusing it, which would lose leases. A slowed worker sends larger batches.
 	if limiter := s.call.quota.messages; !limiter.Allow() {
 		_ = limiter.Wait(s.ctx) // It fails if the stream ends first.
 	}
@@ -89,7 +89,8 @@ func (s *guardedStream) SendMsg(response any) error {
 	return s.ServerStream.SendMsg(response)
 }
 
-// recheck ends the stream on a definite no. It stays open while there is no answer.
+// recheck periodically checks the caller's credentials and right, and ends the stream if either is denied.
+// If the check itself fails, the stream stays open.
 func (s *guardedStream) recheck() {
 	ticker := time.NewTicker(recheckInterval)
 	defer ticker.Stop()

@@ -18,8 +18,8 @@ type admission struct {
 	err  error
 }
 
-// Registrar registers services so that a unary call is admitted before its request is
-// read. gRPC reads it before any interceptor, which would let anybody fill the memory.
+// Registrar wraps server so that a unary call is admitted before its request is read. gRPC normally reads
+// the request before any interceptor runs, which would let unknown callers fill the broker's memory.
 func (g *Guard) Registrar(server grpc.ServiceRegistrar) grpc.ServiceRegistrar {
 	return registrar{server, g, make(chan struct{}, maxPublicReads)}
 }

@@ -1,4 +1,4 @@
-// Package certs holds a server's certificate and its clients' CAs, and follows their files.
+// Package certs holds a server's certificate and its clients' CAs, and reloads them when their files change.
 package certs
 
 import (
@@ -13,8 +13,7 @@ import (
 	"sync"
 )
 
-// Files are the PEM files of a server. They are read for each connection, so there is
-// no moment to wait for after a rotation.
+// Files are the PEM files of a server. They are read for each connection, so a rotation takes effect at once.
 type Files struct {
 	cert, key, clientCA string
 	log                 *slog.Logger
@@ -64,7 +63,8 @@ func (f *Files) read() error {
 	return nil
 }
 
-// current keeps the last good files while new ones are half written.
+// current reloads the files and returns their content. If they are invalid, as when half written, it
+// returns the last good content.
 func (f *Files) current() (*tls.Certificate, *x509.CertPool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -76,9 +76,8 @@ func (f *Files) current() (*tls.Certificate, *x509.CertPool) {
 	return f.pair, f.clientCAs
 }
 
-// Config returns a listener's configuration. It asks for a client's certificate, and
-// leaves judging it to VerifyClient: a connection can outlive the certificate, and
-// probes bring none.
+// Config returns a listener's configuration. It requests a client certificate, but leaves checking it to
+// VerifyClient, because a connection can outlive the certificate and health probes send none.
 func (f *Files) Config() *tls.Config {
 	config := &tls.Config{
 		MinVersion: tls.VersionTLS12,

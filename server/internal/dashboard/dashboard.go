@@ -1,5 +1,5 @@
-// Package dashboard serves the operators' page, and carries its calls to the handlers
-// and interceptors that serve gRPC.
+// Package dashboard serves the web dashboard, and passes its calls to the same handlers and interceptors
+// that serve gRPC.
 package dashboard
 
 import (
@@ -31,13 +31,13 @@ type Config struct {
 	Interceptor grpc.UnaryServerInterceptor
 	// Hosts are the names to answer to, besides IP addresses and those of loopback.
 	Hosts []string
-	// Certified says whether the serving certificate has a name.
+	// Certified reports whether the serving certificate is valid for a host name.
 	Certified func(host string) bool
-	// TakesTokens has the page ask an unknown caller for a token.
+	// TakesTokens makes the page ask an unauthenticated user for a token.
 	TakesTokens bool
 }
 
-// Dashboard is an http.Handler, and a grpc.ServiceRegistrar for the operator's service.
+// Dashboard is an http.Handler, and a grpc.ServiceRegistrar for OperatorService.
 type Dashboard struct {
 	config Config
 	mux    *http.ServeMux
@@ -64,7 +64,7 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("Referrer-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")
 	if r.ContentLength != 0 {
-		// To keep a connection, net/http would wait for the body of a request that was refused.
+		// Otherwise net/http would wait for the body of a refused request, in order to reuse the connection.
 		h.Set("Connection", "close")
 	}
 	if host := (&url.URL{Host: r.Host}).Hostname(); !d.answersTo(host) {
@@ -74,8 +74,8 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	d.routes.ServeHTTP(w, r)
 }
 
-// answersTo keeps out a site that points its own name at the broker's address, and so
-// has the browser take the two for one origin.
+// answersTo reports whether host is one of the broker's names. This prevents DNS rebinding, in which a
+// site points its own name at the broker's address so that the browser treats both as one origin.
 func (d *Dashboard) answersTo(host string) bool {
 	if _, err := netip.ParseAddr(host); err == nil {
 		return true

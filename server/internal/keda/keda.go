@@ -85,9 +85,10 @@ func (s Scaler) IsActive(ctx context.Context, ref *externalscaler.ScaledObjectRe
 	return &externalscaler.IsActiveResponse{Result: keys > 0}, err
 }
 
-// StreamIsActive says when the queue turns active, and leaves the reverse to KEDA's polls:
-// some releases would scale to zero on it, whatever their other triggers say. It avoids
-// errors, since each one doubles KEDA's delay before it connects again.
+// StreamIsActive tells KEDA when the queue becomes active. It never reports that the queue is idle, and
+// leaves that to KEDA's polls: some KEDA releases would scale to zero on that message, whatever their
+// other triggers say. It avoids returning errors, because each one doubles KEDA's delay before it
+// reconnects.
 func (s Scaler) StreamIsActive(ref *externalscaler.ScaledObjectRef, stream externalscaler.ExternalScaler_StreamIsActiveServer) error {
 	if err := stream.SendHeader(nil); err != nil {
 		return err

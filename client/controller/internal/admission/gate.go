@@ -46,7 +46,7 @@ func (g *Gate) IsOpen() bool {
 	return g.term != nil
 }
 
-// Open admits those who wait. It does nothing to an open gate.
+// Open lets waiting and later calls of Admit return. It does nothing to an open gate.
 func (g *Gate) Open() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -59,7 +59,7 @@ func (g *Gate) Open() {
 	}
 }
 
-// Close ends the contexts of those who were admitted.
+// Close closes the gate, and cancels every context that Admit has returned.
 func (g *Gate) Close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -14,16 +14,16 @@ import (
 	"github.com/reconq/reconq/client"
 )
 
-// causes knows which event a source is handling, so that its adds can name it.
+// causes tracks the event that a source is handling, so that the keys it adds can carry that cause.
 type causes struct {
 	kind string
 	// handling is held during a handler. A cache of several namespaces calls it from several goroutines.
 	handling sync.Mutex
-	// event works out the cause at the first add, since predicates drop many events.
+	// event computes the cause lazily, at the first add, because predicates drop many events.
 	event atomic.Pointer[func() client.EventCause]
 }
 
-// current gives only the kind for an add that is made after the handler has returned.
+// current returns the cause of the event being handled. After the handler has returned, it has only the kind.
 func (c *causes) current() client.EventCause {
 	if event := c.event.Load(); event != nil {
 		return (*event)()
@@ -42,8 +42,9 @@ func (c *causes) during(event string, old, object any, handle func()) {
 
 // causeOf describes an informer's event. old is nil, except for an update.
 //
-// It gives no version or writer for a list, a resync, or a delete that the watch missed. Their version
-// is that of an earlier change, and if a run made that one, the broker would take them for the key's own writes.
+// It gives no version or writer for a list, a resync, or a delete that the watch missed. Those carry the
+// version of an earlier change. If a run made that change, the broker would mistake the event for the
+// key's own write.
 func causeOf(kind, event string, old, object any) client.EventCause {
 	key, _ := toolscache.DeletionHandlingMetaNamespaceKeyFunc(object) // An object without one stays unnamed.
 	cause := client.EventCause{Kind: kind, Object: key, Event: event}
@@ -61,7 +62,7 @@ func causeOf(kind, event string, old, object any) client.EventCause {
 	return cause
 }
 
-// causeCache and causeInformer put causes between a source's informer and its handler.
+// causeCache and causeInformer wrap a source's event handler, so that causes learns of each event.
 type causeCache struct {
 	cache.Cache
 	causes *causes

@@ -18,10 +18,10 @@ import (
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-// scopePause is the wait after a failure to find what a source has to declare.
+// scopePause is how long findScopes waits before it retries.
 const scopePause = 2 * time.Second
 
-// declaredSource stands in a controller for a source whose watch is declared. It opens no informer.
+// declaredSource replaces a controller's source whose watch is declared to the brokers. It opens no informer.
 type declaredSource struct {
 	name    string
 	kind    string
@@ -31,7 +31,7 @@ type declaredSource struct {
 
 func (*declaredSource) Start(context.Context, workQueue) error { return nil }
 
-// String keeps the controller's log as it was.
+// String returns the original source's name, so that the controller's log does not change.
 func (s *declaredSource) String() string { return s.name }
 
 func (r *runnable) newMapper() *mapper.Watches {
@@ -47,7 +47,7 @@ func (r *runnable) newMapper() *mapper.Watches {
 	})
 }
 
-// declare returns nil for a source that is not built as this package expects.
+// declare returns the declaredSource that replaces a watch, or nil if the source is not built as this package expects.
 func (r *runnable) declare(ctx context.Context, watch kindWatch, groupKind schema.GroupKind) *declaredSource {
 	kind := groupKind.Kind
 	bind, ok := watch.eventHandler(r.handlers.Watch(ctx, groupKind))

@@ -26,11 +26,11 @@ const (
 	flushTimeout = 3 * time.Second
 )
 
-// forwarder sends a controller's adds to its queue, and holds them until a broker has
-// taken them. They merge meanwhile, so it grows with the keys and not the events.
+// forwarder sends a controller's adds to its queue, and holds them until a broker has accepted them. Adds
+// of the same key merge while they wait, so memory grows with the number of keys and not of events.
 type forwarder struct {
 	Options
-	// versions tells what the controller's sources have seen.
+	// versions returns the latest resourceVersions that the controller's sources have seen.
 	versions func() map[string]string
 	wake     chan struct{}
 	// unforwarded shows how many adds are held after a failure.
@@ -42,7 +42,8 @@ type forwarder struct {
 	sources []string
 }
 
-// slot keeps a key's timer apart from its plain add, since neither replaces the other.
+// slot identifies a held add. A key's delayed add and its immediate add have separate slots, because
+// neither replaces the other.
 type slot struct {
 	key   string
 	timer bool
@@ -64,7 +65,7 @@ func (f *forwarder) setSources(sources []string) {
 	f.sources = sources
 }
 
-// noteFailure shows what is held, and logs it if that is news.
+// noteFailure sets the gauge of held adds, and logs the error if news is true.
 func (f *forwarder) noteFailure(err error, news bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -91,7 +92,7 @@ func (f *forwarder) addKey(key string, priority int, after time.Duration, cause 
 	f.hold(slot{key, after > 0}, add{priority: priority, due: time.Now().Add(min(after, maxDelay)), cause: cause})
 }
 
-// keyOf logs a request that has no key.
+// keyOf returns the key of a request. If the request cannot be a key, it logs why and returns false.
 func (f *forwarder) keyOf(request reconcile.Request) (key string, ok bool) {
 	key, err := keyOf(request)
 	if err != nil {
@@ -108,7 +109,7 @@ func priorityIn(o priorityqueue.AddOpts) int {
 	return max(-maxPriority, min(*o.Priority, maxPriority))
 }
 
-// putBack holds adds that could not be sent. One that has come meanwhile has the later cause.
+// putBack holds adds again after a failed send. If the key was added again meanwhile, the newer cause is kept.
 func (f *forwarder) putBack(adds map[slot]add) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -199,8 +200,8 @@ func (f *forwarder) drain(ctx context.Context) error {
 	}
 }
 
-// send gives every add the default backoff. Even one from a first list may be the
-// only sign of a change, and so must wake a parked key.
+// send enqueues the adds, all with the default BackoffBypass. Even an add from an informer's first list
+// may be the only sign of a change, so it must wake a parked key.
 func (f *forwarder) send(ctx context.Context, adds map[slot]add) error {
 	events := make([]client.Event, 0, len(adds))
 	for s, a := range adds {

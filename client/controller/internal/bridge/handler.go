@@ -30,7 +30,7 @@ func Handler(remote *reads.Remote, run func(context.Context, client.Delivery, re
 	return func(ctx context.Context, d client.Delivery) (client.Result, error) {
 		var request reconcile.Request
 		request.Namespace, request.Name = d.Namespace(), d.Name()
-		// Two keys for one request could run at once.
+		// Accept only one spelling of each key. Otherwise "a" and "/a" could run the same request at once.
 		if key, _ := keyOf(request); key != d.Key {
 			return client.Result{}, client.Terminal(fmt.Errorf("write this key as %q", key))
 		}
@@ -42,9 +42,10 @@ func Handler(remote *reads.Remote, run func(context.Context, client.Delivery, re
 		outcome := client.Result{Priority: cmp.Or(priorityOf(result), &d.Priority)}
 		switch {
 		case err == nil && ctx.Err() != nil:
-			// Many reconcilers return nil when they are cancelled. In a stock controller the next
-			// start runs everything again; here the key has to be given back, or at the
-			// queue's runTimeout or an operator's cancellation to be retried.
+			// Many reconcilers return nil when they are cancelled. That is safe in a stock controller,
+			// which runs everything again when it next starts. Here an ack would lose the work, so return
+			// an error: the key is then released, or retried after a runTimeout or an administrator's
+			// cancellation.
 			err = context.Cause(ctx)
 		case errors.Is(err, reconcile.TerminalError(nil)):
 			err = client.Terminal(err)

@@ -14,7 +14,7 @@ import (
 	"github.com/reconq/reconq/client/controller/internal/mapper"
 )
 
-// The reasons for which a controller takes no keys, beside the SDK's two.
+// The reasons for which a controller takes no keys, besides client.ReasonNoBroker and client.ReasonNoQueue.
 const (
 	reasonCacheNotSynced = "CacheNotSynced"
 	reasonDenied         = "Denied"
@@ -49,12 +49,13 @@ var (
 	}, []string{"controller"})
 )
 
-// Health is why one controller takes no keys. It is safe for concurrent use.
+// Health records why one controller takes no keys. It is safe for concurrent use.
 type Health struct {
 	controller string
 
 	mu sync.Mutex
-	// watches is what the declared watches lack. It comes before worker, which is about all else.
+	// watches says what blocks the declared watches, and worker covers every other reason. If both are
+	// set, watches is reported.
 	watches, worker blockage
 	missing         []string
 }
@@ -74,10 +75,10 @@ func (h *Health) Check() error {
 	return fmt.Errorf("controller %q takes no keys: %s: %s", h.controller, b.reason, b.message)
 }
 
-// set takes one of reasons, or none.
+// set records why the worker takes no keys. reason is one of reasons, or "" if nothing blocks it.
 func (h *Health) set(reason, message string) { h.update(&h.worker, blockage{reason, message}) }
 
-// observeWatches takes the state of the declared watches.
+// observeWatches records the state of the declared watches.
 func (h *Health) observeWatches(b mapper.Blocked) {
 	h.update(&h.watches, blockage{obstacleReasons[b.Obstacle], b.Message})
 }
@@ -95,7 +96,7 @@ func (h *Health) update(part *blockage, b blockage) {
 	}
 }
 
-// observe takes the worker's state.
+// observe records the worker's state.
 func (h *Health) observe(state client.WorkerState) {
 	if state.Reason != "" && !slices.Contains(faults, state.Reason) {
 		state.Reason = reasonQueuePending

@@ -28,7 +28,7 @@ type queue struct {
 	want, stop      func()
 
 	mu sync.Mutex
-	// active has one run for a request at most, since a worker runs no key twice at once.
+	// active has at most one run for each request, because a worker never runs a key twice at once.
 	active map[reconcile.Request]*activeRun
 }
 
@@ -87,7 +87,8 @@ func (q *queue) running(request reconcile.Request) *activeRun {
 	return q.active[request]
 }
 
-// Reconcile gets a context with the controller's logger and timeout, and adds the lease.
+// Reconcile calls the real reconciler and records its result. The controller's context has its logger and
+// timeout; Reconcile adds the values and the cancellation of the run's lease.
 func (q *queue) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	r := q.running(request)
 	if r == nil {
@@ -146,7 +147,8 @@ func (q *queue) Done(request reconcile.Request) {
 	}
 }
 
-// AddWithOpts hears from the sources that have no queue of their own, and from the controller when it requeues.
+// AddWithOpts forwards adds to the broker, except the controller's own requeue. It is called by the
+// sources that have no sourceQueue, and by the controller after a run.
 func (q *queue) AddWithOpts(o priorityqueue.AddOpts, requests ...reconcile.Request) {
 	for _, request := range requests {
 		if !q.isRequeue(o, request) {
@@ -155,8 +157,9 @@ func (q *queue) AddWithOpts(o priorityqueue.AddOpts, requests ...reconcile.Reque
 	}
 }
 
-// isRequeue picks out the one add that the run's outcome already stands for. Should a
-// source make the same add first, the controller's is forwarded in its place.
+// isRequeue reports whether an add is the controller's requeue of a run, which the run's outcome already
+// covers. It matches once for each run. If a source makes an identical add first, that add is dropped and
+// the controller's is forwarded instead.
 func (q *queue) isRequeue(o priorityqueue.AddOpts, request reconcile.Request) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -183,7 +186,7 @@ func (q *queue) Get() (reconcile.Request, bool) {
 	return request, shutdown
 }
 
-// Forget has nothing to do: the broker counts failures, by the outcomes.
+// Forget does nothing, because the broker counts failures from the runs' outcomes.
 func (*queue) Forget(reconcile.Request) {}
 
 func (q *queue) NumRequeues(request reconcile.Request) int {

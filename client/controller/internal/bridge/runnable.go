@@ -26,13 +26,13 @@ const deniedPause = 5 * time.Second
 type Options struct {
 	Client *client.Client
 	Queue  string
-	// Application is whose the queue is, or empty to share it with any worker.
+	// Application names the program that owns the queue. If it is empty, any worker may share the queue.
 	Application string
-	// Watches says what becomes of the controller's sources on Cache. Its others are forwarded.
+	// Watches says how the controller's sources on Cache are treated. All other sources are forwarded.
 	Watches Watches
 	// Remote is nil unless Cache reads through the brokers. Declared watches need it.
 	Remote *reads.Remote
-	// Revision and SkipRevisionResync go with declared watches.
+	// Revision and SkipRevisionResync are used only with declared watches.
 	Revision           string
 	SkipRevisionResync bool
 	// Cache and Scheme are the manager's.
@@ -43,11 +43,11 @@ type Options struct {
 	Logger logr.Logger
 }
 
-// Watches says where the keys come from that a controller's watches would give.
+// Watches says how a controller's watches on the manager's cache feed its queue.
 type Watches int
 
 const (
-	// LeftToManifest has the queue's manifest stand in for them.
+	// LeftToManifest ignores them, and relies on the watches in the queue's manifest.
 	LeftToManifest Watches = iota
 	// Forwarded sends what they add to the queue.
 	Forwarded
@@ -55,8 +55,8 @@ const (
 	Declared
 )
 
-// Admit waits until the replica may take keys, and fails only if ctx ends first. The context that
-// it returns ends when the replica must stop taking them. release is called once it has.
+// Admit waits until the replica may take keys, and fails only if ctx ends first. The context that it
+// returns ends when the replica must stop taking keys. Call release after it has stopped.
 type Admit func(ctx context.Context) (admitted context.Context, release func(), err error)
 
 // Attach changes a controller that has not started, and returns what must be run in
@@ -75,7 +75,7 @@ func (s *Stock) Attach(o Options) (manager.Runnable, *Health) {
 		r.handlers = o.Remote.NewHandlers()
 		r.mapper = r.newMapper()
 	}
-	// A CRD that has not come yet is a reason to wait, and none to stop the manager.
+	// Wait indefinitely for a CRD that is not installed yet, instead of stopping the manager.
 	*s.syncTimeout = math.MaxInt64
 	return r, r.health
 }
@@ -96,8 +96,9 @@ type runnable struct {
 
 func (*runnable) NeedLeaderElection() bool { return false }
 
-// Start stops its parts in turn: the worker, which needs the controller to end its
-// runs; the mapper; the controller; and the forwarder, which sends the last adds.
+// Start runs the controller until ctx ends, and then stops its parts in order. The worker stops first,
+// because it needs the controller to finish its runs. Then come the mapper, the controller, and the
+// forwarder, which sends the last adds.
 func (r *runnable) Start(ctx context.Context) error {
 	controllerCtx, stopController := context.WithCancel(r.sources.Into(context.WithoutCancel(ctx)))
 	defer stopController()
@@ -149,7 +150,7 @@ func (r *runnable) work(ctx context.Context) error {
 	case <-ctx.Done():
 		return nil
 	}
-	// Each condition is waited for inside the one before, so that the loss of either stops the keys.
+	// The two gates are nested, so that the worker stops taking keys when either closes.
 	work := r.takeKeys
 	if r.mapper != nil {
 		work = whileAdmitted(r.mapper.Gate.Admit, work)
@@ -180,7 +181,8 @@ func whileAdmitted(admit Admit, work func(context.Context) error) func(context.C
 	}
 }
 
-// takeKeys outlasts a denial, which would otherwise end the manager, and its webhooks with it.
+// takeKeys runs the worker, and retries when the brokers deny access. Returning that error would stop the
+// manager, and its webhooks with it.
 func (r *runnable) takeKeys(ctx context.Context) error {
 	for {
 		// A stock controller cancels its runs as soon as it is stopped.

@@ -16,9 +16,9 @@ import (
 	"github.com/reconq/reconq/client/controller/internal/reads"
 )
 
-// sorted says what becomes of the adds of a controller's first sources. Those of a source
-// that is added later are forwarded, and not declared: it may exist in this replica only, and another
-// replica that maps the same kind would not know its handler.
+// sorted says how each source that a controller has at its start is treated. A source that is added later
+// is always forwarded and never declared: it may exist only in this replica, and another replica that maps
+// the same kind would not have its event handler.
 type sorted struct {
 	// manifestKinds are the kinds whose watches are left to the queue's manifest, as "Kind.group".
 	manifestKinds []string
@@ -82,7 +82,7 @@ func (s *kindSource) Start(ctx context.Context, _ workQueue) error {
 	return s.SyncingSource.Start(ctx, s.queue)
 }
 
-// String keeps the controller's log as it was.
+// String returns the original source's name, so that the controller's log does not change.
 func (s *kindSource) String() string { return fmt.Sprint(s.SyncingSource) }
 
 // sourceQueue is the controller's queue as one source sees it.

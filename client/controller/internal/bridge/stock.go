@@ -33,20 +33,20 @@ type (
 type Stock struct {
 	Runnable manager.Runnable
 	Name     string
-	// Typed says that its requests are not reconcile.Request. It cannot be attached.
+	// Typed is true if the controller's requests are not reconcile.Request. Such a controller cannot be attached.
 	Typed bool
-	// Unelected says that it asked to run without a leader.
+	// Unelected is true if the controller asked to run without leader election.
 	Unelected bool
 
 	concurrency *int
 	syncTimeout *time.Duration
 	reconciler  *reconcile.Reconciler
 	newQueue    *func(string, rateLimiter) workQueue
-	// sources are those that it has yet to start.
+	// sources points to the sources that the controller has not started yet.
 	sources *[]source.Source
 }
 
-// Inspect returns nil for a runnable that is no controller, and an error for a
+// Inspect returns the Stock for a controller, and nil for any other runnable. It returns an error for a
 // controller that is not built as this package expects.
 func Inspect(runnable manager.Runnable) (*Stock, error) {
 	value := reflect.ValueOf(runnable)
@@ -91,7 +91,7 @@ func field[T any](pointer reflect.Value, name string, missing *[]string) *T {
 	return nil
 }
 
-// privateField is field for one that is not exported.
+// privateField is like field, for an unexported field.
 func privateField[T any](pointer reflect.Value, name string, missing *[]string) *T {
 	if pointer.Kind() == reflect.Pointer && pointer.Elem().Kind() == reflect.Struct {
 		if f := pointer.Elem().FieldByName(name); f.IsValid() && f.Type() == reflect.TypeFor[T]() {
@@ -126,8 +126,9 @@ func inspectKind(s source.Source) (watch kindWatch, ok bool) {
 	return watch, ok && !reflect.ValueOf(watch.object).IsZero()
 }
 
-// eventHandler returns what the source would give its informer: its predicates and its handler.
-// Each result of bind adds to the queue that it is given. The source itself is not started.
+// eventHandler extracts the event handler, with its predicates, that the source would register with its
+// informer. bind returns a copy of that handler which adds to the given queue. The source itself is not
+// started.
 func (w kindWatch) eventHandler(ctx context.Context) (bind func(workQueue) toolscache.ResourceEventHandler, ok bool) {
 	var missing []string
 	twin, caught := shallowCopy(reflect.ValueOf(w.SyncingSource)), make(chan toolscache.ResourceEventHandler, 1)
@@ -156,7 +157,8 @@ func shallowCopy(pointer reflect.Value) reflect.Value {
 // errCaught ends the start of a source once its event handler is known.
 var errCaught = errors.New("the event handler has been caught")
 
-// catchingCache and catchingInformer have only the methods that a source calls up to then.
+// catchingCache and catchingInformer capture a source's event handler. They implement only the methods
+// that a source calls until it registers that handler.
 type catchingCache struct {
 	cache.Cache
 	caught chan<- toolscache.ResourceEventHandler

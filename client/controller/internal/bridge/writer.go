@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
-// recentWrite is how old an entry's time may be, by this machine's clock, and still be that of
-// the update at hand. It allows for the time's resolution of one second, and for the watch's delay.
+// recentWrite is how old a managedFields entry may be, by this machine's clock, and still be attributed to
+// the current update. It allows for the timestamp's resolution of one second, and for the watch's delay.
 const recentWrite = 5 * time.Second
 
 // ownership is what one manager's entries in an object's managedFields add up to.

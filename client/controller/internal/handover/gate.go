@@ -45,9 +45,9 @@ func (g *LeaseGate) Admit(ctx context.Context) (context.Context, func(), error) 
 	return g.keys.Admit(ctx)
 }
 
-// beginRequest is called before a request for the Lease, and returns what takes its
-// answer. An answer that the watch has overtaken with news of a stock manager may be
-// out of date, so it does not open the gate.
+// beginRequest must be called before a request for the Lease, and returns the function to call with the
+// response. If the watch reports a stock manager while the request is in flight, the response may be out
+// of date, so it does not open the gate.
 func (g *LeaseGate) beginRequest() (answer func(holder string, err error)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -70,7 +70,7 @@ func (g *LeaseGate) beginRequest() (answer func(holder string, err error)) {
 	}
 }
 
-// watched takes a holder from the watch. A watch may lag, so it never opens the gate.
+// watched records a holder that the watch reported. A watch may lag, so it can close the gate but never open it.
 func (g *LeaseGate) watched(holder string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -79,7 +79,7 @@ func (g *LeaseGate) watched(holder string) {
 	}
 }
 
-// close needs g.mu to be held.
+// close closes the gate because a stock manager holds the Lease. The caller must hold g.mu.
 func (g *LeaseGate) close(holder string) {
 	g.closings++
 	g.keys.Close()

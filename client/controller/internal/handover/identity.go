@@ -19,8 +19,9 @@ func marked(identity string, stock []string) string {
 	return strings.Join(parts, "/")
 }
 
-// runsStock reports whether a holder runs any stock controller besides those in ours.
-// Such a controller takes no leases from a broker, so its runs could overlap with ours.
+// runsStock reports whether the Lease's holder runs a stock controller that is not in ours, the list of
+// this replica's stock controllers. Such a controller takes no leases from a broker, so its runs could
+// overlap with this replica's.
 func runsStock(holder string, ours []string) bool {
 	_, theirs, isMarked := strings.Cut(holder+"/", mark+"/")
 	if !isMarked {

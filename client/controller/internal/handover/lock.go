@@ -10,8 +10,9 @@ import (
 // Lock returns the lock for the manager's election. It marks the replica's identity, and
 // shows the gate what the election reads and writes, so the gate needs no right of its own.
 //
-// The gate must not call inner.Get itself: a lock writes over the version that it read
-// last, so a read from outside the election could let it displace a living holder.
+// The gate must not call inner.Get itself, because a lock updates whichever version of the Lease it read
+// last. Say that the election sees an expired Lease, another replica acquires it, and the gate then reads
+// it. The election's update would succeed, and displace a live holder.
 func (g *LeaseGate) Lock(inner resourcelock.Interface) resourcelock.Interface {
 	return &lock{Interface: inner, gate: g}
 }
@@ -24,7 +25,7 @@ type lock struct {
 func (l *lock) Identity() string {
 	identity := l.Interface.Identity()
 	if identity == "" {
-		return "" // The election refuses this, and the mark must not hide it.
+		return "" // The election rejects an empty identity, and adding the mark would hide that.
 	}
 	return marked(identity, l.gate.stock)
 }

@@ -13,8 +13,8 @@ import (
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
-// outageAfter is how long the worker may look for a broker that serves its watches before that
-// counts. So one broker of an older release among newer ones stops nothing.
+// outageAfter is how long the worker may look for a broker that serves its watches before a failure
+// counts. The delay keeps one broker of an older release, among newer ones, from stopping the controller.
 const outageAfter = 3 * time.Second
 
 // Obstacle is a kind of reason for which a controller takes no keys.
@@ -25,7 +25,7 @@ const (
 	None Obstacle = iota
 	// Pending means that a watch is not active yet.
 	Pending
-	// Refused means that the brokers will not serve a watch, or any.
+	// Refused means that the brokers refuse one of the watches, or the whole stream.
 	Refused
 	// OtherApplication means that the queue belongs to the workers of another application.
 	OtherApplication
@@ -67,7 +67,7 @@ func (g *MappingGate) Admit(ctx context.Context) (context.Context, func(), error
 	return g.keys.Admit(ctx)
 }
 
-// heard takes a response. It has no statuses if they are unchanged.
+// heard updates the gate from a broker's response. statuses is empty if none has changed.
 func (g *MappingGate) heard(scopes []*pb.ObjectScope, statuses []*pb.MapWatchStatus) {
 	g.heardAt = time.Now()
 	if len(statuses) != len(scopes) {
@@ -99,7 +99,7 @@ func (g *MappingGate) heard(scopes []*pb.ObjectScope, statuses []*pb.MapWatchSta
 	}
 }
 
-// streamFailed takes the error that a stream has ended with.
+// streamFailed updates the gate from the error that ended a stream.
 func (g *MappingGate) streamFailed(broker string, err error) {
 	if g.keys.IsOpen() && time.Since(g.heardAt) < outageAfter {
 		g.log.V(1).Info("The stream of the declared watches has ended; opening another", "broker", broker, "error", err.Error())
@@ -111,7 +111,7 @@ func (g *MappingGate) streamFailed(broker string, err error) {
 		g.refuse(b)
 		return
 	}
-	// One broker's refusal says more than another's silence.
+	// Do not replace one broker's recent refusal with another's silence, which explains less.
 	if !g.keys.IsOpen() && time.Since(g.refusedAt) >= outageAfter {
 		g.onBlocked(Blocked{NoBroker, broker + ": " + b.Message})
 	}
@@ -136,7 +136,7 @@ func blockedBy(err error) Blocked {
 	}
 }
 
-// maxLogged bounds the messages that are remembered, should each be different.
+// maxLogged bounds the set of logged messages, in case every message is different.
 const maxLogged = 64
 
 func (g *MappingGate) isNews(b Blocked) bool {

@@ -24,7 +24,7 @@ const (
 	turnLimit = 2 * time.Second
 )
 
-// Operators see these errors, so none of them quotes an object or the value of a panic.
+// These errors are shown to anyone who can view the queue, so none quotes an object or the value of a panic.
 var (
 	errSlow         = errors.New("the handler has not returned in time, and is left running")
 	errStillRunning = errors.New("the handler is still running for a change of this object")
@@ -50,7 +50,7 @@ type Handler struct {
 	late lateCalls
 }
 
-// NewHandler returns a handler to declare watches of a kind for.
+// NewHandler returns a handler for changes of one kind, to pass to [Watches.Declare].
 func (m *Watches) NewHandler(kind string, bind Bind) *Handler {
 	h := &Handler{mapper: m, kind: kind, bind: bind, turn: make(chan struct{}, 1)}
 	h.late.forward = h.forward
@@ -114,8 +114,8 @@ func (h *Handler) takeTurn(left *budget) bool {
 	}
 }
 
-// handlerCall is one run of a handler. It has a queue of its own, so a key that comes after the
-// handler has returned is never taken for another change's.
+// handlerCall is one call of an event handler. Each call collects its own keys, so a key that is added
+// after the handler has returned is never attributed to another change.
 type handlerCall struct {
 	handler *Handler
 	// done is closed when the handler has returned.
@@ -142,7 +142,7 @@ func (c *handlerCall) run(change *pb.Change, decode Decode) {
 		close(c.done)
 	}()
 	defer m.Reads.BeginCall()()
-	// Map functions swallow the errors of reads, because a stock cache has none.
+	// Map functions usually ignore read errors, because a stock cache has none. So count failed reads here.
 	before, _ := m.Reads.Failures()
 	err = c.deliver(change, decode)
 	if after, last := m.Reads.Failures(); err == nil && after != before {
@@ -194,7 +194,7 @@ func (c *handlerCall) add(key *pb.MappedKey) {
 	}
 }
 
-// outcome returns what there is so far.
+// outcome returns the keys so far, and the error if the call has returned one.
 func (c *handlerCall) outcome() changeOutcome {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -19,16 +19,16 @@ const (
 	keepFor = 2 * time.Minute
 )
 
-// lateCalls holds the calls of one handler that were left running. The broker sends their
-// changes again, and gets the outcome then, so a handler that is merely slow succeeds in the end.
-// If the change goes to another worker instead, the keys are forwarded.
+// lateCalls holds the calls of one handler that timed out and were left running. The broker sends their
+// changes again and then gets the saved outcome, so a handler that is merely slow succeeds in the end. If
+// the change goes to another worker instead, the keys are forwarded.
 type lateCalls struct {
 	forward func(...*pb.MappedKey)
 
 	mu sync.Mutex
-	// running have not returned. kept have, and are oldest first.
+	// running are the calls that have not returned. kept are those that have, oldest first.
 	running, kept []*lateCall
-	// closed ends the goroutines that wait for a call. It is made with the first of them.
+	// closed is closed to end the goroutines that wait for a call. It is created with the first of them.
 	closed  chan struct{}
 	waiting sync.WaitGroup
 }
@@ -58,7 +58,8 @@ func (l *lateCalls) add(change *pb.Change, c *handlerCall) {
 	l.waiting.Go(func() { l.follow(late, closed) })
 }
 
-// follow keeps a call's outcome once it has one, and forwards the keys unless they are asked for.
+// follow waits for a late call to return, and keeps its outcome. If the change does not come again in
+// time, it forwards the keys.
 func (l *lateCalls) follow(c *lateCall, closed <-chan struct{}) {
 	select {
 	case <-c.done:
@@ -83,7 +84,7 @@ func (l *lateCalls) follow(c *lateCall, closed <-chan struct{}) {
 	}
 }
 
-// take needs l.mu to be held.
+// take removes the ith kept call, and returns its outcome. The caller must hold l.mu.
 func (l *lateCalls) take(i int) changeOutcome {
 	c := l.kept[i]
 	l.kept = slices.Delete(l.kept, i, i+1)
@@ -91,7 +92,8 @@ func (l *lateCalls) take(i int) changeOutcome {
 	return c.outcome()
 }
 
-// answer returns the outcome of a change for which the handler must not be called now.
+// answer returns an outcome if the handler must not be called for this change now: a late call has already
+// handled it or is still running, or too many calls are running.
 func (l *lateCalls) answer(change *pb.Change) (o changeOutcome, known bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -134,7 +136,7 @@ func (l *lateCalls) hasObject(name string) bool {
 	return slices.ContainsFunc(l.running, func(c *lateCall) bool { return c.objectName() == name })
 }
 
-// close forwards the keys that the calls have given so far. No add may follow.
+// close forwards the keys that the calls have produced so far. add must not be called afterwards.
 func (l *lateCalls) close() {
 	if l.closed != nil {
 		close(l.closed)

@@ -22,7 +22,7 @@ import (
 
 // Reads is what handlers read other objects through.
 type Reads interface {
-	// Raise makes later reads be at or after these versions, by resource.
+	// Raise makes later reads return a state at or after these versions, which are given by resource.
 	Raise(versions map[string]string)
 	// Failures counts the reads outside a run that have failed.
 	Failures() (count uint64, last error)
@@ -33,12 +33,12 @@ type Reads interface {
 // Options describes one controller's mapper.
 type Options struct {
 	Brokers *route.Brokers
-	// Hello says who the worker is. Its watches are left to [Watches.Declare].
+	// Hello identifies the worker. [Watches.Declare] fills in its watches.
 	Hello *pb.MapHello
 	Reads Reads
-	// Forward enqueues a key in another way than the stream. It must not block.
+	// Forward enqueues a key without using the Map stream. It must not block.
 	Forward func(kind string, key *pb.MappedKey)
-	// OnBlocked is told why the controller may take no keys, or the zero value once it may.
+	// OnBlocked is called with the reason why the controller may not take keys, or with the zero value once it may.
 	OnBlocked func(Blocked)
 	Logger    logr.Logger
 }
@@ -64,12 +64,12 @@ type listener struct {
 	decode Decode
 }
 
-// New returns a mapper without watches, whose gate is closed.
+// New returns an empty Watches, whose gate is closed.
 func New(o Options) *Watches {
 	return &Watches{Options: o, Gate: newGate(o.OnBlocked, o.Logger)}
 }
 
-// Declare has a scope's changes go to a handler. It must come before Run.
+// Declare sends a scope's changes to a handler. It must be called before Run.
 func (m *Watches) Declare(scope *pb.ObjectScope, decode Decode, h *Handler) {
 	i := slices.IndexFunc(m.Hello.GetWatches(), func(other *pb.ObjectScope) bool { return proto.Equal(scope, other) })
 	if i < 0 {
@@ -79,8 +79,8 @@ func (m *Watches) Declare(scope *pb.ObjectScope, decode Decode, h *Handler) {
 	m.watches[i] = append(m.watches[i], listener{h, decode})
 }
 
-// Run opens one stream after another until ctx ends. It outlasts every refusal. By the time it
-// returns, it has forwarded the keys that no broker has confirmed.
+// Run keeps a Map stream open until ctx ends, and retries after any error or refusal. Before it returns,
+// it forwards the keys that no broker has confirmed.
 func (m *Watches) Run(ctx context.Context) {
 	rotation := m.Brokers.Rotation()
 	for ctx.Err() == nil {
@@ -103,7 +103,7 @@ func (m *Watches) Run(ctx context.Context) {
 	}
 }
 
-// mapBatch gives answer the result of each change in turn, for as long as it returns true.
+// mapBatch maps each change in turn and passes its result to answer. It stops early if answer returns false.
 func (m *Watches) mapBatch(batch *pb.ChangeBatch, answer func(*pb.MapResult) bool) {
 	versions := make(map[string]string, len(batch.GetReadVersions()))
 	for _, v := range batch.GetReadVersions() {

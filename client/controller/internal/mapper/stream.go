@@ -24,8 +24,8 @@ const (
 	farewellLimit = 2 * time.Second
 	// maxResponseBytes fits a batch that ends with the largest change.
 	maxResponseBytes = 16 << 20
-	// requestBytes is about how much one request holds, and itemBytes is more than a result or a
-	// key takes beside its text.
+	// requestBytes is the approximate size limit of one request. itemBytes is an upper bound on the size
+	// of a result or a key without its text.
 	requestBytes, itemBytes = 512 << 10, 32
 )
 
@@ -75,9 +75,9 @@ func newStream(m *Watches) *mapStream {
 	return &mapStream{mapper: m, drained: make(chan struct{}), unconfirmed: map[uint64]*batchKeys{}}
 }
 
-// run returns why the stream has ended. When stop ends, it leaves in good order.
+// run serves the stream, and returns why it ended. When stop ends, it sends its last results and closes the stream.
 func (s *mapStream) run(stop context.Context, address route.Address, patience time.Duration) (err error) {
-	conn, err := s.mapper.Brokers.Dial(address, 2*patience) // The timer below comes first.
+	conn, err := s.mapper.Brokers.Dial(address, 2*patience) // Longer than the timer below, which fires first.
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (s *mapStream) run(stop context.Context, address route.Address, patience ti
 	}()
 	silence := time.AfterFunc(patience, func() { cancel(errSilent) })
 	defer silence.Stop()
-	// This is apart from the sending, which a frozen broker can block.
+	// The time limit on leaving has its own goroutine, because a frozen broker can block sending.
 	background.Go(func() {
 		select {
 		case <-stop.Done():
@@ -110,7 +110,7 @@ func (s *mapStream) run(stop context.Context, address route.Address, patience ti
 	if s.call, err = pb.NewObjectServiceClient(conn).Map(ctx, grpc.MaxCallRecvMsgSize(maxResponseBytes)); err != nil {
 		return err
 	}
-	// The error of a send is always left to Recv, which has the stream's status.
+	// Errors of Send are ignored, because Recv returns the stream's status.
 	_ = s.call.Send(&pb.MapRequest{Hello: s.mapper.Hello})
 	silence.Reset(max(patience, silenceLimit))
 	background.Go(func() { s.beat(ctx, stop) })
@@ -138,7 +138,7 @@ func (s *mapStream) explain(err error) error {
 	return errLeft
 }
 
-// receive never blocks, so that only the broker's own silence counts as such.
+// receive handles a response. It never blocks, so that a slow worker is not mistaken for a silent broker.
 func (s *mapStream) receive(r *pb.MapResponse) error {
 	m, scopes := s.mapper, s.mapper.Hello.GetWatches()
 	if n := len(r.GetWatches()); n > 0 && n != len(scopes) {
@@ -170,7 +170,7 @@ func (s *mapStream) receive(r *pb.MapResponse) error {
 	return nil
 }
 
-// noteDrained needs s.mu to be held.
+// noteDrained closes s.drained once a draining stream has answered every batch. The caller must hold s.mu.
 func (s *mapStream) noteDrained() {
 	if s.state == draining && s.mapping == 0 {
 		close(s.drained)
@@ -260,8 +260,8 @@ func pack(results []*pb.MapResult) []*pb.MapRequest {
 	return requests
 }
 
-// forwardUnconfirmed follows the stream's end. The broker has those changes mapped again, but a
-// handler that keeps state need not give the same keys twice.
+// forwardUnconfirmed forwards the keys that the broker had not confirmed when the stream ended. The broker
+// has those changes mapped again, but a handler that keeps state may not produce the same keys twice.
 func (s *mapStream) forwardUnconfirmed() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -38,10 +38,10 @@ type brokerListing struct {
 	wire    wire
 	query   *readQuery
 	request *reconqv1.ListObjectsRequest
-	// The broker applies the remembered terms where it can, and never the others.
+	// remembered are the terms that the broker applies, where it has their index values. others are applied only here.
 	remembered, others []indexTerm
 	found              []client.Object
-	// isFilling says that it has the turn to fill the view's indexes.
+	// isFilling is true while this list holds view.filling, which lets one list at a time fill the indexes.
 	isFilling bool
 }
 
@@ -65,8 +65,8 @@ func (b *brokers) newListing(w wire, q *readQuery, queue string, read *reconqv1.
 	return l
 }
 
-// list lets one list at a time fill a cold index. Otherwise every run that starts together would
-// fetch and decode the whole namespace.
+// list reads a list from a broker. Only one list at a time may fill a cold index; the others wait for it.
+// Otherwise runs that start together would each fetch and decode the whole namespace.
 func (b *brokers) list(ctx context.Context, w wire, q *readQuery, queue string, read *reconqv1.ObjectRead) (result, *miss, error) {
 	l := b.newListing(w, q, queue, read)
 	defer l.endFilling()
@@ -83,7 +83,7 @@ func (b *brokers) list(ctx context.Context, w wire, q *readQuery, queue string, 
 	return b.listOnce(ctx, l, queue)
 }
 
-// startFilling reports whether the list may work out the values of many objects.
+// startFilling tries to become the one list that fills the view's indexes, and reports whether it is.
 func (l *brokerListing) startFilling() bool {
 	if !l.isFilling {
 		select {
@@ -191,7 +191,8 @@ func (l *brokerListing) takeUnindexed(unindexed []*reconqv1.Object) ([][]*reconq
 	return byTerm, nil
 }
 
-// remember waits only while the list fills an index, since the next in turn needs the values.
+// remember sends index values to the broker. It waits for the broker only while this list is filling an
+// index, because the next list in line needs the values.
 func (b *brokers) remember(ctx context.Context, l *brokerListing, byTerm [][]*reconqv1.IndexedObject) {
 	for i, all := range byTerm {
 		for objects := range slices.Chunk(all, maxIndexedObjects) {
@@ -217,7 +218,8 @@ func (b *brokers) sendValues(ctx context.Context, request *reconqv1.RememberInde
 	return err
 }
 
-// sendIndexValues logs the first refusal only. Lists stay right without the values, but slow.
+// sendIndexValues sends queued index values until ctx ends, and logs only the first refusal. Without the
+// values, lists are still correct, but slow.
 func (b *brokers) sendIndexValues(ctx context.Context) {
 	for logged := false; ; {
 		var request *reconqv1.RememberIndexValuesRequest

@@ -37,16 +37,16 @@ type result struct {
 	version string
 }
 
-// brokers makes reads through the brokers. Once a read has found none, the next
-// ones do not try, until a probe in the background gets an answer.
+// brokers reads objects through the brokers. After a read finds no broker, later reads skip the brokers
+// until a background probe gets an answer.
 type brokers struct {
 	options RemoteOptions
-	// probes has a request to try the brokers with, and indexValues what they have yet to be told.
+	// probes holds the request for the next probe. indexValues holds the values that are waiting to be sent.
 	probes      chan *reconqv1.GetObjectRequest
 	indexValues chan *reconqv1.RememberIndexValuesRequest
 
 	mu sync.Mutex
-	// Reads name the first of the queues.
+	// queues are the queues that a read may name. Reads use the first.
 	queues []string
 	// outage is nil while the brokers answer.
 	outage *miss
@@ -67,7 +67,7 @@ func (b *brokers) useQueue(name string) {
 	}
 }
 
-// route returns the queue to name, or why no broker is to be asked.
+// route returns the queue to name in a read, and a miss if the read should skip the brokers.
 func (b *brokers) route() (queue string, why *miss) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -77,7 +77,8 @@ func (b *brokers) route() (queue string, why *miss) {
 	return b.queues[0], b.outage
 }
 
-// read returns an answer that is at or after the floor, or a miss. An error is one that the API server would not mend.
+// read returns an answer that is at or after the floor, or a miss if the API server should be asked
+// instead. It returns an error only if asking the API server would not help.
 func (b *brokers) read(ctx context.Context, w wire, q *readQuery, floor string) (got result, why *miss, err error) {
 	queue, why := b.route()
 	if queue == "" {
@@ -145,7 +146,7 @@ func (b *brokers) failed(ctx context.Context, queue string, err error) (*miss, e
 		b.outage = &miss{reasonNoBroker, status.Convert(err).Message()}
 		return b.outage, nil
 	}
-	// The refusal may be this queue's alone, as when it lacks shareObjects.
+	// Only this queue may be refused, for example if it lacks shareObjects, so try another queue next time.
 	if b.queues[0] == queue {
 		b.queues = append(b.queues[1:], queue)
 	}
@@ -156,8 +157,8 @@ func unreachable(err error) bool {
 	return status.Code(err) == codes.Unavailable || status.Code(err) == codes.DeadlineExceeded
 }
 
-// sendProbes ends an outage at any answer, even a refusal. A probe that times
-// out also moves the connection away from a frozen broker.
+// sendProbes probes the brokers during an outage. Any answer ends the outage, even a refusal. A probe that
+// times out also moves the connection away from a frozen broker.
 func (b *brokers) sendProbes(ctx context.Context) {
 	for {
 		var request *reconqv1.GetObjectRequest

@@ -32,11 +32,11 @@ type ReadPolicy int
 
 // The policies.
 const (
-	// Safe uses it once it has caught up with the run.
+	// Safe uses the cache once it has reached the run's read versions.
 	Safe ReadPolicy = iota
-	// Live never does, and keeps it empty.
+	// Live never uses the cache, and keeps it empty.
 	Live
-	// Unchecked always does.
+	// Unchecked always uses the cache.
 	Unchecked
 )
 
@@ -52,7 +52,7 @@ func Guard(newCache cache.NewCacheFunc, policy ReadPolicy) cache.NewCacheFunc {
 	}
 }
 
-// newGuarded has the real informers raise the floors, if there are any.
+// newGuarded returns a cache that follows policy. If floors is not nil, the events of real informers raise them.
 func newGuarded(newCache cache.NewCacheFunc, config *rest.Config, o cache.Options, policy ReadPolicy, floors *floors) (*guarded, error) {
 	if policy == Safe {
 		if err := checkInformerOrder(); err != nil {
@@ -86,13 +86,13 @@ func checkInformerOrder() error {
 	return nil
 }
 
-// guarded is a cache under a policy.
+// guarded is a cache whose reads follow a ReadPolicy.
 type guarded struct {
-	// Cache serves reads. Under Live it holds nothing, and only knows each kind's scope
-	// and what is wrong with a read.
+	// Cache serves reads. Under Live it holds no objects, and is used only to learn each kind's scope and
+	// to return the stock errors for an invalid read.
 	cache.Cache
 	views *views
-	// watching serves those who need events. It is Cache, except under Live.
+	// watching provides informers to callers that need events. It is the same as Cache, except under Live.
 	watching cache.Cache
 	watched  *views
 

@@ -38,7 +38,7 @@ type deletion struct {
 	uid types.UID
 	// before is a version of the resource from before the delete, or "".
 	before string
-	// transport and request lend their server and credentials to further requests.
+	// transport and request supply the server and credentials for the requests that look up the version.
 	transport http.RoundTripper
 	request   *http.Request
 	// index counts the run's deletions that were answered before this one.
@@ -62,8 +62,8 @@ func (all *deletions) add(d deletion) {
 	all.pending = append(all.pending, d)
 }
 
-// supersede forgets a resource's deletes among the first count. They had been answered when
-// another write to it began, so that write's version is later than theirs.
+// supersede forgets the deletes of a resource whose index is below count. They had been answered before a
+// later write to the resource began, so that write's version covers them.
 func (all *deletions) supersede(resource string, count int) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -95,9 +95,9 @@ func (all *deletions) report(ctx context.Context) {
 	}
 }
 
-// exactVersion returns the version of the delete's own event, or "". That is the best one,
-// since a cache reaches it with that event. The replica's own cache cannot tell it: to one
-// with a selector, a change of labels looks like a delete.
+// exactVersion returns the version of the delete's own watch event, or "". That is the best version to
+// report, because a cache reaches it as soon as it gets the event. It opens a watch instead of using the
+// replica's cache, because to a cache with a selector, a change of labels looks like a delete.
 func (d deletion) exactVersion(ctx context.Context) string {
 	if d.uid == "" || d.before == "" {
 		return ""
@@ -142,8 +142,8 @@ func (d deletion) currentVersion(ctx context.Context) string {
 	return list.ResourceVersion
 }
 
-// get asks the collection for the metadata of one name, so that the API server reads one key.
-// A delete of many has no name, and any will do.
+// get lists or watches the metadata of a single name, so that the API server reads only one etcd key. A
+// delete of many objects has no name, so an arbitrary one is used.
 func (d deletion) get(ctx context.Context, as string, query url.Values) (*http.Response, error) {
 	query.Set("fieldSelector", fields.OneTermEqualSelector("metadata.name", cmp.Or(d.name, "any")).String())
 	address := url.URL{Scheme: d.request.URL.Scheme, Host: d.request.URL.Host, Path: d.collection, RawQuery: query.Encode()}

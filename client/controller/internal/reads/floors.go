@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// doubtPeriod is how long a write of unknown outcome is taken to be on its way.
+// doubtPeriod is how long a write with an unknown outcome, such as one that timed out, may still take effect.
 const doubtPeriod = 15 * time.Second
 
 // floors has the floor of each resource. The zero value is ready.
@@ -24,7 +24,7 @@ func (all *floors) of(resource string) *floor {
 	return f.(*floor)
 }
 
-// versions leaves out the oldest, if there are too many.
+// versions returns the floor of each resource. If there are more than maxVersions, it leaves out the oldest.
 func (all *floors) versions() map[string]string {
 	versions := map[string]string{}
 	for resource, f := range all.byResource.Range {
@@ -44,18 +44,20 @@ func (all *floors) versions() map[string]string {
 	return versions
 }
 
-// floor is the oldest state of one resource that this process may still be shown.
+// floor is the oldest version of one resource that a read in this process may return. For example, once
+// the process has written a Pod at version 100, no read of Pods may show a state from before 100.
 type floor struct {
 	mu      sync.Mutex
 	version string
 	// written is the latest version that is known to be, or to cover, a write of this process.
 	written string
-	// unversioned counts the writes that gave no version. The first covered of them are known
-	// to be at or before version; until all are, only the API server's newest state will do.
+	// unversioned counts the writes that returned no version. covered counts those, from the first on,
+	// that are known to be at or before version. While covered is lower, reads must go to the API server.
 	unversioned, covered int
-	// Nothing that begins before doubtEnds covers a write of unknown outcome.
+	// doubtEnds is when the last write with an unknown outcome can no longer take effect. A request that
+	// begins earlier does not cover that write.
 	doubtEnds time.Time
-	// lastDelete, if set, has an event whose version covers all those writes.
+	// lastDelete, if set, is a delete whose watch event has a version that covers all the unversioned writes.
 	lastDelete *deletion
 	// unlistable is a version at which the API server could not list.
 	unlistable string
@@ -85,7 +87,7 @@ func (f *floor) mark() mark {
 	return m
 }
 
-// settled is mark, after an attempt to learn the version of the last delete.
+// settled is like mark, but first tries to learn the version of the last delete.
 func (f *floor) settled(ctx context.Context) mark {
 	f.mu.Lock()
 	d := f.lastDelete
@@ -105,7 +107,7 @@ func (f *floor) raise(version string) {
 	f.version = later(f.version, version)
 }
 
-// cover takes a version that is at or after the first count unversioned writes.
+// cover records that version is at or after the first count unversioned writes.
 func (f *floor) cover(count int, version string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -144,15 +146,16 @@ func (f *floor) wrote(began mark, did effect, version string, created bool, d *d
 	}
 }
 
-// listed takes the version of a consistent list, and reports whether that shows a restore of etcd.
-// sameSince is the oldest version that is known to give the same answer. It makes the better
-// floor, because the list has etcd's newest version, which a quiet watch is slow to reach.
+// listed raises the floor after a consistent list at version. It reports whether the list is older than
+// the floor, which means that etcd was restored. sameSince is the oldest version known to give the same
+// answer. It is the better floor, because the list has etcd's newest version, which the watch of a quiet
+// resource is slow to reach.
 func (f *floor) listed(began mark, version, sameSince string) (restored bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
 	case atLeast(began.version, version) && began.version != version:
-		// The old floor has hidden whatever raised it during this list, so one more is needed.
+		// Versions seen during this list were below the old floor, and were lost. Force one more live read.
 		f.version, f.written, f.lastDelete = version, "", nil
 		f.unversioned++
 		return true

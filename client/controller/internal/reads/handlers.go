@@ -23,7 +23,7 @@ type Handlers struct {
 
 type handlersKey struct{}
 
-// NewHandlers returns those of a controller that watches nothing yet.
+// NewHandlers returns the Handlers of a controller that watches nothing yet.
 func (r *Remote) NewHandlers() *Handlers {
 	h := &Handlers{Remote: r}
 	r.handlers.Store(h, nil)

@@ -24,7 +24,7 @@ type fieldIndex struct {
 	watched bool
 }
 
-// lockIndexes holds up no other kind, since adding an index can wait for discovery.
+// lockIndexes locks the indexes of one kind only, because adding an index can wait for discovery.
 func (g *guarded) lockIndexes(k kind) (byField map[string]*fieldIndex, unlock func()) {
 	stored, ok := g.indexes.Load(k)
 	if !ok {
@@ -35,8 +35,8 @@ func (g *guarded) lockIndexes(k kind) (byField map[string]*fieldIndex, unlock fu
 	return all.byField, all.mu.Unlock
 }
 
-// IndexField puts an index off while its kind is not served. The stock cache fails,
-// and with it SetupWithManager.
+// IndexField adds a field index. If the kind is not served yet, the index is added later. The stock cache
+// would return an error, and so fail SetupWithManager.
 func (g *guarded) IndexField(ctx context.Context, object client.Object, field string, extract client.IndexerFunc) error {
 	k, err := kindOf(object, g.scheme)
 	if err != nil {

@@ -23,7 +23,7 @@ const (
 
 // Sources stands for the sources of one controller.
 type Sources struct {
-	// Ignored says that nothing comes of their events, so they need no real informer.
+	// Ignored is true if the sources' events are dropped, so they need no real informer.
 	Ignored bool
 
 	mu    sync.Mutex
@@ -37,9 +37,9 @@ func (s *Sources) Into(ctx context.Context) context.Context {
 	return context.WithValue(ctx, sourcesKey{}, s)
 }
 
-// Versions returns versions that are no older than any event that the sources have had.
-// It leaves out the resources past the limit. Their events are not lost: each replica
-// forwards an event once its own cache has it, so the last to do so finds it in all.
+// Versions returns, by resource, a version at or after every event that the sources have seen. It leaves
+// out resources beyond maxVersions. That loses no event: every replica forwards an event once its own
+// cache has it, so by the time the last replica does, every cache has it.
 func (s *Sources) Versions() map[string]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -60,7 +60,7 @@ func (s *Sources) add(views []*localView) {
 	s.views = append(s.views, views...)
 }
 
-// GetInformer waits for a kind that is not served, if a controller's source is asking.
+// GetInformer returns an informer. If a controller's source is the caller, it waits until the kind is served.
 func (g *guarded) GetInformer(ctx context.Context, object client.Object, opts ...cache.InformerGetOption) (cache.Informer, error) {
 	k, err := kindOf(object, g.scheme)
 	if err != nil {

@@ -11,8 +11,8 @@ import (
 // informer's LastSyncResourceVersion runs ahead of that, because a queue lies between
 // its reflector and its store, and the store has no version before client-go v0.36.
 //
-// So each step that the reflector is given waits here until it is seen to be stored. The
-// queue keeps its order, so a step that is stored proves that all earlier ones are.
+// So each event, bookmark or list that the reflector receives is kept here as a step, until it is seen to
+// be in the store. The queue keeps its order, so when one step is stored, all earlier steps are too.
 type reflectorProgress struct {
 	// store is set before the informer starts, and so is floor in a stateless worker.
 	store toolscache.Store
@@ -21,7 +21,7 @@ type reflectorProgress struct {
 	mu      sync.Mutex
 	reached string
 	pending []storeStep
-	// lists counts those that the reflector was given.
+	// lists counts the lists that the reflector has received.
 	lists int
 }
 
@@ -49,7 +49,7 @@ const (
 // listed is one object of a list.
 type listed struct{ key, version string }
 
-// follow must be called before the informer starts.
+// follow starts tracking what the informer stores. It must be called before the informer starts.
 func (p *reflectorProgress) follow(informer toolscache.SharedInformer) error {
 	p.store = informer.GetStore()
 	_, err := informer.AddEventHandlerWithResyncPeriod(toolscache.ResourceEventHandlerDetailedFuncs{
@@ -64,7 +64,7 @@ func (p *reflectorProgress) follow(informer toolscache.SharedInformer) error {
 	return err
 }
 
-// expect must be called before the reflector is given the step.
+// expect records a step. It must be called before the reflector receives the step.
 func (p *reflectorProgress) expect(s storeStep) {
 	if s.version == "" {
 		return // Some aggregated APIs have no versions.
@@ -93,7 +93,7 @@ func (p *reflectorProgress) handled(object any) {
 	}
 }
 
-// position returns "" until the first list is stored.
+// position returns the version up to which the store has every event, or "" until the first list is stored.
 func (p *reflectorProgress) position() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -107,7 +107,7 @@ func (p *reflectorProgress) listCount() int {
 	return p.lists
 }
 
-// advance passes the bookmarks and stored lists that no event is ahead of.
+// advance completes the leading bookmarks and stored lists. It stops at the first pending event.
 func (p *reflectorProgress) advance() {
 	for len(p.pending) > 0 {
 		if next := &p.pending[0]; next.kind == eventStep || next.kind == listStep && !p.holds(next) {

@@ -25,13 +25,13 @@ type readQuery struct {
 	limit int
 }
 
-// indexTerm asks for the objects that a field index gives a value.
+// indexTerm selects the objects for which a field index has a given value.
 type indexTerm struct {
 	field, value string
 	extract      client.IndexerFunc
 }
 
-// getQuery also says whether any object can match.
+// getQuery returns the query for a Get. possible is false if no object can match.
 func (g *guarded) getQuery(k kind, key client.ObjectKey) (q *readQuery, possible bool, err error) {
 	clusterScoped, err := g.clusterScoped(k)
 	if err != nil {
@@ -44,7 +44,7 @@ func (g *guarded) getQuery(k kind, key client.ObjectKey) (q *readQuery, possible
 	return q, key.Name != "" && (clusterScoped || key.Namespace != "") && fitsInPath(key.Namespace), nil
 }
 
-// listQuery also says whether any object can match.
+// listQuery returns the query for a List. possible is false if no object can match.
 func (g *guarded) listQuery(k kind, o *client.ListOptions) (q *readQuery, possible bool, err error) {
 	q = &readQuery{kind: k, namespace: o.Namespace, labels: labels.Everything(), limit: int(max(o.Limit, 0))}
 	if o.LabelSelector != nil {

@@ -52,7 +52,7 @@ type Remote struct {
 	lastFailure error
 }
 
-// NewRemote calls no broker.
+// NewRemote returns a Remote. It does not contact a broker.
 func NewRemote(o RemoteOptions) *Remote {
 	return &Remote{options: o, brokers: newBrokers(o)}
 }
@@ -80,19 +80,19 @@ func (r *Remote) Guard(newCache cache.NewCacheFunc) cache.NewCacheFunc {
 	}
 }
 
-// ReportWrites is the function [ReportWrites], and has every write raise the floors, whatever its context.
+// ReportWrites is like the function [ReportWrites]. In addition, every write raises the floors, whatever its context.
 func (r *Remote) ReportWrites(config *rest.Config, o *client.Options) (*rest.Config, error) {
 	return spyOnWrites(config, o, &r.floors)
 }
 
-// UseQueue gives a queue that reads may name. Until there is one, they go to the API server.
+// UseQueue adds a queue that reads may name. Until one is added, reads go to the API server.
 func (r *Remote) UseQueue(name string) { r.brokers.useQueue(name) }
 
-// ForRun is the function [ForRun], and raises the floors to the delivery's versions.
+// ForRun is like the function [ForRun], and also raises the floors to the delivery's versions.
 //
-// It also covers the reads and writes that the run makes with a context that is not its own. Those
-// cannot be told from the rest of the process's. So all such reads are live during a run that
-// reads live, and a run reports all such writes that overlap it.
+// It also covers reads and writes that the run makes with another context, such as context.TODO(). Those
+// cannot be traced to a run. So while any run must read live, all such reads are live, and each run
+// reports all such writes that are made while it is running.
 func (r *Remote) ForRun(ctx context.Context, d reconq.Delivery) (_ context.Context, finish func()) {
 	r.Raise(d.ReadVersions)
 	if d.ReadLive {

@@ -21,8 +21,9 @@ import (
 // not reached, the API server waits, and then has its client try again, many times.
 const exactPatience = 2 * time.Second
 
-// remoteCache is a stateless worker's cache. It is one under the policy Live, whose hollow
-// informers give each kind's scope and the stock errors, with the brokers in front of the API server.
+// remoteCache is a stateless worker's cache. It wraps a guarded cache with the policy Live, whose empty
+// informers supply each kind's scope and the stock errors. Reads try the brokers first, and then the API
+// server.
 type remoteCache struct {
 	*guarded
 	remote *Remote
@@ -98,9 +99,9 @@ func (c *remoteCache) List(ctx context.Context, out client.ObjectList, opts ...c
 	return meta.SetList(out, asItems(found))
 }
 
-// failedEarly returns an error from before any object was asked for. It counts as a failed read if
-// another try may succeed, as when the discovery for a kind's first read has failed. A stock
-// controller makes that read as it starts, and a stateless one at any time.
+// failedEarly returns err, which occurred before any object was requested. It counts a failed read if a
+// retry may succeed, for example when discovery fails at the first read of a kind. A stock controller does
+// that discovery as it starts, but a stateless one can do it at any time.
 func (c *remoteCache) failedEarly(ctx context.Context, k kind, err error) error {
 	var (
 		refusal apierrors.APIStatus
@@ -227,7 +228,7 @@ func (c *remoteCache) GetInformerForKind(ctx context.Context, gvk schema.GroupVe
 	return informer, c.indexRealInformer(ctx, kind{GroupVersionKind: gvk})
 }
 
-// IndexField opens no informer.
+// IndexField adds a field index without opening a real informer.
 func (c *remoteCache) IndexField(ctx context.Context, object client.Object, field string, extract client.IndexerFunc) error {
 	if err := c.guarded.IndexField(ctx, object, field, extract); err != nil {
 		return err

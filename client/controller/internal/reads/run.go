@@ -19,14 +19,14 @@ type runNeeds struct {
 	live     bool
 
 	deletions deletions
-	// used maps a resource to a *view of it that the run has read. It is apart from verdicts so
+	// used maps a resource to a *localView of it that the run has read. It is separate from verdicts so
 	// that a write never waits for a read.
 	used sync.Map
 
 	mu     sync.Mutex
 	waited time.Duration
-	// verdicts says whether each view that the run has used had caught up. A run that
-	// has read live goes on doing so, or it would see time go back.
+	// verdicts records, for each view that the run has used, whether it had caught up. Once a run has read
+	// live it keeps doing so, because the cache could show it an older state than it has already seen.
 	verdicts map[*localView]bool
 }
 
@@ -36,8 +36,8 @@ func runOf(ctx context.Context) *runNeeds {
 	return r
 }
 
-// ForRun returns a context whose reads are held to a delivery. The run's deletes are
-// reported by finish, which must be called before its outcome is sent.
+// ForRun returns a context whose reads respect the delivery's ReadVersions and ReadLive. finish reports
+// the run's deletes, and must be called before the run's outcome is sent.
 func ForRun(ctx context.Context, d reconq.Delivery) (_ context.Context, finish func()) {
 	r := &runNeeds{versions: d.ReadVersions, live: d.ReadLive, verdicts: map[*localView]bool{}}
 	return context.WithValue(ctx, runKey{}, r), func() { r.deletions.report(ctx) }

@@ -19,9 +19,9 @@ func (s scope) narrow() bool { return s != scope{} }
 
 type scopeKey struct{}
 
-// scopeOf has a source make a request, which scopeSpy reads and does not send. A cache
-// tells an informer nothing of its scope, and to work that out from the cache's
-// options would be to repeat all of their defaulting.
+// scopeOf finds an informer's scope by making its source build a list request, which scopeSpy inspects and
+// does not send. A cache does not tell an informer its scope, and deriving it from the cache's options
+// would mean repeating all of their defaulting.
 func scopeOf(source toolscache.ListerWatcherWithContext) scope {
 	var s scope
 	_, _ = source.ListWithContext(context.WithValue(context.Background(), scopeKey{}, &s), metav1.ListOptions{Limit: 1})
@@ -43,7 +43,7 @@ func (t scopeSpy) RoundTrip(request *http.Request) (*http.Response, error) {
 	if parts := strings.Split(request.URL.Path, "/"); len(parts) > 3 && parts[len(parts)-3] == "namespaces" {
 		s.namespace = parts[len(parts)-2]
 	}
-	// An error would be counted in client-go's metrics.
+	// Return an empty success, because an error would be counted in client-go's metrics.
 	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(strings.NewReader("{}")), Request: request}, nil
 }
 

@@ -12,7 +12,8 @@ var backgroundResources = []string{"events", "events.events.k8s.io", "leases.coo
 type strays struct {
 	mu    sync.Mutex
 	added uint64
-	// latest and latestUnversioned have, by resource, what added was after its last such write.
+	// latest and latestUnversioned hold, by resource, the value of added after the last write and after
+	// the last write without a version.
 	latest, latestUnversioned map[string]uint64
 }
 

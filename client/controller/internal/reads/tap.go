@@ -12,7 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// tap is an informer's source, which tells a progress of all that passes through it.
+// tap wraps an informer's source, and reports every list and event to a reflectorProgress.
 type tap struct {
 	source   toolscache.ListerWatcherWithContext
 	progress *reflectorProgress

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// narrowPatience is the wait for a view of part of a resource, which never gets the
-	// events of the rest.
+	// narrowPatience is how long a read waits for a view that holds only part of a resource. It is short
+	// because the wanted version may belong to an event outside that part, which never arrives.
 	narrowPatience   = 25 * time.Millisecond
 	minPoll, maxPoll = 200 * time.Microsecond, 10 * time.Millisecond
 	// The API server sends a watch a bookmark two seconds before it ends.
@@ -26,7 +26,7 @@ const (
 	probePause = 500 * time.Millisecond
 )
 
-// localView is an informer that knows how far it has come, and what it leaves out.
+// localView is an informer that knows which version its store has reached, and which part of the resource it holds.
 type localView struct {
 	toolscache.SharedIndexInformer
 	source   toolscache.ListerWatcherWithContext
@@ -46,8 +46,8 @@ type localView struct {
 	newest string
 	// missed is a version that a run gave up waiting for.
 	missed string
-	// The last probe found no event for this view after quietFrom, up to quietTo.
-	// That holds only while the count of lists is quietLists, since a restored etcd gives versions out again.
+	// The last probe found no event for this view after quietFrom, up to quietTo. That is valid only while
+	// the number of lists is still quietLists, because a restored etcd reuses versions.
 	quietFrom, quietTo string
 	quietLists         int
 }
@@ -185,9 +185,9 @@ func (v *localView) RunWithContext(ctx context.Context) {
 	}
 }
 
-// probe finds out whether a view that seems behind has anything to catch up on. It
-// may have nothing: the version may be that of an event outside its scope, or of a
-// list. Its own watch would say so with a bookmark, but only once a minute.
+// probe opens a short watch to find out whether a view that seems behind is really missing any event. It
+// may not be: the wanted version may belong to an event outside its scope, or to a list. The informer's
+// own watch would show that with a bookmark, but only once a minute.
 func (v *localView) probe(ctx context.Context) {
 	lists := v.progress.listCount()
 	from := v.position()
@@ -216,7 +216,8 @@ func (v *localView) quiet(lists int, from, to string) {
 	v.quietTo, v.quietLists = to, lists
 }
 
-// atLeast is false where the two cannot be compared.
+// atLeast reports whether version is at or after other. It is false if either is not a valid version, so
+// atLeast(v, v) tests whether v is valid.
 func atLeast(version, other string) bool {
 	a, errA := strconv.ParseUint(version, 10, 64)
 	b, errB := strconv.ParseUint(other, 10, 64)

@@ -18,7 +18,7 @@ import (
 
 // views are the informers of one cache, by kind and namespace.
 type views struct {
-	// floors, if set before the first informer is made, are raised by all that informers are given.
+	// floors, if set before the first informer is made, are raised by every list and event that an informer receives.
 	floors *floors
 
 	mu     sync.RWMutex

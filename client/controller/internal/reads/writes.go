@@ -43,7 +43,7 @@ func spyOnWrites(config *rest.Config, o *client.Options, floors *floors) (*rest.
 type writeSpy struct {
 	next   http.RoundTripper
 	server *url.URL
-	// floors, which only a stateless worker has, hear of every write.
+	// floors is raised by every write. It is nil except in a stateless worker.
 	floors *floors
 }
 
@@ -54,11 +54,11 @@ type effect int
 
 const (
 	unchanged effect = iota
-	// stored has the version of the answer, if that has one.
+	// stored means that the write was stored, at the version in the response if it has one.
 	stored
-	// deleted has a version that the answer does not give.
+	// deleted means that the object is gone, at a version that the response does not give.
 	deleted
-	// inDoubt may be stored even after the request has failed, so no version is known to cover it.
+	// inDoubt means that the request failed but may still be stored, so no version is known to cover it.
 	inDoubt
 )
 
@@ -92,7 +92,7 @@ func (t writeSpy) RoundTrip(request *http.Request) (*http.Response, error) {
 	if did == deleted && to.resource != "namespaces" {
 		d.uid = said.uid
 	}
-	// An update proves nothing of earlier writes: if it changes nothing, it has an old version.
+	// Only a create covers earlier writes. An update that changes nothing returns the object's old version.
 	created := did == stored && response.StatusCode == http.StatusCreated && to.subresource == ""
 	if f != nil && did != unchanged {
 		f.wrote(began, did, said.version, created, &d)
