@@ -69,7 +69,7 @@ func (p *pool) list(ctx context.Context, l listRequest) (*changeLog, error) {
 		}
 		version = cmp.Or(version, page.ResourceVersion)
 		if page.Continue == "" {
-			return newHistory(objects, position{version: version}, restores), nil
+			return newChangeLog(objects, position{version: version}, restores), nil
 		}
 	}
 }

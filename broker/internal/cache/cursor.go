@@ -140,7 +140,7 @@ func (s *Subscription) beforeDrop(h *changeLog) {
 	if s.unreadSince.IsZero() {
 		s.unreadSince = h.log[0].received
 	}
-	s.history, s.cursor = newHistory(h.stateAt(s.cursor), s.at, s.restores), 0
+	s.history, s.cursor = newChangeLog(h.stateAt(s.cursor), s.at, s.restores), 0
 	// A watch starts after a version, so it cannot bring a further change at that version.
 	if s.phase == following && h.log[0].certain() {
 		s.replay = newReplay(s, s.history)

@@ -36,7 +36,7 @@ type logEntry struct {
 	received time.Time
 }
 
-func newHistory(objects map[objectKey]*Object, at position, restores int) *changeLog {
+func newChangeLog(objects map[objectKey]*Object, at position, restores int) *changeLog {
 	return &changeLog{objects: objects, base: at, head: at, confirmed: at.version, restores: restores}
 }
 

@@ -20,8 +20,8 @@ const (
 	shortestWatch = 3 * time.Second
 )
 
-// watchPosition is the state that the goroutine of a cache keeps between attempts to list and watch.
-type watchPosition struct {
+// attemptState is the state that the goroutine of a cache keeps between attempts to list and watch.
+type attemptState struct {
 	needList bool
 	// from is the version of the first list. It is empty for a consistent one.
 	from string
@@ -38,7 +38,7 @@ type watchPosition struct {
 }
 
 func (c *cache) run(ctx context.Context, from string) {
-	tries := watchPosition{needList: true, from: from, watches: rand.N(1 << 16)}
+	tries := attemptState{needList: true, from: from, watches: rand.N(1 << 16)}
 	for {
 		opened, err := c.attempt(ctx, &tries)
 		if ctx.Err() != nil {
@@ -61,7 +61,7 @@ func (c *cache) run(ctx context.Context, from string) {
 	}
 }
 
-func (c *cache) report(tries *watchPosition, wasWatching bool, err error) {
+func (c *cache) report(tries *attemptState, wasWatching bool, err error) {
 	if historyLost(err) {
 		if !tries.needList {
 			c.restarting(err)
@@ -90,7 +90,7 @@ func (c *cache) retrying(err error) {
 
 // attempt lists if need be, and then runs one watch. It returns the time at
 // which that watch was accepted, if it was.
-func (c *cache) attempt(ctx context.Context, tries *watchPosition) (opened time.Time, err error) {
+func (c *cache) attempt(ctx context.Context, tries *attemptState) (opened time.Time, err error) {
 	switch {
 	case tries.needList:
 		err = c.list(ctx, tries)
@@ -104,7 +104,7 @@ func (c *cache) attempt(ctx context.Context, tries *watchPosition) (opened time.
 	return c.watch(ctx, tries)
 }
 
-func (c *cache) list(ctx context.Context, tries *watchPosition) (err error) {
+func (c *cache) list(ctx context.Context, tries *attemptState) (err error) {
 	p := c.pool
 	p.mu.Lock()
 	request := listRequest{full: c.full, exactly: tries.from, retrying: c.retrying}
@@ -133,7 +133,7 @@ func (c *cache) list(ctx context.Context, tries *watchPosition) (err error) {
 }
 
 // watch runs one watch from the history's end.
-func (c *cache) watch(ctx context.Context, tries *watchPosition) (opened time.Time, err error) {
+func (c *cache) watch(ctx context.Context, tries *attemptState) (opened time.Time, err error) {
 	p := c.pool
 	var wg sync.WaitGroup
 	defer wg.Wait()

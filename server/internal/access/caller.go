@@ -44,7 +44,7 @@ type Principal struct {
 	digest func() [sha256.Size]byte
 }
 
-func newCaller(user authenticationv1.UserInfo) *Principal {
+func newPrincipal(user authenticationv1.UserInfo) *Principal {
 	return &Principal{user, sync.OnceValue(func() [sha256.Size]byte {
 		encoded, _ := json.Marshal(user) // It holds only strings.
 		return sha256.Sum256(encoded)
@@ -77,7 +77,7 @@ type Open struct{}
 
 // Identify implements Authority.
 func (Open) Identify(ctx context.Context) (*Principal, error) {
-	return newCaller(authenticationv1.UserInfo{Username: "anonymous@" + hostOf(ctx)}), nil
+	return newPrincipal(authenticationv1.UserInfo{Username: "anonymous@" + hostOf(ctx)}), nil
 }
 
 // Allows implements Authority.
@@ -117,7 +117,7 @@ func (c *Certificates) Identify(ctx context.Context) (*Principal, error) {
 	case chain[0].Subject.CommonName == "":
 		return nil, status.Error(codes.Unauthenticated, "the client certificate has no common name")
 	}
-	return newCaller(authenticationv1.UserInfo{Username: chain[0].Subject.CommonName, Groups: chain[0].Subject.Organization}), nil
+	return newPrincipal(authenticationv1.UserInfo{Username: chain[0].Subject.CommonName, Groups: chain[0].Subject.Organization}), nil
 }
 
 // Allows implements Authority.

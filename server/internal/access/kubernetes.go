@@ -90,7 +90,7 @@ func (k *Kubernetes) Identify(ctx context.Context) (*Principal, error) {
 		if err != nil {
 			return nil, err
 		}
-		return newCaller(authenticationv1.UserInfo{Username: certificatePrefix + caller.Username}), nil
+		return newPrincipal(authenticationv1.UserInfo{Username: certificatePrefix + caller.Username}), nil
 	case token == "":
 		return nil, status.Errorf(codes.Unauthenticated, "the call has no token; send a ServiceAccount's, for the audience %s", k.audiences)
 	case len(token) > maxTokenBytes:
@@ -129,7 +129,7 @@ func (k *Kubernetes) reviewToken(ctx context.Context, token string) (*Principal,
 	if !review.Status.Authenticated || !slices.ContainsFunc(review.Status.Audiences, k.audiences.has) {
 		return nil, nil
 	}
-	return newCaller(review.Status.User), nil
+	return newPrincipal(review.Status.User), nil
 }
 
 // Allows implements Authority.

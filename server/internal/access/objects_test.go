@@ -51,7 +51,7 @@ func reviewedBy(t testing.TB, r *reviewer) (k *Kubernetes, mayRead func(namespac
 		t.Fatal(err)
 	}
 	k.rightReviews = r
-	caller := newCaller(authenticationv1.UserInfo{Username: "worker"})
+	caller := newPrincipal(authenticationv1.UserInfo{Username: "worker"})
 	return k, func(namespace string) error {
 		return k.MayRead(t.Context(), caller, "q", Objects{Resource: "secrets", Namespace: namespace})
 	}
@@ -97,7 +97,7 @@ func TestForbiddenReadsAreBoundedAndLeaveOtherRightsAlone(t *testing.T) {
 		if status.Code(err) != codes.ResourceExhausted || r.asked.Load() != 3+denialBurst {
 			t.Errorf("after %d reviews, got %v", r.asked.Load(), err)
 		}
-		_, err = k.Allows(t.Context(), newCaller(authenticationv1.UserInfo{Username: "worker"}), Work, "q")
+		_, err = k.Allows(t.Context(), newPrincipal(authenticationv1.UserInfo{Username: "worker"}), Work, "q")
 		if err = errors.Join(err, mayRead("ours")); err != nil {
 			t.Error(err)
 		}

@@ -94,9 +94,9 @@ func (q *handle) header(serial int64, sent time.Time, checked bool) []byte {
 
 func clockRefused(err error) bool { return err != nil && redis.HasErrorPrefix(err, "CLOCK ") }
 
-// mendClock handles the nth CLOCK refusal in a row of a call that was sent at the given moment. It has Redis
+// correctClock handles the nth CLOCK refusal in a row of a call that was sent at the given moment. It has Redis
 // subtract any step of its clock, and updates the broker's reading.
-func (q *handle) mendClock(ctx context.Context, refusal error, sent time.Time, nth int) error {
+func (q *handle) correctClock(ctx context.Context, refusal error, sent time.Time, nth int) error {
 	refused, stepSeen := reading{sent: sent, received: time.Now()}, int64(0)
 	if _, err := fmt.Sscanf(refusal.Error(), "CLOCK %d %d", &refused.at, &stepSeen); err != nil || nth > maxClockRefusals {
 		return fmt.Errorf("redis: the server's clock keeps disagreeing with this broker's (%w)", refusal)

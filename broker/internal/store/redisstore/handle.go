@@ -77,7 +77,7 @@ func (q *handle) send(ctx context.Context, l *callSlot, script *script, args wri
 			return r, nil
 		case clockRefused(err):
 			refusals++
-			if err := q.mendClock(ctx, err, sent, refusals); err != nil {
+			if err := q.correctClock(ctx, err, sent, refusals); err != nil {
 				return r, err
 			}
 		case !madeRoom && errors.Is(explain(err), queue.ErrOutOfMemory) && q.store.dropHistories(ctx):

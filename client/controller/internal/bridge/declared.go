@@ -34,7 +34,7 @@ func (*declaredSource) Start(context.Context, workQueue) error { return nil }
 // String returns the original source's name, so that the controller's log does not change.
 func (s *declaredSource) String() string { return s.name }
 
-func (r *runnable) newMapper() *mapper.Watches {
+func (r *runnable) newMapper() *mapper.Mapper {
 	return mapper.New(mapper.Options{
 		Brokers: sdk.Brokers(r.Client), Reads: r.handlers, OnBlocked: r.health.observeWatches, Logger: r.Logger,
 		Hello: &pb.MapHello{

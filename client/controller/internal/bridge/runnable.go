@@ -88,7 +88,7 @@ type runnable struct {
 	forwarder *forwarder
 	health    *Health
 	// mapper and handlers are nil unless the watches are declared.
-	mapper   *mapper.Watches
+	mapper   *mapper.Mapper
 	handlers *reads.Handlers
 	// sorted is set before the controller wants work, and does not change after that.
 	sorted sorted

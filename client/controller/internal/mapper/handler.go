@@ -42,7 +42,7 @@ type Bind func(add func(*pb.MappedKey)) toolscache.ResourceEventHandler
 // Handler is one of a controller's sources. Its calls do not overlap, except with those
 // that have been left running.
 type Handler struct {
-	mapper *Watches
+	mapper *Mapper
 	kind   string
 	bind   Bind
 	// turn holds a value while a call is being waited for.
@@ -50,8 +50,8 @@ type Handler struct {
 	late lateCalls
 }
 
-// NewHandler returns a handler for changes of one kind, to pass to [Watches.Declare].
-func (m *Watches) NewHandler(kind string, bind Bind) *Handler {
+// NewHandler returns a handler for changes of one kind, to pass to [Mapper.Declare].
+func (m *Mapper) NewHandler(kind string, bind Bind) *Handler {
 	h := &Handler{mapper: m, kind: kind, bind: bind, turn: make(chan struct{}, 1)}
 	h.late.forward = h.forward
 	return h

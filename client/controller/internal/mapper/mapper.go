@@ -33,7 +33,7 @@ type Reads interface {
 // Options describes one controller's mapper.
 type Options struct {
 	Brokers *route.Brokers
-	// Hello identifies the worker. [Watches.Declare] fills in its watches.
+	// Hello identifies the worker. [Mapper.Declare] fills in its watches.
 	Hello *pb.MapHello
 	Reads Reads
 	// Forward enqueues a key without using the Map stream. It must not block.
@@ -46,8 +46,8 @@ type Options struct {
 // Decode makes the object that a handler expects.
 type Decode func(*pb.Object) (client.Object, error)
 
-// Watches serves the declared watches of one controller.
-type Watches struct {
+// Mapper serves the declared watches of one controller.
+type Mapper struct {
 	Options
 	// Gate says when the controller may take keys.
 	Gate *MappingGate
@@ -65,12 +65,12 @@ type listener struct {
 }
 
 // New returns an empty Watches, whose gate is closed.
-func New(o Options) *Watches {
-	return &Watches{Options: o, Gate: newGate(o.OnBlocked, o.Logger)}
+func New(o Options) *Mapper {
+	return &Mapper{Options: o, Gate: newGate(o.OnBlocked, o.Logger)}
 }
 
 // Declare sends a scope's changes to a handler. It must be called before Run.
-func (m *Watches) Declare(scope *pb.ObjectScope, decode Decode, h *Handler) {
+func (m *Mapper) Declare(scope *pb.ObjectScope, decode Decode, h *Handler) {
 	i := slices.IndexFunc(m.Hello.GetWatches(), func(other *pb.ObjectScope) bool { return proto.Equal(scope, other) })
 	if i < 0 {
 		i = len(m.watches)
@@ -81,7 +81,7 @@ func (m *Watches) Declare(scope *pb.ObjectScope, decode Decode, h *Handler) {
 
 // Run keeps a Map stream open until ctx ends, and retries after any error or refusal. Before it returns,
 // it forwards the keys that no broker has confirmed.
-func (m *Watches) Run(ctx context.Context) {
+func (m *Mapper) Run(ctx context.Context) {
 	rotation := m.Brokers.Rotation()
 	for ctx.Err() == nil {
 		address, err := rotation.Next(ctx)
@@ -104,7 +104,7 @@ func (m *Watches) Run(ctx context.Context) {
 }
 
 // mapBatch maps each change in turn and passes its result to answer. It stops early if answer returns false.
-func (m *Watches) mapBatch(batch *pb.ChangeBatch, answer func(*pb.MapResult) bool) {
+func (m *Mapper) mapBatch(batch *pb.ChangeBatch, answer func(*pb.MapResult) bool) {
 	versions := make(map[string]string, len(batch.GetReadVersions()))
 	for _, v := range batch.GetReadVersions() {
 		versions[v.GetResource()] = v.GetResourceVersion()

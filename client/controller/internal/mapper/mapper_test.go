@@ -30,7 +30,7 @@ import (
 
 // fixture is a mapper with one handler, for watches in the namespaces "a" and "b".
 type fixture struct {
-	*Watches
+	*Mapper
 	t *testing.T
 
 	mu        sync.Mutex
@@ -47,7 +47,7 @@ func (noReads) BeginCall() func()         { return func() {} }
 // newFixture takes a handler that is given an event such as "update x".
 func newFixture(t *testing.T, handle func(event string, add func(string))) *fixture {
 	f := &fixture{t: t}
-	f.Watches = New(Options{
+	f.Mapper = New(Options{
 		Hello: &pb.MapHello{}, Reads: noReads{}, Logger: logr.Discard(),
 		Forward: func(_ string, key *pb.MappedKey) {
 			f.mu.Lock()

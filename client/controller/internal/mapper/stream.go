@@ -37,7 +37,7 @@ var (
 
 // mapStream is one Map call, on a connection of its own.
 type mapStream struct {
-	mapper *Watches
+	mapper *Mapper
 	call   pb.ObjectService_MapClient
 	// served says that the broker has answered.
 	served bool
@@ -71,7 +71,7 @@ type batchKeys struct {
 	keys []*pb.MappedKey
 }
 
-func newStream(m *Watches) *mapStream {
+func newStream(m *Mapper) *mapStream {
 	return &mapStream{mapper: m, drained: make(chan struct{}), unconfirmed: map[uint64]*batchKeys{}}
 }
 
