@@ -55,3 +55,11 @@ func TestApplicationsAndMissingKindsAreShown(t *testing.T) {
 	workers.Go(func() { _ = q.Client.Work(ctx, q.Name, rig.Ack, client.Application("blog")) })
 	p.see(".concern", `^The workers of application “blog” get no keys, because “shop” .*\|.*start no run: Secret\.$`)
 }
+
+func TestAPathThatGivesNothingIsShown(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	b := r.StartBroker(rig.Manifest("maps", "for: "+r.Objects(rig.ConfigMap).Source(`{changed: ["spec['<b>']"]}`)))
+	p := open(t, b, "#/queues/maps")
+	p.see(".concern", `has a path that does nothing: .*"spec\['<b>'\]" never gives a value in a ConfigMap`)
+}

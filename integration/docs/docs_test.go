@@ -1,5 +1,5 @@
 // Package docs checks README.md and the pages in docs against the product: their manifests,
-// Go code, commands and links. It needs no API server.
+// Go code, commands and links. It also follows the tutorial, on a real API server.
 package docs
 
 import (

@@ -12,6 +12,8 @@ var samples = []struct{ markdown, mistake string }{
 	{block("yaml", queueHead+" {retyr: {}}"), "spec.retyr: unknown field"},
 	{block("yaml", "retry: {initialDelay: 1s}\n---\nspec: {retry: {initialDelay: 1s}}"), ""},
 	{block("yaml", "retry: {initialDelay: 1s}\n---\nretry: {initialDelay: soon}"), "spec.retry.initialDelay"},
+	{block("yaml", "for: {apiVersion: v1, kind: Pod, triggers: [{changed: [sepc]}]}"), "never gives a value"},
+	{block("yaml", "{apiVersion: keda.sh/v1alpha1, kind: ScaledObject}"), "differs from"},
 	{block("yaml", "colour: red"), "spec.colour: unknown field"},
 	{block("yaml", "redis: {uri: x}"), "'uri' not allowed"},
 	{block("yaml", "{apiVersion: v1, kind: ConfigMap, date: {}}"), `unknown field "date"`},

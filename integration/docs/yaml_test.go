@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	chart = "deploy/chart"
+	chart         = "deploy/chart"
+	scalerExample = "deploy/examples/keda.yaml"
 	// queueHead makes a manifest of the spec that follows it.
 	queueHead = "apiVersion: reconq.dev/v1\nkind: ReconcileQueue\nmetadata: {name: fragment}\nspec:"
 )
@@ -44,6 +45,12 @@ func checkDocument(t *testing.T, document []byte) error {
 	switch {
 	case fields["kind"] == "ReconcileQueue":
 		return checkQueue(t, document)
+	case fields["kind"] == "ScaledObject":
+		// KEDA's schema is not at hand, so a page may only repeat the example that the chart's tests use.
+		if !strings.Contains(read(t, scalerExample), string(document)) {
+			return errors.New("the ScaledObject differs from the one in " + scalerExample)
+		}
+		return nil
 	case fields["kind"] != nil:
 		// The decoder would take YAML that opens with a brace for JSON.
 		object, err := yaml.YAMLToJSON(document)
@@ -64,7 +71,10 @@ func checkDocument(t *testing.T, document []byte) error {
 }
 
 func checkQueue(t *testing.T, manifest []byte) error {
-	_, err := run(t, programs(t)["reconqd"], "check", "--config", tempFile(t, manifest))
+	out, err := run(t, programs(t)["reconqd"], "check", "--config", tempFile(t, manifest))
+	if strings.Contains(out, "warning:") {
+		return errors.New(out)
+	}
 	return err
 }
 

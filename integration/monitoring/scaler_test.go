@@ -2,53 +2,35 @@ package monitoring
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
-
-	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/types/known/emptypb"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/reconq/reconq/integration/internal/rig"
 	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
-
-// field encodes a string or a message. The scaler's own types are internal to the server.
-func field(number protowire.Number, value string) string {
-	return string(protowire.AppendString(protowire.AppendTag(nil, number, protowire.BytesType), value))
-}
-
-func message(fields string) *emptypb.Empty {
-	m := &emptypb.Empty{}
-	m.ProtoReflect().SetUnknown([]byte(fields))
-	return m
-}
 
 func TestTheScalerWakesAQueueThatNeedsAWorker(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
 	widgets := r.Objects(rig.Widget)
 	b := r.StartBroker(rig.Manifest("sites", "shareObjects: true"))
-	q, conn := r.Queue("sites", b), b.Dial()
-	trigger := field(3, field(1, "queue")+field(2, q.Name))
+	q, scaler := r.Queue("sites", b), b.Scaler(map[string]string{"queue": "sites"})
 	// expect waits for IsActive, GetMetrics and the gauge to show a demand of one, or of none.
 	expect := func(when string, want bool) {
 		t.Helper()
-		wantMetric, gauge := field(1, "m"), 0
+		wantMetric, gauge := "\x0a\x01m", 0
 		if want {
 			wantMetric, gauge = wantMetric+"\x10\x01"+"\x19\x00\x00\x00\x00\x00\x00\xf0\x3f", 1
 		}
 		rig.Eventually(t, func(ctx context.Context) error {
-			var active wrapperspb.BoolValue
-			var metrics wrapperspb.BytesValue
-			if err := conn.Invoke(ctx, "/externalscaler.ExternalScaler/IsActive", message(trigger), &active); err != nil {
+			active, activeErr := scaler.IsActive(ctx)
+			metric, metricErr := scaler.Metric(ctx, "m")
+			if err := errors.Join(activeErr, metricErr); err != nil {
 				return err
 			}
-			if err := conn.Invoke(ctx, "/externalscaler.ExternalScaler/GetMetrics", message(field(1, trigger)+field(2, "m")), &metrics); err != nil {
-				return err
-			}
-			if active.GetValue() != want || string(metrics.GetValue()) != wantMetric {
-				return fmt.Errorf("%s: active is %t and the metric %q, want %t and %q", when, active.GetValue(), metrics.GetValue(), want, wantMetric)
+			if active != want || metric != wantMetric {
+				return fmt.Errorf("%s: active is %t and the metric %q, want %t and %q", when, active, metric, want, wantMetric)
 			}
 			return nil
 		})

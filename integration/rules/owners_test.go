@@ -52,3 +52,49 @@ func TestAPodWhoseReplicaSetArrivesLateRunsItsDeployment(t *testing.T) {
 	pods.Patch("web-1-a", `{"status": {"phase": "Running"}}`, "status")
 	s.expect("the Pod's next event", deployments.Key("web"))
 }
+
+func TestEveryOwnerRunsInItsOwnScope(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	kind, children := customKind(r, "Zone"), r.Objects(rig.ConfigMap)
+	zones := install(t, r, kind, definition{clusterScoped: true})
+	s := start(t, r, "for: {"+source(kind)+"}", watches(source(rig.ConfigMap, r), "map: {owner: {controllerOnly: false}}"))
+	s.markWith(children)
+
+	references := ownerReference(kind, "a", false) + ", " + ownerReference(kind, "b", false) + ", " + ownerReference(rig.Widget, "c", true)
+	create(t, children, "shared", "metadata: {ownerReferences: ["+references+"]}")
+	s.expect("a child of two Zones and a Widget", "a", "b")
+	zones.Create("unrelated")
+	s.WaitEnd("unrelated", 1)
+}
+
+func TestExistingOnlySplitsAKindAndLosesNothingToALaggingIndex(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	widgets, children, front := r.Objects(rig.Widget), r.Objects(rig.ConfigMap), startFront(t, r)
+	const ours = "metadata: {labels: {shard: ours}}"
+	create(t, widgets, "ours", ours)
+	create(t, widgets, "theirs", "metadata: {labels: {shard: theirs}}")
+	// The trigger drops creates, so only existingOnly can make a new Widget run.
+	b := r.StartBroker(rig.Manifest("q",
+		"for: {"+source(rig.Widget, r)+", labelSelector: {matchLabels: {shard: ours}}, triggers: [{events: [Delete]}]}",
+		watches(source(rig.ConfigMap, r), "map: {owner: {}, existingOnly: true}"),
+	), "--kubeconfig", front.kubeconfig)
+	s := follow(t, r.Queue("q", b))
+	s.markWith(children)
+
+	for _, owner := range []string{"ours", "theirs", "gone"} {
+		create(t, children, "of-"+owner, ownedBy(rig.Widget, owner))
+	}
+	s.expect("three children", widgets.Key("ours"))
+
+	release := front.hold(rig.Widget)
+	create(t, widgets, "new", ours)
+	widgets.Patch("theirs", `{"metadata": {"labels": {"shard": "ours"}}}`)
+	create(t, children, "of-new", ownedBy(rig.Widget, "new"))
+	children.Touch("of-theirs")
+	s.expect("children of Widgets that the broker has not seen")
+	release()
+	s.WaitEnd(widgets.Key("theirs"), 1)
+	s.expect("those Widgets' arrival", widgets.Key("new"), widgets.Key("theirs"))
+}

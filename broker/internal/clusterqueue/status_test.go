@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/reconq/reconq/broker/internal/manifest"
 	"github.com/reconq/reconq/broker/internal/queue"
 	"github.com/reconq/reconq/broker/internal/serving"
@@ -65,4 +67,26 @@ func TestAWaitForFormat2HasTheLastWordOverOlderBrokers(t *testing.T) {
 	if _, due := (&record{origin: second, verdict: v, writes: 3 * maxRepeats}).due(r, v, time.Now()); !due {
 		t.Error("three older brokers wear it out")
 	}
+}
+
+func TestAWarningStaysUntilABrokerKnowsBetter(t *testing.T) {
+	r := resource{origin: second}
+	step := func(when, want string, states ...serving.BrokerState) {
+		t.Helper()
+		r.status, _ = judge(r, queue.InForce{Revision: 7, Origin: r.origin}, states).statusOf(r)
+		got := ""
+		if c := meta.FindStatusCondition(r.status.Conditions, "Warning"); c != nil {
+			got = c.Message
+		}
+		if got != want {
+			t.Errorf("%s the warning is %q, want %q", when, got, want)
+		}
+	}
+	warns := serving.BrokerState{Revision: 7, Warnings: []string{"b", "a"}}
+	step("from two brokers", "a\nb", warns, warns, serving.BrokerState{Revision: 6, Warnings: []string{"old"}})
+	step("after a restart", "a\nb", active)
+	step("after a complete check", "", active, serving.BrokerState{Revision: 7, WarningsComplete: true})
+	step("again", "a\nb", warns)
+	r.origin.Generation++
+	step("after an edit", "", active)
 }
