@@ -183,7 +183,7 @@ func (s *site) expectNoLoss() {
 	}
 }
 
-// The rest reads Redis itself, in the format of docs/redis.md.
+// The rest reads Redis itself, in the format of docs/internals/stored-format.md.
 
 func (s *site) key(suffix string) string { return s.Prefix + ":{" + queueName + "}:" + suffix }
 

@@ -74,7 +74,7 @@ func adopt(t *testing.T, release release) *project {
 	}
 	for module, version := range after {
 		if was, ok := before[module]; ok && isKubernetes(module) && version != was {
-			t.Errorf("importing reconq moves a project's %s from %s to %s; see the versions in docs/architecture.md", module, was, version)
+			t.Errorf("importing reconq moves a project's %s from %s to %s; see the versions in docs/internals/developing.md", module, was, version)
 		} else if version != compiled[module] {
 			t.Errorf("the project has %s %s and %s has %q, so it would be compiled twice; change releases to match",
 				module, version, release.compiledBy, compiled[module])

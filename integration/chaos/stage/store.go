@@ -15,7 +15,7 @@ import (
 	"github.com/reconq/reconq/integration/internal/testenv"
 )
 
-// This file reads Redis itself, in the format of docs/redis.md, and takes no broker's word.
+// This file reads Redis itself, in the format of docs/internals/stored-format.md, and takes no broker's word.
 
 func (q queue) key(name string) string { return "reconq:{" + q.name + "}:" + name }
 
