@@ -1,19 +1,21 @@
-BUF_VERSION                := v1.66.0
-PROTOC_GEN_GO_VERSION      := v1.36.12
-PROTOC_GEN_GO_GRPC_VERSION := v1.6.2
-CONTROLLER_GEN_VERSION     := v0.23.0
-GOLANGCI_LINT_VERSION      := v2.12.2
-HELM_VERSION               := v4.2.0
-
 TOOLS := .tools/bin
+# This script has the table of tools, with their versions and sources.
+FETCH := bash integration/scripts/tools.sh
 
-# A tool's stamp carries its version, so a new version is installed on first use.
-BUF           := .tools/stamps/buf@$(BUF_VERSION)
-GEN_GO        := .tools/stamps/protoc-gen-go@$(PROTOC_GEN_GO_VERSION)
-GEN_GO_GRPC   := .tools/stamps/protoc-gen-go-grpc@$(PROTOC_GEN_GO_GRPC_VERSION)
-GEN_CRD       := .tools/stamps/controller-gen@$(CONTROLLER_GEN_VERSION)
-GOLANGCI_LINT := .tools/stamps/golangci-lint@$(GOLANGCI_LINT_VERSION)
-HELM          := .tools/stamps/helm@$(HELM_VERSION)
+# The servers that the store's tests run on. Only conda-forge has all three.
+ifeq ($(REDIS_FLAVORS),)
+  ifneq ($(shell command -v micromamba),)
+    override REDIS_FLAVORS := redis-7.0,redis-8,valkey
+  else
+    override REDIS_FLAVORS := default
+    FEWER_FLAVORS := Without micromamba, the store is tested on one Redis server (REDIS_FLAVORS=default), not on each of Redis 7.0, Redis 8 and Valkey.
+  endif
+endif
+export REDIS_FLAVORS
+
+comma   := ,
+CLUSTER := kube-apiserver kubectl
+FLAVORS := $(addprefix server-,$(filter-out default,$(subst $(comma), ,$(REDIS_FLAVORS))))
 
 # Tests, their helper programs and the linters all build with -race, so that the
 # Kubernetes and etcd libraries are compiled once. RACE= works without a C compiler.
@@ -26,7 +28,9 @@ TESTFLAGS ?= -count=1 -timeout=15m -vet=off
 export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
 .DEFAULT_GOAL := help
-.PHONY: help bench build image dist demo servers test-tools test test-release chaos simulate generate baseline \
+# Two targets must not fetch the same tool at once.
+.NOTPARALLEL:
+.PHONY: help bench build image dist demo playground servers test-tools test test-release chaos simulate generate baseline \
 	lint-tools lint lint-api lint-chart lint-go lint-page lint-proto lint-mod clean
 
 help: ## List the targets
@@ -45,28 +49,32 @@ image: ## Build the container image as dist/reconq.tar: IMAGE=reconq:dev, ARCH=a
 dist: ## Pack the commands, docs and chart into dist/, for GOOS and GOARCH
 	@bash integration/scripts/dist.sh dist
 
+# The demo can do without Redis, unless REDIS_SERVER asks for one.
 demo: build ## Run brokers and a stateless operator against a throwaway cluster; KEEP=1 leaves them running
-	@bash integration/scripts/servers.sh --redis-optional
+	@$(FETCH) $(CLUSTER)
+	@$(FETCH) redis-server || [ -z "$$REDIS_SERVER" ]
 	cd integration && go run ./demo $(if $(filter-out 0,$(KEEP)),--keep)
 
-servers: $(HELM) ## Put the servers and tools that tests need into .tools/bin
-	@bash integration/scripts/servers.sh
+playground: ## Open a shell with a throwaway cluster and Redis, for the tutorial
+	@$(FETCH) $(CLUSTER) redis-server
+	cd integration && go run ./playground
+
+servers: ## Put the servers that tests need, and Helm, into .tools/bin
+	@$(FETCH) $(CLUSTER) redis-server $(FLAVORS) helm
 	cd integration && go build $(RACE) -o ../$(TOOLS)/ ./cmd/testcluster
 
 # This and lint-tools mostly download, so .ci/run compiles meanwhile.
-test-tools: $(HELM)
-	@bash integration/scripts/servers.sh
+test-tools: ## Fetch everything that tests need, with promtool, Chromium and Node.js
+	@$(FETCH) $(CLUSTER) redis-server $(FLAVORS) helm promtool chromium
 	@bash integration/scripts/node.sh
-	@bash integration/scripts/promtool.sh
-	@bash integration/scripts/chromium.sh
 
-test: servers ## Run the tests, against real servers
-	@$(MAKE) --no-print-directory test-tools
+test: test-tools servers ## Run the tests, against real servers
+	$(if $(FEWER_FLAVORS),@echo '$(FEWER_FLAVORS)')
 	go test $(RACE) $(TESTFLAGS) ./...
 	cd integration && go test $(RACE) $(TESTFLAGS) ./...
 
 test-release: ## Run the archive, the image and a `go install` of HEAD, outside the checkout
-	@bash integration/scripts/servers.sh
+	@$(FETCH) $(CLUSTER) redis-server
 	cd integration && go test $(RACE) $(TESTFLAGS) -timeout=30m -v -tags reconq_release ./released
 
 bench: servers ## Measure reconq beside its peers; BENCHFLAGS='--only throughput' narrows it
@@ -78,7 +86,7 @@ DURATION ?= 2m
 PARALLEL ?= 1
 
 chaos: ## Check real processes under faults: SEED=7 or SEEDS=1-20, DURATION=2m, PARALLEL=1
-	@bash integration/scripts/servers.sh
+	@$(FETCH) $(CLUSTER) redis-server
 	cd integration && go run ./chaos --seeds '$(or $(SEED),$(SEEDS))' --duration '$(DURATION)' --parallel '$(PARALLEL)'
 
 SCHEDULES ?= 1000000
@@ -86,18 +94,23 @@ SCHEDULES ?= 1000000
 simulate: ## Search simulated schedules for a lost event: SCHEDULES=1000000, SEED=1 is the first
 	GOGC=1000 go test -count=1 -timeout=0 -v -run TestSchedules ./broker/internal/simulation -seed '$(or $(SEED),1)' -schedules '$(SCHEDULES)'
 
-generate: $(BUF) $(GEN_GO) $(GEN_GO_GRPC) $(GEN_CRD) ## Generate Go from the proto files, and the CRD from Go
+generate: ## Generate Go from the proto files, and the CRD from Go
+	@$(FETCH) buf protoc-gen-go protoc-gen-go-grpc controller-gen
 	$(TOOLS)/buf generate
 	@bash integration/scripts/crd.sh
 
 PROTO_BASELINE := integration/released/proto.binpb
 GO_API         := cd integration && GOFLAGS="$$(go env GOFLAGS) $(RACE)" go run ./released/goapi
+INTERFACES     := cd integration && GOFLAGS="$$(go env GOFLAGS) $(RACE)" go run ./released/interfaces
 
-baseline: $(BUF) ## Record the proto and Go APIs as released
+baseline: ## Record the proto and Go APIs, and the other interfaces, as released
+	@$(FETCH) buf helm redis-server
 	$(TOOLS)/buf build proto --exclude-source-info --output $(PROTO_BASELINE)
 	$(GO_API) --record
+	$(INTERFACES) --record
 
-lint-tools: $(BUF) $(GOLANGCI_LINT) $(HELM)
+lint-tools:
+	@$(FETCH) buf golangci-lint helm redis-server
 
 lint: lint-proto lint-api lint-chart lint-mod lint-page lint-go ## Run the six checks below
 
@@ -105,40 +118,35 @@ lint-page: ## Type-check the dashboard's scripts
 	@bash integration/scripts/node.sh
 	$(TOOLS)/node client/examples/node/node_modules/typescript/bin/tsc -p server/internal/dashboard/page/jsconfig.json
 
-lint-api: $(BUF) ## Check that the proto and Go APIs do not break the released ones
+lint-api: ## Check that the proto and Go APIs, and the other interfaces, do not break the released ones
+	@$(FETCH) buf helm redis-server
 	$(TOOLS)/buf breaking proto --against $(PROTO_BASELINE)
 	$(GO_API)
+	$(INTERFACES)
 
-lint-chart: $(HELM) $(GEN_CRD) ## Check the Helm chart, and that its CRD is current
+lint-chart: ## Check the Helm chart, and that its CRD is current
+	@$(FETCH) helm controller-gen
 	$(TOOLS)/helm lint --strict deploy/chart
 	@bash integration/scripts/crd.sh --check
 
-lint-go: $(GOLANGCI_LINT) ## Check Go code: gofmt, go vet, golangci-lint
+lint-go: ## Check Go code: gofmt, go vet, golangci-lint
+	@$(FETCH) golangci-lint
 	@files=$$(gofmt -l */) || exit; [ -z "$$files" ] || { printf 'Run gofmt -w on:\n%s\n' "$$files" >&2; exit 1; }
 	go vet $(RACE) ./...
 	cd integration && go vet $(RACE) ./...
 	GOFLAGS="$$(go env GOFLAGS) $(RACE)" $(TOOLS)/golangci-lint run ./...
 	cd integration && GOFLAGS="$$(go env GOFLAGS) $(RACE)" ../$(TOOLS)/golangci-lint run ./...
 
-lint-proto: $(BUF) $(GEN_GO) $(GEN_GO_GRPC) ## Check the proto files, and that the generated Go is current
+lint-proto: ## Check the proto files, and that the generated Go is current
+	@$(FETCH) buf protoc-gen-go protoc-gen-go-grpc
 	$(TOOLS)/buf lint
 	$(TOOLS)/buf format --diff --exit-code
 	@bash integration/scripts/check-generated.sh
 
-lint-mod: ## Check that both go.mod files are tidy
+lint-mod: ## Check that each go.mod is tidy
 	go mod tidy -diff
 	cd integration && go mod tidy -diff
+	cd integration/tools && go mod tidy -diff
 
 clean: ## Remove what was built or fetched
 	rm -rf bin dist .tools
-
-$(BUF):           FROM := github.com/bufbuild/buf/cmd/buf $(BUF_VERSION) buf
-$(GEN_GO):        FROM := google.golang.org/protobuf/cmd/protoc-gen-go $(PROTOC_GEN_GO_VERSION)
-$(GEN_GO_GRPC):   FROM := google.golang.org/grpc/cmd/protoc-gen-go-grpc $(PROTOC_GEN_GO_GRPC_VERSION)
-$(GEN_CRD):       FROM := sigs.k8s.io/controller-tools/cmd/controller-gen $(CONTROLLER_GEN_VERSION)
-$(GOLANGCI_LINT): FROM := github.com/golangci/golangci-lint/v2/cmd/golangci-lint $(GOLANGCI_LINT_VERSION) golangci-lint
-$(HELM):          FROM := helm.sh/helm/v4/cmd/helm $(HELM_VERSION) kubernetes-helm
-
-$(BUF) $(GEN_GO) $(GEN_GO_GRPC) $(GEN_CRD) $(GOLANGCI_LINT) $(HELM):
-	bash integration/scripts/tool.sh $(FROM)
-	@mkdir -p $(@D) && rm -f $(firstword $(subst @, ,$@))@* && touch $@

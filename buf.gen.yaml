@@ -1,4 +1,4 @@
-# Run `make generate`, which installs these plugins.
+# Run `make generate`, which puts these plugins in place. integration/tools/go.mod has their versions.
 version: v2
 plugins:
   - local: .tools/bin/protoc-gen-go

@@ -44,7 +44,7 @@ func openAt(t *testing.T, base, route string) *tab {
 	t.Helper()
 	program, err := testenv.FindTool("chromium")
 	if err != nil {
-		t.Fatal("there is no Chromium: run integration/scripts/chromium.sh")
+		t.Fatal("there is no Chromium: run `make test-tools`")
 	}
 	ctx, cancel := chromedp.NewContext(context.Background(), chromedp.WithAllocatorOptions(
 		chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.WindowSize(1280, 900), chromedp.StartTimeout(rig.Patience),

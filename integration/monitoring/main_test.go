@@ -30,7 +30,7 @@ func promtool(t *testing.T, stdin string, args ...string) {
 	t.Helper()
 	path, err := testenv.FindTool("promtool")
 	if err != nil {
-		t.Fatal("promtool is missing: run integration/scripts/promtool.sh")
+		t.Fatal("promtool is missing: run `make test-tools`")
 	}
 	cmd := exec.CommandContext(rig.Context(t), path, args...)
 	cmd.Stdin = strings.NewReader(stdin)

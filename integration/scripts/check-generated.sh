@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-folders=(proto server/internal/keda broker/internal/serving/reconqreport)
+folders=(proto server/internal/keda broker/internal/serving/reconqreport broker/internal/history/reconqhistory)
 fresh=$(mktemp -d)
 trap 'rm -rf "$fresh"' EXIT
 
