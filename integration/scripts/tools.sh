@@ -98,7 +98,8 @@ suitable() {
 
 # find_installed sets $path to the machine's own program, or leaves it empty.
 find_installed() {
-  local candidate
+  local candidate names=("$name" "$program")
+  [ "$name" != chromium ] || names+=(chromium-browser google-chrome)
   path=
   if [ "$name" = redis-server ] && [ -n "${REDIS_SERVER:-}" ]; then
     { path=$(command -v "$REDIS_SERVER") && suitable "$path"; } ||
@@ -109,7 +110,7 @@ find_installed() {
   else
     while [ -z "$path" ] && read -r candidate; do
       if ! [ "${candidate%/*}" -ef "$tools/bin" ] && suitable "$candidate" </dev/null; then path=$candidate; fi
-    done < <(type -ap "$name" "$program")
+    done < <(type -ap "${names[@]}")
   fi
 }
 
