@@ -5,7 +5,8 @@
 # Usage: tools.sh NAME...
 set -euo pipefail
 cd "$(dirname "$0")/../.."
-root=$(pwd -P) tools=$(pwd -P)/.tools
+mkdir -p .tools/bin
+root=$(pwd -P) tools=$(cd .tools && pwd -P)
 
 # A program on PATH is used if the version that it prints matches the second column.
 # Otherwise the tool comes from conda-forge. It comes from the last column if it has
@@ -42,7 +43,8 @@ from_conda() {
 from_go-install() { GOBIN=$home/bin go install "$1"; }
 
 # integration/tools/go.mod has the version, and go builds the tool at its first use.
-from_go-tool() { wrap "$1" "exec go tool -modfile=\"$root/integration/tools/go.mod\" $1"; }
+# Run such a tool from the root of the repository.
+from_go-tool() { wrap "$1" "exec go tool -modfile=integration/tools/go.mod $1"; }
 
 from_envtest() {
   local assets
@@ -124,13 +126,14 @@ fetch() {
   [ "$source" != - ] || fail "$name was not found. $advice."
   home=$tools/${source//[^a-zA-Z0-9.]/-}
   path=$home/bin/$program
-  if ! [ -e "$home/.complete" ]; then
+  # Fetched files hold their own path, so a checkout that has moved fetches them again.
+  if [ "$(cat "$home/.complete" 2>/dev/null)" != "$home" ]; then
     [[ $source == go-tool:* ]] || echo "Fetching $name from $source" >&2
     rm -rf "$home"
     mkdir "$home"
     # On the left of ||, the subshell would go on after an error in spite of `set -e`.
     set +e
-    (set -e; "from_${source%%:*}" "${source#*:}"; touch "$home/.complete") >"$home.log" 2>&1
+    (set -e; "from_${source%%:*}" "${source#*:}"; echo "$home" >"$home/.complete") >"$home.log" 2>&1
     set -e
     [ -e "$home/.complete" ] || fail "$name could not be fetched: see $home.log." "$advice."
   fi
@@ -138,7 +141,6 @@ fetch() {
   [[ $source != debian:* ]] || suitable "$path" || fail "This system's package has no suitable $name. $advice."
 }
 
-mkdir -p "$tools/bin"
 for name; do
   read -r _ accepted conda other < <(awk -v name="$name" '$1 == name' <<<"$table") ||
     { echo "The table in $0 has no tool named $name." >&2 && exit 2; }
