@@ -18,10 +18,10 @@ import (
 // in order. Both the real output and the page's sample must match.
 var shown = []string{
 	`(?m)^app +active .*NeedsWorker`,
-	`\AQUEUE .*\n(app .*\n){3}\z`,
+	`\ANAME .*\n(.* app .*\n){3}\z`,
 	`(?m)^blog +0/2 .*\nshop +0/2 `,
 	`(?m)^shop +0/5 `,
-	`\AQUEUE .*\n(app .*\n){2}\z`,
+	`\ANAME .*\n(.* app .*\n){2}\z`,
 	`succeeded +Update of default/settings +kubectl-patch +data\.color`,
 	`(?s)default/blog is ready.*paused.*Writer: +kubectl-patch\nChanged: +spec\.image`,
 	`\Aweb:2\s*\z`,
