@@ -7,11 +7,16 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
 	"github.com/reconq/reconq/integration/internal/testenv"
+	pb "github.com/reconq/reconq/proto/reconq/v1"
 )
 
 // shown has what the tutorial's text relies on in the output of each command that it shows with a prompt,
@@ -22,7 +27,7 @@ var shown = []string{
 	`(?m)^blog +0/2 .*\nshop +0/2 `,
 	`(?m)^shop +0/5 `,
 	`\ANAME .*\n(.* app .*\n){2}\z`,
-	`succeeded +Update of default/settings +kubectl-patch +data\.color`,
+	`succeeded +Update of default/settings .* kubectl-patch.* data\.color`,
 	`(?s)default/blog is ready.*paused.*Writer: +kubectl-patch\nChanged: +spec\.image`,
 	`\Aweb:2\s*\z`,
 }
@@ -39,6 +44,9 @@ func TestTutorial(t *testing.T) {
 	for _, p := range parse("docs/tutorial.md", read(t, "docs/tutorial.md")).pieces {
 		switch {
 		case p.kind == "sh" && p.text != "make playground\n":
+			if strings.Contains(p.text, "kubectl patch") {
+				shell.awaitRest(ctx, t)
+			}
 			if out, ok := shell.run(ctx, t, p.text); !ok {
 				t.Fatalf("line %d failed:\n%s", p.line, out)
 			}
@@ -111,6 +119,26 @@ func (p *playground) repeatUntil(ctx context.Context, t *testing.T, command stri
 			return fmt.Errorf("%s printed this, which does not match %s:\n%s", command, want, out)
 		}
 		t.Logf("$ %s\n%s", command, out)
+		return nil
+	}))
+}
+
+// awaitRest waits until the operator has reacted to its own writes, as it has before a reader gets to the next step.
+// A change that came sooner could share a run with those, and history names only a run's last cause.
+func (p *playground) awaitRest(ctx context.Context, t *testing.T) {
+	t.Helper()
+	p.repeatUntil(ctx, t, `kubectl wait app --all --for='jsonpath={.status.observedGeneration}'`, regexp.MustCompile("condition met"))
+	var last *pb.Totals
+	must(t, testenv.Eventually(ctx, func(context.Context) error {
+		out, _ := p.run(ctx, t, "reconq describe app -o json")
+		var described pb.GetQueueResponse
+		must(t, protojson.Unmarshal([]byte(out), &described))
+		q, before := described.GetQueue(), last
+		last = q.GetTotals()
+		lags := slices.ContainsFunc(q.GetDeclaredWatches(), func(w *pb.DeclaredWatch) bool { return w.GetLag().AsDuration() > 0 })
+		if lags || q.GetResyncing() || proto.Size(q.GetKeys()) > 0 || !proto.Equal(before, last) {
+			return fmt.Errorf("the queue is not at rest: %v", q)
+		}
 		return nil
 	}))
 }
