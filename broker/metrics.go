@@ -29,7 +29,7 @@ var (
 	watchState     = gauge("reconq_watch_state", "1 for the state that the watch is in on this broker.", "queue", "watch", "state")
 	watchLag       = gauge("reconq_watch_lag_seconds", "Age of the oldest change that this broker has received and not yet stored.", "queue", "watch")
 	watchEvents    = counter("reconq_watch_events_total", "Changes that this broker has read from the watch.", "queue", "watch")
-	watchErrors    = counter("reconq_watch_errors_total", "Expressions of the watch that failed on this broker.", "queue", "watch")
+	watchErrors    = counter("reconq_watch_errors_total", "Expressions of the watch that failed, and values that could not be a name, on this broker.", "queue", "watch")
 )
 
 var watchStates = []pb.WatchState{pb.WatchState_WATCH_STATE_ACTIVE, pb.WatchState_WATCH_STATE_PENDING, pb.WatchState_WATCH_STATE_RETRYING}

@@ -28,7 +28,7 @@ var shown = []string{
 	`(?m)^shop +0/5 `,
 	`\ANAME .*\n(.* app .*\n){2}\z`,
 	`succeeded +Update of default/settings .* kubectl-patch.* data\.color`,
-	`(?s)default/blog is ready.*paused.*Writer: +kubectl-patch[^\n]*\nChanged: +spec\.image`,
+	`(?s)default/blog has been ready.*paused.*Writer: +kubectl-patch[^\n]*\nChanged: +spec\.image`,
 	`\Aweb:2\s*\z`,
 }
 

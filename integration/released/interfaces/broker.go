@@ -27,12 +27,19 @@ spec:
   leaseTTL: 1h
   maxInFlight: 1
   retry: {initialDelay: 1h, maxDelay: 1h}
+---
+apiVersion: reconq.dev/v1
+kind: ReconcileQueue
+metadata: {name: accounts}
+spec:
+  shareObjects: true
+  groups: {maxInFlight: 1}
 `
 )
 
 var servingLine = regexp.MustCompile(`grpc=(\S+) http=(\S+) `)
 
-// broker is a tree's reconqd with one queue in memory, and the commands that were started against it.
+// broker is a tree's reconqd with two queues in memory, and the commands that were started against it.
 type broker struct {
 	process            child
 	reconq             string

@@ -48,7 +48,7 @@ func describeScrape(d description, scrape string) {
 }
 
 // describeDeclaredMetrics adds the metric vectors that the source declares with a literal name.
-// A broker without Redis serves no metric about Redis, and the controller adapter's metrics
+// A broker serves some metrics only with Redis or a declared watch, and the controller adapter's metrics
 // appear only in a manager that has an API server.
 func describeDeclaredMetrics(d description, tree string) error {
 	for _, dir := range []string{"broker", "client/controller"} {
@@ -63,6 +63,7 @@ func describeDeclaredMetrics(d description, tree string) error {
 			for node := range ast.Preorder(file) {
 				if call, ok := node.(*ast.CallExpr); ok {
 					describeVector(d, call)
+					describeCollected(d, call)
 				}
 			}
 			return nil
@@ -106,6 +107,19 @@ func describeVector(d description, call *ast.CallExpr) {
 		if label := literal(element); label != "" {
 			d.add(name+" label", label)
 		}
+	}
+}
+
+// describeCollected adds a metric if call is like gauge("a", "Help.", "b"), by which the broker declares those that it collects.
+func describeCollected(d description, call *ast.CallExpr) {
+	function, ok := call.Fun.(*ast.Ident)
+	if !ok || function.Name != "gauge" && function.Name != "counter" || len(call.Args) < 2 || literal(call.Args[0]) == "" {
+		return
+	}
+	name := literal(call.Args[0])
+	d.add(name, function.Name)
+	for _, label := range call.Args[2:] {
+		d.add(name+" label", literal(label))
 	}
 }
 

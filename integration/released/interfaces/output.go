@@ -32,6 +32,11 @@ var commands = []string{
 	"explain jobs shop/running",
 	"explain jobs shop/ready",
 	"explain jobs shop/parked",
+	"hold accounts shop --for=1h --reason=quota",
+	"groups accounts",
+	"describe accounts",
+	"release accounts shop",
+	"cancel jobs shop/ready",
 	"pause jobs",
 	"resume jobs",
 	"retry jobs --failing",
@@ -62,6 +67,9 @@ func describeOutput(ctx context.Context, d description, b *broker) error {
 		return err
 	}
 	if err := describeStream(ctx, d, "queues --watch", watch, queueName); err != nil {
+		return err
+	}
+	if err := describeHistory(ctx, d, b); err != nil {
 		return err
 	}
 	for _, command := range commands {
@@ -104,6 +112,22 @@ func fillQueue(ctx context.Context, d description, b *broker) error {
 		}
 	}
 	return nil
+}
+
+// describeHistory waits until the one run of a key has been stored whole, since history is written apart from the runs.
+func describeHistory(ctx context.Context, d description, b *broker) error {
+	const key = "shop/failing"
+	err := b.process.WaitUntil(ctx, func(ctx context.Context) error {
+		history, err := b.api.GetKeyHistory(ctx, &pb.GetKeyHistoryRequest{Queue: queueName, Key: key})
+		if err == nil && (len(history.GetRuns()) == 0 || history.GetRuns()[0].GetError() == "") {
+			return fmt.Errorf("the history of %s lacks its failure: %v", key, history)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(describeCommand(ctx, d, b, "history jobs "+key), describeCommand(ctx, d, b, "top jobs"))
 }
 
 func describeCommand(ctx context.Context, d description, b *broker, command string) error {
