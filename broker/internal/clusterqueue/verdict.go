@@ -108,13 +108,14 @@ func judgeInForce(revision int64, states []serving.BrokerState) verdict {
 	return verdict{accepted: valid, ready: first}
 }
 
-// judgePaths joins the warnings of the brokers that run by a revision.
+// judgePaths joins the warnings of the brokers that run by a revision. A broker that has yet to read the
+// cluster's schemas goes by its compiled-in types, which can be wrong, so it counts only while no broker has read them.
 func judgePaths(revision int64, states []serving.BrokerState) finding {
 	var warnings []string
-	complete := false
+	complete := slices.ContainsFunc(states, func(s serving.BrokerState) bool { return s.Revision == revision && s.WarningsComplete })
 	for _, s := range states {
-		if s.Revision == revision {
-			warnings, complete = append(warnings, s.Warnings...), complete || s.WarningsComplete
+		if s.Revision == revision && s.WarningsComplete == complete {
+			warnings = append(warnings, s.Warnings...)
 		}
 	}
 	slices.Sort(warnings)
