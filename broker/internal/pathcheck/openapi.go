@@ -71,6 +71,10 @@ func (c converter) shapeOf(s *jsonSchema) *Shape {
 	case s.Type == "boolean":
 		shape.form = formBoolean
 	case s.Type == "array":
+		if s.KeepsUnknownFields && s.Items != nil {
+			// The API server applies a list's setting to its elements.
+			s.Items.KeepsUnknownFields = true
+		}
 		shape.form, shape.rest = formList, c.shapeOf(s.Items)
 	case s.Type == "object":
 		shape.form, shape.fields = formObject, map[string]*Shape{}
