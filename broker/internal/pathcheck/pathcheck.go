@@ -7,6 +7,7 @@ package pathcheck
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -31,12 +32,13 @@ func KindsToLookUp(spec manifest.Spec) (kinds []schema.GroupVersionKind) {
 
 // Warnings returns one line for each path in a valid spec that can never give a value. Shapes may be nil.
 func Warnings(spec manifest.Spec, shapes Shapes) (warnings []string) {
+	roots := Shapes{}
+	maps.Copy(roots, shapes)
 	for _, u := range usesIn(spec) {
-		root := shapes[u.kind]
-		if root == nil {
-			root = compiledIn(u.kind)
+		if roots[u.kind] == nil {
+			roots[u.kind] = compiledIn(u.kind)
 		}
-		if problem := u.problem(root); problem != "" {
+		if problem := u.problem(roots[u.kind]); problem != "" {
 			warnings = append(warnings, u.field+": "+problem)
 		}
 	}

@@ -98,3 +98,17 @@ func TestWithoutACluster(t *testing.T) {
 	// A later Kubernetes may have this field.
 	expect(t, nil, changed(pod, "spec.teleporter"), "")
 }
+
+// A queue's own goroutine makes the first check, so a long manifest must not hold it up.
+func TestAKindsShapeIsBuiltOnceForAllOfItsPaths(t *testing.T) {
+	allocations := func(paths int) float64 {
+		spec := parseSpec(t, changed(pod, "spec.nodeName"))
+		for i := 1; i < paths; i++ {
+			spec.For.Triggers[0].Changed = append(spec.For.Triggers[0].Changed, "spec.hostname")
+		}
+		return testing.AllocsPerRun(1, func() { Warnings(spec, nil) })
+	}
+	if one, many := allocations(1), allocations(100); many > 10*one {
+		t.Errorf("100 paths took %v allocations, and one took %v", many, one)
+	}
+}
