@@ -161,6 +161,7 @@ func (q *Instance) refuse(ctx context.Context, why activation.Status) {
 	q.Mappers.Reset(q.Refused(), nil)
 	q.feeder.stop()
 	q.groups.stop()
+	q.warner.stop()
 	q.setStatus(why)
 	q.log.Error("this broker does not serve the queue", "reason", why.Reason, "message", why.Message)
 	// Should this fail, the report expires.
