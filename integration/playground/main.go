@@ -20,7 +20,9 @@ import (
 const exampleDir = "client/examples/operator"
 
 // startup takes the place of the user's own ~/.bashrc, which could point KUBECONFIG at a real cluster.
+// It unsets BASH_ENV so that scripts started from the shell do not get the trap too.
 const startup = `PS1='playground$ '
+unset BASH_ENV
 trap 'kill $(jobs -p) 2>/dev/null; wait' EXIT
 `
 
