@@ -50,7 +50,7 @@ func TestAPathThatGivesNothingIsReportedEverywhere(t *testing.T) {
 		rig.Must(t, p.Wait(rig.Context(t)))
 		return p.Log.String()
 	}
-	contains(t, check("--kubeconfig", s.Cluster.KubeconfigPath), "warning: queue q: ", fix, "No mistakes in: q")
+	contains(t, check("--kubeconfig", s.Cluster.KubeconfigPath), "warning: queue q: ", fix, "No mistakes in: q\nWarnings: 1\n")
 	rig.Equal(t, "a check without the cluster", check(), "No mistakes in: q\n")
 
 	s.apply("q", spec("spec.watches[*].kind"))

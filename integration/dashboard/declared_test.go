@@ -61,5 +61,5 @@ func TestAPathThatGivesNothingIsShown(t *testing.T) {
 	r := rig.New(t)
 	b := r.StartBroker(rig.Manifest("maps", "for: "+r.Objects(rig.ConfigMap).Source(`{changed: ["spec['<b>']"]}`)))
 	p := open(t, b, "#/queues/maps")
-	p.see(".concern", `has a path that does nothing: .*"spec\['<b>'\]" never gives a value in a ConfigMap`)
+	p.see(".concern", `has a path that does nothing: .*"spec\['<b>'\]" never gives a value in the kind ConfigMap`)
 }

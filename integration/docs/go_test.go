@@ -35,7 +35,7 @@ var packages = map[string]string{
 // surroundings declares what the fragments of a page leave to the reader.
 var surroundings = map[string]string{
 	"README.md":                  "var options ctrl.Options; var ctx context.Context; var reconcile func(context.Context, string, string) error",
-	"docs/tutorial.md":           "var options ctrl.Options",
+	"docs/tutorial.md":           "var options ctrl.Options; var server *string",
 	"docs/controller-runtime.md": "var options ctrl.Options",
 }
 

@@ -90,3 +90,17 @@ func TestAnExpressionPastTheCostLimitDoesNotHangTheQueue(t *testing.T) {
 		})
 	}
 }
+
+func TestEachListedObjectWithABadReferenceCounts(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	widgets, maps := r.Objects(rig.Widget), r.Objects(rig.ConfigMap)
+	for name, uses := range map[string]string{"a": "hay, not a name", "b": "hay straw", "c": "straw, hay"} {
+		create(t, widgets, name, "spec: {uses: '"+uses+"'}")
+	}
+	s := start(t, r, "for: "+widgets.Source(), watches(source(rig.ConfigMap, r), "map: {referencedBy: {path: spec.uses}}"))
+	s.markWith(maps)
+	rig.Mentions(t, "the error", s.waitErrors("for", 2).GetLastError(), "cannot be an object's name")
+	maps.Create("hay")
+	s.expect("a ConfigMap that two lists name", widgets.Key("a"), widgets.Key("c"))
+}

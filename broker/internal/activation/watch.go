@@ -1,6 +1,8 @@
 package activation
 
 import (
+	"errors"
+
 	"github.com/reconq/reconq/broker/internal/cache"
 	"github.com/reconq/reconq/broker/internal/rule"
 )
@@ -52,7 +54,8 @@ type Counts struct {
 // Fail counts an expression's error, if there is one.
 func (c *Counts) Fail(err error) {
 	if err != nil {
-		c.Errors++
+		listed, _ := errors.AsType[rule.ListError](err)
+		c.Errors += uint64(max(listed.Objects, 1))
 		c.LastError = err.Error()
 	}
 }

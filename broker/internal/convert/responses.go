@@ -166,7 +166,7 @@ func LimitsOf(r *queue.Record, limits []pb.Limit) []pb.Limit {
 	})
 }
 
-var pausedStatus = &pb.QueueStatus{State: pb.QueueState_QUEUE_STATE_PAUSED, Reason: "Paused", Message: "an operator paused the queue"}
+var pausedStatus = &pb.QueueStatus{State: pb.QueueState_QUEUE_STATE_PAUSED, Reason: "Paused", Message: "an administrator paused the queue"}
 
 // Status combines whether a queue is paused, which the store knows, with what the
 // broker knows. The result must not be changed.

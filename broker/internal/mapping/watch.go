@@ -102,7 +102,7 @@ func (w *declaredWatch) close() {
 		call.Dropped()
 	}
 	for _, e := range w.aside.entries {
-		w.source.Tracker.TakeBack(e.WorkerChange.Change)
+		w.source.Tracker.TakeBack(e.Change)
 	}
 	w.Leftovers[w.name] = w.source.Close()
 	w.source, w.sweep, w.aside, w.loose = nil, nil, asideList{}, looseKeys{}

@@ -60,11 +60,11 @@ func (u use) problem(root *Shape) string {
 	var problem string
 	switch {
 	case stuckAt == len(u.steps):
-		problem = fmt.Sprintf("%s leads to %s in a %s, and not to %s", quote(u.steps), found[0].form, u.kind.Kind, u.purpose.wants())
+		problem = fmt.Sprintf("%s leads to %s in the kind %s, and not to %s", quote(u.steps), found[0].form, u.kind.Kind, u.purpose.wants())
 	case found[0].mayHaveNewerFields && fix == nil:
 		return ""
 	default:
-		problem = fmt.Sprintf("%s never gives a value in a %s, because %s", quote(u.steps), u.kind.Kind, obstacle(found[0], u.steps, stuckAt))
+		problem = fmt.Sprintf("%s never gives a value in the kind %s, because %s", quote(u.steps), u.kind.Kind, obstacle(found[0], u.steps, stuckAt))
 	}
 	// CEL has no [*].
 	if fix != nil && (u.purpose != inExpression || !slices.Contains(fix, expr.Every)) {
@@ -107,7 +107,7 @@ var neverChange = []string{"apiVersion", "kind", "metadata.name", "metadata.name
 func (u use) knownToGiveNothing() string {
 	switch path := strings.Join(u.steps, "."); {
 	case path == "metadata.generation" && slices.Contains(withoutGeneration[u.kind.Group], u.kind.Kind):
-		return fmt.Sprintf("never gives a value, because a %s has no generation; name the fields that matter%s", u.kind.Kind, contentOf(u.kind))
+		return fmt.Sprintf("never gives a value, because the kind %s has no generation; name the fields that matter%s", u.kind.Kind, contentOf(u.kind))
 	case u.kind.GroupKind() == schema.GroupKind{Kind: "Secret"} && u.steps[0] == "stringData":
 		return `never gives a value, because the API server moves it to "data"; read that`
 	case strings.HasPrefix(path+".", "metadata.managedFields."):

@@ -46,13 +46,13 @@ func expect(t *testing.T, shapes Shapes, spec, want string) {
 
 // builtInCases hold with the compiled-in types, and with a cluster's schemas.
 var builtInCases = map[string]string{
-	changed(pod, "spec.containers.image"): `spec.for.triggers[0].changed[0]: "spec.containers.image" never gives a value in a Pod, ` +
+	changed(pod, "spec.containers.image"): `spec.for.triggers[0].changed[0]: "spec.containers.image" never gives a value in the kind Pod, ` +
 		`because "spec.containers" is a list; did you mean "spec.containers[*].image"?`,
 	changed(pod, "spec.containers.ports.containerport"):                            `did you mean "spec.containers[*].ports[*].containerPort"?`,
 	changed(deployment, "spec.containers[*].image"):                                `"spec" has no field "containers"; did you mean "spec.template.spec.containers[*].image"?`,
 	changed(deployment, "spec.replicas[*]"):                                        `"spec.replicas" is a number; did you mean "spec.replicas"?`,
 	changed(deployment, "spec.replicas.count"):                                     `"spec.replicas" is a number`,
-	changed(secret, "metadata.generation"):                                         `a Secret has no generation; name the fields that matter, such as "data"`,
+	changed(secret, "metadata.generation"):                                         `the kind Secret has no generation; name the fields that matter, such as "data"`,
 	changed(secret, "spec.data"):                                                   `it has no field "spec"; did you mean "data"?`,
 	changed(secret, "spec"):                                                        `it has no field "spec"`,
 	changed(secret, "data.tls.crt"):                                                `did you mean "data['tls.crt']"?`,
@@ -61,15 +61,15 @@ var builtInCases = map[string]string{
 	changed(pod, "metadata.name"):                                                  "write events: [Create, Delete]",
 	changed(barn, "metadata.lables"):                                               `did you mean "metadata.labels"?`,
 	changed(barn, "metadata.ownerReferences.name"):                                 `did you mean "metadata.ownerReferences[*].name"?`,
-	when(pod, "has(object.status.phaze)"):                                          `triggers[0].when: "status.phaze" never gives a value in a Pod, because "status" has no field "phaze"; did you mean "status.phase"?`,
+	when(pod, "has(object.status.phaze)"):                                          `triggers[0].when: "status.phaze" never gives a value in the kind Pod, because "status" has no field "phaze"; did you mean "status.phase"?`,
 	when(pod, "object.?spec.containers.image.hasValue()"):                          `"spec.containers" is a list`,
 	when(secret, "object.metadata.generation != oldObject.metadata['generation']"): `such as "data"`,
 	when(pod, "has(object.metadata.managedFields)"):                                "drop managedFields from watched objects",
 	mapped(pod, "referencedBy: {path: 'spec.volumes[*].secret'}"):                  `did you mean "spec.volumes[*].secret.secretName"?`,
-	mapped(deployment, "referencedBy: {path: spec.paused}"):                        `leads to a boolean in a Deployment, and not to a name or a map with the field "name"`,
+	mapped(deployment, "referencedBy: {path: spec.paused}"):                        `leads to a boolean in the kind Deployment, and not to a name or a map with the field "name"`,
 	mapped(deployment, "referencedBy: {keys: object.sepc}"):                        `did you mean "spec"?`,
 	mapped(deployment, "selectedBy: {path: spec}"):                                 `and not to a label selector; did you mean "spec.selector"?`,
-	mapped(deployment, "selectedBy: {path: spec.selector, labelsPath: metadata}"):  `in a Pod, and not to a map of labels; did you mean "metadata.labels"?`,
+	mapped(deployment, "selectedBy: {path: spec.selector, labelsPath: metadata}"):  `in the kind Pod, and not to a map of labels; did you mean "metadata.labels"?`,
 	mapped(deployment, "keys: object.spec.nodename"):                               `did you mean "spec.nodeName"?`,
 	"for: {" + pod + "}, groups: {path: spec.os}":                                  `did you mean "spec.os.name"?`,
 	"requires: [{" + secret + ", name: a, when: has(object.date)}]":                `did you mean "data"?`,

@@ -56,11 +56,20 @@ func (x *forIndex) remove(key string) {
 	}
 }
 
-func (x *forIndex) replace(namespace string, objects []*cache.Object) (first error) {
+// ListError is the first error in a list of for objects, and the number of objects that had one.
+type ListError struct {
+	error
+	Objects int
+}
+
+func (x *forIndex) replace(namespace string, objects []*cache.Object) error {
+	var failed ListError
 	listed := make(map[string]bool, len(objects))
 	for _, o := range objects {
 		listed[o.Key()] = true
-		first = cmp.Or(first, x.put(o))
+		if err := x.put(o); err != nil {
+			failed = ListError{cmp.Or(failed.error, err), failed.Objects + 1}
+		}
 	}
 	var gone []string
 	x.each(namespace, func(key string) {
@@ -71,7 +80,10 @@ func (x *forIndex) replace(namespace string, objects []*cache.Object) (first err
 	for _, key := range gone {
 		x.remove(key)
 	}
-	return first
+	if failed.Objects == 0 {
+		return nil
+	}
+	return failed
 }
 
 // each emits the keys in a namespace, or all if that is empty.

@@ -53,7 +53,7 @@ const (
 	QueueState_QUEUE_STATE_UNSPECIFIED QueueState = 0
 	// Ready keys are delivered.
 	QueueState_QUEUE_STATE_ACTIVE QueueState = 1
-	// An operator paused the queue. It accepts events and delivers nothing.
+	// An administrator paused the queue. It accepts events and delivers nothing.
 	QueueState_QUEUE_STATE_PAUSED QueueState = 2
 	// The queue needs something from the cluster, and starts by itself once it
 	// has it. Until then it accepts events and delivers nothing.

@@ -34,7 +34,11 @@ func (o *options) checkCommand() *cobra.Command {
 			for _, warning := range warnings {
 				cmd.PrintErrln("warning:", warning)
 			}
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), "No mistakes in:", strings.Join(queues, ", "))
+			summary := "No mistakes in: " + strings.Join(queues, ", ")
+			if len(warnings) > 0 {
+				summary += fmt.Sprintf("\nWarnings: %d", len(warnings))
+			}
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), summary)
 			return err
 		},
 	}
