@@ -68,7 +68,7 @@ func run(ctx context.Context, args []string) error {
 	only := flags.String("only", "", "the measures to run, separated by commas, of: "+strings.Join(names, ", "))
 	runs := flags.Int("runs", 5, "how many trials each median is of")
 	scale := flags.Float64("scale", 1, "multiplies the numbers of keys and objects; below 1 it only tries the benchmark out")
-	earlier := flags.String("baseline", "", "the path of the reconqd that the measure \"baseline\" compares with (default: the last release, built from git)")
+	earlier := flags.String("baseline", "", "the path of the reconqd that the measure \"baseline\" compares with (default: the first release, built from git)")
 	jsonPath := flags.String("json", "", "a file to write the rows and all samples to")
 	if err := flags.Parse(args); err != nil {
 		return err

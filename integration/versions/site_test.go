@@ -24,7 +24,7 @@ import (
 
 const queueName = "q"
 
-// site is one queue under load, on brokers that start as those of the last release. Each broker has a worker
+// site is one queue under load, on brokers that start as those of the first release. Each broker has a worker
 // of its own. When the test ends, the rig checks that no two runs of a key have overlapped.
 type site struct {
 	*rig.Rig

@@ -1,6 +1,6 @@
 // Package versions builds the example operator as a user's own module, on the oldest and
 // the newest controller-runtime that reconq supports, and runs it in each of the adapter's modes.
-// It also takes queues from the last release's brokers to today's, and back.
+// It also takes queues from the first release's brokers to today's, and back.
 package versions
 
 import (

@@ -8,10 +8,10 @@ import (
 	"path/filepath"
 )
 
-// releasedCommit is the last release, whose brokers know only format 1.
+// releasedCommit is the first release, whose brokers know only format 1.
 const releasedCommit = "c1d6cb1"
 
-// ReleasedReconqd returns the path of the last release's broker, which it builds from the
+// ReleasedReconqd returns the path of the first release's broker, which it builds from the
 // repository's history unless bin/ has it. The build takes the versions of its dependencies from
 // today's integration module, so that it shares their compiled packages with the tests.
 func ReleasedReconqd(ctx context.Context) (string, error) {
