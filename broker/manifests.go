@@ -29,13 +29,22 @@ func Check(manifests string) (queues []string, err error) {
 	return queues, err
 }
 
-// CheckPaths returns a warning for each path in some manifests that can never give a value. With a
+// CheckWithWarnings is [Check], and also returns a warning for each path that can never give a value. With a
 // cluster it goes by that cluster's schemas. With nil it knows only metadata, and Kubernetes' own kinds.
-func CheckPaths(ctx context.Context, manifests string, config *rest.Config) (warnings []string, err error) {
-	queues, err := manifest.Load(manifests)
+// It reads the manifests once, so they can come from a pipe.
+func CheckWithWarnings(ctx context.Context, manifests string, config *rest.Config) (queues, warnings []string, err error) {
+	loaded, err := manifest.Load(manifests)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	for _, q := range loaded {
+		queues = append(queues, q.Name)
+	}
+	warnings, err = checkPaths(ctx, loaded, config)
+	return queues, warnings, err
+}
+
+func checkPaths(ctx context.Context, queues []manifest.ReconcileQueue, config *rest.Config) (warnings []string, err error) {
 	var catalog *pathcheck.Catalog
 	if config != nil {
 		api, err := cluster.New(config, cluster.Options{})

@@ -16,20 +16,16 @@ func (o *options) checkCommand() *cobra.Command {
 		Short: "List every mistake in the manifests, warn of paths that can never give a value, and exit",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			queues, err := broker.Check(o.config)
+			cluster, err := o.clusterIfNamed()
+			if err != nil {
+				return err
+			}
+			queues, warnings, err := broker.CheckWithWarnings(cmd.Context(), o.config, cluster)
 			if err != nil {
 				return err
 			}
 			if len(queues) == 0 {
 				return fmt.Errorf("there is no queue in %q; a directory's manifests must be named *.yaml, *.yml or *.json", o.config)
-			}
-			cluster, err := o.clusterIfNamed()
-			if err != nil {
-				return err
-			}
-			warnings, err := broker.CheckPaths(cmd.Context(), o.config, cluster)
-			if err != nil {
-				return err
 			}
 			for _, warning := range warnings {
 				cmd.PrintErrln("warning:", warning)
