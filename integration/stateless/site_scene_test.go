@@ -326,13 +326,15 @@ func (s *siteScene) readsOf(b *siteBroker, objects *rig.Objects) (answered, unan
 // waitServed runs the marker until a broker answers a read of each kind, so that it has a state that can go stale.
 func (s *siteScene) waitServed(b *siteBroker) {
 	s.t.Helper()
+	// A broker hands a new key straight to an idle worker of its own, so through another broker the marker might never get here.
+	throughBroker := rig.NewQueue(s.t, s.queue.Name, b.Broker)
 	for _, objects := range []*rig.Objects{s.sites, s.configs, s.children} {
 		before, _ := s.readsOf(b, objects)
 		rig.Eventually(s.t, func(context.Context) error {
 			if now, _ := s.readsOf(b, objects); now > before {
 				return nil
 			}
-			s.queue.Enqueue(s.sites.Key(siteMarker))
+			throughBroker.Enqueue(s.sites.Key(siteMarker))
 			return fmt.Errorf("the broker answers no read of a %s", objects.Kind.Kind)
 		})
 	}
