@@ -22,10 +22,7 @@ import (
 // Check reads a file or directory of manifests, and returns the names of its
 // queues. The error lists every mistake, one a line.
 func Check(manifests string) (queues []string, err error) {
-	loaded, err := manifest.Load(manifests)
-	for _, q := range loaded {
-		queues = append(queues, q.Name)
-	}
+	queues, _, err = CheckWithWarnings(context.Background(), manifests, nil)
 	return queues, err
 }
 
@@ -55,9 +52,10 @@ func checkPaths(ctx context.Context, queues []manifest.ReconcileQueue, config *r
 		catalog = pathcheck.NewCatalog(api)
 	}
 	for _, q := range queues {
+		paths := pathcheck.PathsIn(q.Spec)
 		var shapes pathcheck.Shapes
 		if catalog != nil {
-			kinds := pathcheck.KindsToLookUp(q.Spec)
+			kinds := paths.KindsToLookUp()
 			if shapes, err = catalog.Shapes(ctx, kinds, time.Minute); err != nil {
 				return nil, err
 			}
@@ -68,7 +66,7 @@ func checkPaths(ctx context.Context, queues []manifest.ReconcileQueue, config *r
 				}
 			}
 		}
-		for _, warning := range pathcheck.Warnings(q.Spec, shapes) {
+		for _, warning := range paths.Warnings(shapes) {
 			warnings = append(warnings, "queue "+q.Name+": "+warning)
 		}
 	}

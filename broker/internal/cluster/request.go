@@ -72,13 +72,17 @@ func (c *Cluster) Get(ctx context.Context, r Request, read func(Response) error)
 	return read(Response{Header: header, Body: &timedReader{body: body, alarm: alarm, patience: patience}})
 }
 
-func (r Request) build(client *rest.RESTClient) *rest.Request {
-	root := "/apis"
-	if r.GroupVersion.Group == "" {
-		root = "/api"
+// APIPath returns where a server has a group's version, without the first slash: "api/v1" or "apis/apps/v1".
+func APIPath(gv schema.GroupVersion) string {
+	if gv.Group == "" {
+		return "api/" + gv.Version
 	}
+	return "apis/" + gv.String()
+}
+
+func (r Request) build(client *rest.RESTClient) *rest.Request {
 	request := client.Get().MaxRetries(0).
-		AbsPath(cmp.Or(r.Path, root+"/"+r.GroupVersion.String())).
+		AbsPath(cmp.Or(r.Path, "/"+APIPath(r.GroupVersion))).
 		NamespaceIfScoped(r.Namespace, r.Namespace != "").
 		Resource(r.Resource).
 		SetHeader("Accept", cmp.Or(r.Accept, runtime.ContentTypeJSON))

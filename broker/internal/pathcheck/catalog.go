@@ -62,10 +62,7 @@ func (c *Catalog) Shapes(ctx context.Context, kinds []schema.GroupVersionKind, m
 	}
 	shapes := Shapes{}
 	for _, kind := range kinds {
-		path := "apis/" + kind.GroupVersion().String()
-		if kind.Group == "" {
-			path = "api/" + kind.Version
-		}
+		path := cluster.APIPath(kind.GroupVersion())
 		first = cmp.Or(first, c.refresh(ctx, path))
 		if shape := c.documents[path].shapes[kind]; shape != nil {
 			shapes[kind] = shape

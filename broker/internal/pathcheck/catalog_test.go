@@ -51,7 +51,7 @@ func (s server) apply(kind schema.GroupVersionKind, name, fields string) *unstru
 
 func (s server) shapes(spec string) Shapes {
 	s.Helper()
-	shapes, err := s.catalog.Shapes(s.Context(), KindsToLookUp(parseSpec(s.T, spec)), 0)
+	shapes, err := s.catalog.Shapes(s.Context(), PathsIn(parseSpec(s.T, spec)).KindsToLookUp(), 0)
 	s.must(err)
 	return shapes
 }

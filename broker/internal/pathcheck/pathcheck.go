@@ -14,15 +14,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reconq/reconq/broker/internal/expr"
-	"github.com/reconq/reconq/broker/internal/manifest"
 )
 
 // Shapes has the kinds whose schemas a cluster has given.
 type Shapes map[schema.GroupVersionKind]*Shape
 
-// KindsToLookUp returns the kinds of which a valid spec reads more than the metadata, which is the same for all.
-func KindsToLookUp(spec manifest.Spec) (kinds []schema.GroupVersionKind) {
-	for _, u := range usesIn(spec) {
+// KindsToLookUp returns the kinds of which the paths read more than the metadata, which is the same for all.
+func (p Paths) KindsToLookUp() (kinds []schema.GroupVersionKind) {
+	for _, u := range p {
 		if u.steps[0] != "metadata" && !slices.Contains(kinds, u.kind) {
 			kinds = append(kinds, u.kind)
 		}
@@ -30,11 +29,11 @@ func KindsToLookUp(spec manifest.Spec) (kinds []schema.GroupVersionKind) {
 	return kinds
 }
 
-// Warnings returns one line for each path in a valid spec that can never give a value. Shapes may be nil.
-func Warnings(spec manifest.Spec, shapes Shapes) (warnings []string) {
+// Warnings returns one line for each path that can never give a value. Shapes may be nil.
+func (p Paths) Warnings(shapes Shapes) (warnings []string) {
 	roots := Shapes{}
 	maps.Copy(roots, shapes)
-	for _, u := range usesIn(spec) {
+	for _, u := range p {
 		if roots[u.kind] == nil {
 			roots[u.kind] = compiledIn(u.kind)
 		}
@@ -49,7 +48,7 @@ func Warnings(spec manifest.Spec, shapes Shapes) (warnings []string) {
 func (u use) problem(root *Shape) string {
 	found, stuckAt := follow(root, u.steps)
 	if stuckAt == len(u.steps) {
-		if never := u.knownToGiveNothing(); never != "" {
+		if never := u.knownToGiveNothing(root); never != "" {
 			return quote(u.steps) + " " + never
 		}
 		if slices.ContainsFunc(found, u.accepts) {
@@ -104,10 +103,10 @@ var withoutGeneration = map[string][]string{
 var neverChange = []string{"apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.uid", "metadata.creationTimestamp"}
 
 // knownToGiveNothing covers what a schema does not tell.
-func (u use) knownToGiveNothing() string {
+func (u use) knownToGiveNothing(root *Shape) string {
 	switch path := strings.Join(u.steps, "."); {
 	case path == "metadata.generation" && slices.Contains(withoutGeneration[u.kind.Group], u.kind.Kind):
-		return fmt.Sprintf("never gives a value, because the kind %s has no generation; name the fields that matter%s", u.kind.Kind, contentOf(u.kind))
+		return fmt.Sprintf("never gives a value, because the kind %s has no generation; name the fields that matter%s", u.kind.Kind, contentOf(root))
 	case u.kind.GroupKind() == schema.GroupKind{Kind: "Secret"} && u.steps[0] == "stringData":
 		return `never gives a value, because the API server moves it to "data"; read that`
 	case strings.HasPrefix(path+".", "metadata.managedFields."):
@@ -119,9 +118,9 @@ func (u use) knownToGiveNothing() string {
 }
 
 // contentOf suggests the field that holds what a generation would have counted.
-func contentOf(kind schema.GroupVersionKind) string {
+func contentOf(root *Shape) string {
 	for _, field := range []string{"spec", "data", "rules", "subjects"} {
-		if compiledIn(kind).fields[field] != nil {
+		if root.fields[field] != nil {
 			return fmt.Sprintf(", such as %q", field)
 		}
 	}

@@ -38,7 +38,7 @@ func mapped(kind, mapping string) string {
 // expect wants one warning that ends as given, or none if that is empty.
 func expect(t *testing.T, shapes Shapes, spec, want string) {
 	t.Helper()
-	got := Warnings(parseSpec(t, spec), shapes)
+	got := PathsIn(parseSpec(t, spec)).Warnings(shapes)
 	if want == "" && len(got) > 0 || want != "" && (len(got) != 1 || !strings.HasSuffix(got[0], want)) {
 		t.Errorf("%s\n gave %q\n want %s", spec, got, want)
 	}
@@ -106,7 +106,7 @@ func TestAKindsShapeIsBuiltOnceForAllOfItsPaths(t *testing.T) {
 		for i := 1; i < paths; i++ {
 			spec.For.Triggers[0].Changed = append(spec.For.Triggers[0].Changed, "spec.hostname")
 		}
-		return testing.AllocsPerRun(1, func() { Warnings(spec, nil) })
+		return testing.AllocsPerRun(1, func() { PathsIn(spec).Warnings(nil) })
 	}
 	if one, many := allocations(1), allocations(100); many > 10*one {
 		t.Errorf("100 paths took %v allocations, and one took %v", many, one)

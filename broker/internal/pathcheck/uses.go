@@ -58,56 +58,57 @@ func (u use) accepts(s *Shape) bool {
 	}
 }
 
-// useList gathers the paths of a spec.
-type useList []use
+// Paths has the paths of one spec.
+type Paths []use
 
-func usesIn(spec manifest.Spec) (uses useList) {
+// PathsIn returns the paths in a valid spec, with those that its CEL expressions follow.
+func PathsIn(spec manifest.Spec) (paths Paths) {
 	if spec.For != nil {
-		uses.addTriggers("spec.for", spec.For.Resource, spec.For.Triggers)
+		paths.addTriggers("spec.for", spec.For.Resource, spec.For.Triggers)
 	}
 	for i, w := range spec.Watches {
 		at := fmt.Sprintf("spec.watches[%d]", i)
-		uses.addTriggers(at, w.Resource, w.Triggers)
-		uses.addExpression(at+".map.keys", w.Resource, w.Map.Keys)
+		paths.addTriggers(at, w.Resource, w.Triggers)
+		paths.addExpression(at+".map.keys", w.Resource, w.Map.Keys)
 		if r := w.Map.ReferencedBy; r != nil {
-			uses.addPath(at+".map.referencedBy.path", spec.For.Resource, r.Path, asReference)
-			uses.addExpression(at+".map.referencedBy.keys", spec.For.Resource, r.Keys)
+			paths.addPath(at+".map.referencedBy.path", spec.For.Resource, r.Path, asReference)
+			paths.addExpression(at+".map.referencedBy.keys", spec.For.Resource, r.Keys)
 		}
 		if s := w.Map.SelectedBy; s != nil {
-			uses.addPath(at+".map.selectedBy.path", spec.For.Resource, s.Path, asSelector)
-			uses.addPath(at+".map.selectedBy.labelsPath", w.Resource, s.LabelsPath, asLabels)
+			paths.addPath(at+".map.selectedBy.path", spec.For.Resource, s.Path, asSelector)
+			paths.addPath(at+".map.selectedBy.labelsPath", w.Resource, s.LabelsPath, asLabels)
 		}
 	}
 	for i, r := range spec.Requires {
-		uses.addExpression(fmt.Sprintf("spec.requires[%d].when", i), r.Resource, r.When)
+		paths.addExpression(fmt.Sprintf("spec.requires[%d].when", i), r.Resource, r.When)
 	}
 	if source := spec.GroupSource(); source != nil {
-		uses.addPath("spec.groups.path", source.Resource, spec.Groups.Path, asGroup)
+		paths.addPath("spec.groups.path", source.Resource, spec.Groups.Path, asGroup)
 	}
-	return uses
+	return paths
 }
 
-func (l *useList) addTriggers(watch string, kind manifest.Resource, triggers []manifest.Trigger) {
+func (p *Paths) addTriggers(watch string, kind manifest.Resource, triggers []manifest.Trigger) {
 	for i, t := range triggers {
 		for j, path := range t.Changed {
-			l.addPath(fmt.Sprintf("%s.triggers[%d].changed[%d]", watch, i, j), kind, path, toCompare)
+			p.addPath(fmt.Sprintf("%s.triggers[%d].changed[%d]", watch, i, j), kind, path, toCompare)
 		}
-		l.addExpression(fmt.Sprintf("%s.triggers[%d].when", watch, i), kind, t.When)
+		p.addExpression(fmt.Sprintf("%s.triggers[%d].when", watch, i), kind, t.When)
 	}
 }
 
 // addPath skips a path that is not set, which does not parse.
-func (l *useList) addPath(field string, kind manifest.Resource, text string, p purpose) {
+func (p *Paths) addPath(field string, kind manifest.Resource, text string, why purpose) {
 	if path, err := expr.ParsePath(text); err == nil {
-		*l = append(*l, use{field, kind.GroupVersionKind(), path.Steps(), p})
+		*p = append(*p, use{field, kind.GroupVersionKind(), path.Steps(), why})
 	}
 }
 
-func (l *useList) addExpression(field string, kind manifest.Resource, source string) {
+func (p *Paths) addExpression(field string, kind manifest.Resource, source string) {
 	if source == "" {
 		return
 	}
 	for _, steps := range expr.FieldsRead(source) {
-		*l = append(*l, use{field, kind.GroupVersionKind(), steps, inExpression})
+		*p = append(*p, use{field, kind.GroupVersionKind(), steps, inExpression})
 	}
 }

@@ -51,8 +51,9 @@ func (w *pathWarner) current() (warnings []string, complete bool) {
 func (w *pathWarner) start(spec manifest.Spec, catalog func() *pathcheck.Catalog) {
 	w.stop()
 	w.set(nil, false)
-	kinds := pathcheck.KindsToLookUp(spec)
-	w.set(pathcheck.Warnings(spec, nil), len(kinds) == 0)
+	paths := pathcheck.PathsIn(spec)
+	kinds := paths.KindsToLookUp()
+	w.set(paths.Warnings(nil), len(kinds) == 0)
 	if len(kinds) == 0 {
 		return
 	}
@@ -71,7 +72,7 @@ func (w *pathWarner) start(spec manifest.Spec, catalog func() *pathcheck.Catalog
 				}
 				failing = err != nil
 				_, wasComplete := w.current()
-				w.set(pathcheck.Warnings(spec, shapes), wasComplete || !failing)
+				w.set(paths.Warnings(shapes), wasComplete || !failing)
 			}
 			select {
 			case <-ctx.Done():
