@@ -212,22 +212,10 @@ func readsOnlyMetadata(checked *ast.AST) bool {
 
 // isMetadataUse judges an expression that has an object as a direct operand.
 func isMetadataUse(use ast.Expr) bool {
-	if use.Kind() == ast.SelectKind {
-		return isMetadata(use.AsSelect().FieldName())
+	if call := use.AsCall(); call.FunctionName() == operators.Equals || call.FunctionName() == operators.NotEquals {
+		return call.Args()[0].AsLiteral() == types.NullValue || call.Args()[1].AsLiteral() == types.NullValue
 	}
-	if use.Kind() != ast.CallKind {
-		return false
-	}
-	args := use.AsCall().Args()
-	switch use.AsCall().FunctionName() {
-	case operators.Index, operators.OptIndex, operators.OptSelect:
-		field, ok := args[1].AsLiteral().(types.String)
-		return ok && isMetadata(string(field))
-	case operators.Equals, operators.NotEquals:
-		return args[0].AsLiteral() == types.NullValue || args[1].AsLiteral() == types.NullValue
-	default:
-		return false
-	}
+	return isMetadata(selectedField(use))
 }
 
 // printable bounds and escapes a message from CEL, which may repeat text from

@@ -42,15 +42,21 @@ func selectedFrom(value ast.NavigableExpr) []string {
 	if !ok {
 		return nil
 	}
-	var field string
-	if use.Kind() == ast.SelectKind {
-		field = use.AsSelect().FieldName()
-	} else if call := use.AsCall(); slices.Contains([]string{operators.Index, operators.OptIndex, operators.OptSelect}, call.FunctionName()) {
-		literal, _ := call.Args()[1].AsLiteral().(types.String)
-		field = string(literal)
-	}
+	field := selectedField(use)
 	if field == "" {
 		return nil
 	}
 	return append([]string{field}, selectedFrom(use)...)
+}
+
+// selectedField returns the field that an expression selects by a constant name, as a.b and a["b"] do. For any other expression it returns "".
+func selectedField(e ast.Expr) string {
+	if e.Kind() == ast.SelectKind {
+		return e.AsSelect().FieldName()
+	}
+	if call := e.AsCall(); slices.Contains([]string{operators.Index, operators.OptIndex, operators.OptSelect}, call.FunctionName()) {
+		name, _ := call.Args()[1].AsLiteral().(types.String)
+		return string(name)
+	}
+	return ""
 }

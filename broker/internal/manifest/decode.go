@@ -108,10 +108,12 @@ func (d *decoder) decodeStruct(n *yaml.Node, at fieldPath, v reflect.Value) {
 	known := "the fields here are " + strings.Join(names, ", ")
 	if len(names) == 0 {
 		known = "write {}"
-	} else if v.Type() == reflect.TypeFor[Owner]() {
-		known = "write {}, or {controllerOnly: false}"
 	}
 	if n.Kind != yaml.MappingNode {
+		if len(names) > 0 && n.ShortTag() == "!!bool" {
+			// A value such as "owner: true" is meant to turn something on.
+			known = "write {} to set none of its fields; " + known
+		}
 		d.refuse(n, at, "must be a map, not %s; %s", describe(n), known)
 		return
 	}

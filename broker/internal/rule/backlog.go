@@ -11,8 +11,8 @@ import (
 // and shows as a cause.
 const mergeAbove = 16
 
-// A indexSearch says which for objects a search of an index looks for. It is one of the
-// comparable types below. Within one call of Map, equal queries find the same keys.
+// An indexSearch says which for objects to look up in an index. It is one of the
+// comparable types below. Within one call of Map, equal searches find the same keys.
 type indexSearch any
 
 type (
