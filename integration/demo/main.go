@@ -64,7 +64,7 @@ func run(startRedis redisStarter) int {
 }
 
 func play(ctx context.Context, s *stage, startRedis redisStarter) error {
-	if err := forgetSettings(); err != nil {
+	if err := testenv.ForgetUserSettings(); err != nil {
 		return err
 	}
 	if err := s.start(ctx, startRedis); err != nil {
@@ -74,19 +74,6 @@ func play(ctx context.Context, s *stage, startRedis redisStarter) error {
 	defer cancel()
 	if err := tell(ctx, s); err != nil {
 		return fmt.Errorf("%w\n%s", err, s.logs())
-	}
-	return nil
-}
-
-// forgetSettings keeps the user's RECONQ_* variables from the programs that the
-// demo starts, which they could point at a real Redis or cluster.
-func forgetSettings() error {
-	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "RECONQ_") {
-			if err := os.Unsetenv(name); err != nil {
-				return err
-			}
-		}
 	}
 	return nil
 }

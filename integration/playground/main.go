@@ -11,7 +11,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/reconq/reconq/integration/internal/testenv"
@@ -36,6 +35,9 @@ func main() {
 func run() (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	if err := testenv.ForgetUserSettings(); err != nil {
+		return err
+	}
 	dir, err := os.MkdirTemp("", "reconq-playground-")
 	if err != nil {
 		return err
@@ -97,9 +99,7 @@ func runShell(ctx context.Context, dir string, variables ...string) error {
 	shell := exec.CommandContext(ctx, "bash", "--rcfile", startupFile)
 	shell.Cancel = func() error { return shell.Process.Signal(syscall.SIGHUP) }
 	shell.Dir, shell.Stdin, shell.Stdout, shell.Stderr = dir, os.Stdin, os.Stdout, os.Stderr
-	// The user's own RECONQ_ variables could name a real Redis or cluster.
-	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "RECONQ_") })
-	shell.Env = slices.Concat(inherited, variables, []string{
+	shell.Env = slices.Concat(os.Environ(), variables, []string{
 		"BASH_ENV=" + startupFile, "HISTFILE=" + filepath.Join(dir, ".history"),
 		"PATH=" + filepath.Join(dir, "bin") + string(filepath.ListSeparator) + os.Getenv("PATH"),
 	})

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -153,4 +154,17 @@ func (p *Process) explain(err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s: %w; its log ends:\n%s", p.name, err, p.Log.Tail(20))
+}
+
+// ForgetUserSettings unsets the variables by which the user may have configured reconq. They
+// could point the programs that this process starts at a real Redis, cluster or trace collector.
+func ForgetUserSettings() error {
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "RECONQ_") || strings.HasPrefix(name, "OTEL_") {
+			if err := os.Unsetenv(name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -40,6 +40,9 @@ func run(tree string, record bool) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	if err := testenv.ForgetUserSettings(); err != nil {
+		return err
+	}
 	root, err := testenv.Root()
 	if err != nil {
 		return err

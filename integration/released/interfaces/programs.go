@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/reconq/reconq/integration/internal/testenv"
 )
@@ -38,19 +36,14 @@ type child struct {
 	stdout *testenv.Log
 }
 
-// start runs a program without the variables by which the user may have configured it.
+// start runs a program, and keeps its standard output apart from its log.
 func start(program string, args ...string) (child, error) {
 	stdout := &testenv.Log{}
 	process, err := testenv.StartProcess(testenv.Command{
 		Path: program, Args: args,
 		// The race detector would otherwise wait for a second at each exit.
-		Env: []string{"GORACE=atexit_sleep_ms=0"},
-		Adjust: func(cmd *exec.Cmd) {
-			cmd.Stdout = stdout
-			cmd.Env = slices.DeleteFunc(cmd.Env, func(entry string) bool {
-				return strings.HasPrefix(entry, "RECONQ_") || strings.HasPrefix(entry, "OTEL_")
-			})
-		},
+		Env:    []string{"GORACE=atexit_sleep_ms=0"},
+		Adjust: func(cmd *exec.Cmd) { cmd.Stdout = stdout },
 	})
 	return child{process, stdout}, err
 }
