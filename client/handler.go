@@ -102,7 +102,7 @@ var (
 	ErrSuperseded = errors.New("a newer event superseded the run")
 	// ErrCancelled means that an administrator has cancelled the run. An error that the handler then
 	// returns is a failure.
-	ErrCancelled = errors.New("an operator cancelled the run")
+	ErrCancelled = errors.New("someone cancelled the run")
 )
 
 // Terminal marks err as one that no retry can fix: the key is parked until an event or an administrator

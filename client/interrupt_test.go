@@ -25,7 +25,7 @@ func (st *script) interrupt(key string, token uint64, reason reconqv1.Interrupti
 
 func TestOutcomesOfInterruptedRuns(t *testing.T) {
 	type reasons = []reconqv1.Interruption
-	const cancellation = `nack {error: "an operator cancelled the run: boom"}`
+	const cancellation = `nack {error: "someone cancelled the run: boom"}`
 	for name, tc := range map[string]struct {
 		reasons    reasons
 		cause, err error

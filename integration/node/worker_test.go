@@ -211,6 +211,6 @@ func TestInterruptions(t *testing.T) {
 	_, err := q.Operator.CancelRuns(rig.Context(t), &pb.CancelRunsRequest{Queue: q.Name, Keys: []string{"a"}})
 	rig.Must(t, err)
 	receive(t, "the abort of the cancelled run", second.aborted)
-	rig.Equal(t, "error", q.WaitFailures("a", 1).GetLastError(), "an operator cancelled the run")
+	rig.Equal(t, "error", q.WaitFailures("a", 1).GetLastError(), "someone cancelled the run")
 	rig.Equal(t, "totals", q.Info().GetTotals(), &pb.Totals{Events: 2, Leases: 2, Releases: 1, Nacks: 1})
 }

@@ -125,7 +125,7 @@ func askedToStop(why reconqv1.Interruption) string {
 	case reconqv1.Interruption_INTERRUPTION_UNSPECIFIED:
 		return ""
 	case reconqv1.Interruption_INTERRUPTION_CANCELLED:
-		return ", and has been asked to stop because an operator cancelled it"
+		return ", and has been asked to stop because someone cancelled it"
 	}
 	return ", and has been asked to stop because a newer event superseded it"
 }

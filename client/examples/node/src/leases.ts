@@ -12,7 +12,7 @@ export type Handler = (delivery: Delivery, signal: AbortSignal) => Promise<void>
 const leaseLost = new Error("the lease on the key is lost");
 const runTimeout = new Error("the run reached the queue's runTimeout");
 const superseded = new Error("a newer event superseded the run");
-const cancelled = new Error("an operator cancelled the run");
+const cancelled = new Error("someone cancelled the run");
 const maxErrorBytes = 2048;
 
 /** One delivery, from its arrival until it has an outcome. */

@@ -91,7 +91,7 @@ function answer(queue, e) {
 
 /** @param {Key} key */
 const askedToStop = (key) => ({
-  cancelled: ', and has been asked to stop because an operator cancelled it',
+  cancelled: ', and has been asked to stop because someone cancelled it',
   superseded: ', and has been asked to stop because a newer event superseded it',
 })[word(key.lease?.interruption ?? '')] ?? '';
 
