@@ -3,6 +3,7 @@ package simulation
 import (
 	"strconv"
 
+	"github.com/reconq/reconq/broker/internal/cache"
 	"github.com/reconq/reconq/broker/internal/checkpoint"
 )
 
@@ -31,6 +32,8 @@ const (
 	LeftoversDropped Plant = "leftovers-dropped"
 	// CheckpointIgnored makes a broker list the newest state, although the history is there.
 	CheckpointIgnored Plant = "checkpoint-ignored"
+	// ListNotCompared hides from a broker how a new list differs from what its cache had.
+	ListNotCompared Plant = "list-not-compared"
 	// MappedBeforeRaising lets a worker map a change before its read version is raised.
 	MappedBeforeRaising Plant = "mapped-before-raising"
 	// LostKeysUnnoticed lets a task go on although the store has lost its earlier batches.
@@ -46,7 +49,7 @@ const (
 // Plants lists those that a search of schedules finds.
 var Plants = []Plant{
 	PerObjectVersions, HeldDelete, OneBroker404, LookupsUnchecked, LostWritesUnnoticed, GapWithoutResync, ProbesUnanswered, LeftoversDropped, CheckpointIgnored,
-	MappedBeforeRaising, ReleaseWithoutResync, FailureWithoutResync, WorkersNeverMove,
+	ListNotCompared, MappedBeforeRaising, ReleaseWithoutResync, FailureWithoutResync, WorkersNeverMove,
 }
 
 // afterWatchEvent can take back the change that a cache has just received.
@@ -59,6 +62,12 @@ func (p Plant) afterWatchEvent(r *simulatedReader, written *object) {
 		r.seen, r.unread = r.last().objects, len(r.received)
 	}
 	r.highest = max(r.highest, version)
+}
+
+func (p Plant) spoilUpdate(u *cache.Update) {
+	if p == ListNotCompared && u.Listed {
+		u.Changes = nil
+	}
 }
 
 func (p Plant) spoilBatch(b *checkpoint.Batch) {

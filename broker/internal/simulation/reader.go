@@ -39,6 +39,8 @@ type message struct {
 	// subscriber is told the difference.
 	listed, diffed, restored bool
 	unordered                bool
+	// arrived is the step in which the cache got this state.
+	arrived int
 }
 
 // deliver makes the API server send its next answer, and reports whether it had one.
@@ -88,7 +90,7 @@ func (r *simulatedReader) list(choice int) {
 }
 
 func (r *simulatedReader) receive(m message) {
-	m.unordered = r.unordered
+	m.unordered, m.arrived = r.unordered, r.broker.world.referee.clock
 	r.received = append(r.received, m)
 	r.status.Objects = len(present(m.objects))
 }
@@ -108,14 +110,16 @@ func (r *simulatedReader) Next(limit int) (u cache.Update, ok bool) {
 			u.Listed, u.Restored, u.Objects = true, m.restored, present(m.objects)
 		}
 		if !m.listed || m.diffed {
-			u.Changes = r.appendChanges(u.Changes, m.objects, u.Version)
+			u.Changes = r.appendChanges(u.Changes, m, u.Version)
 		}
 		r.seen = m.objects
 	}
+	r.broker.world.plant.spoilUpdate(&u)
 	return u, ok
 }
 
-func (r *simulatedReader) appendChanges(changes []cache.Change, now objects, version string) []cache.Change {
+func (r *simulatedReader) appendChanges(changes []cache.Change, m *message, version string) []cache.Change {
+	now := m.objects
 	for name, was := range r.seen {
 		if was == now[name] {
 			continue
@@ -123,7 +127,7 @@ func (r *simulatedReader) appendChanges(changes []cache.Change, now objects, ver
 		c := cache.Change{Version: version}
 		if was != nil {
 			c.Old = was.Object
-			r.broker.world.referee.saw(r.broker.id, was)
+			r.broker.world.referee.saw(r.broker.id, was, m.arrived)
 		}
 		if now[name] != nil {
 			c.New = now[name].Object

@@ -152,10 +152,11 @@ func (r *referee) ran(key int, versions []queue.ReadVersion) {
 	r.owed = slices.DeleteFunc(r.owed, func(d debt) bool { return d.key == key })
 }
 
-// saw records that a broker was told of an object leaving a state.
-func (r *referee) saw(broker int, old *object) {
+// saw records that a broker was told of an object leaving a state, by a message that arrived in some step.
+// A restore can bring a state back, and an earlier message says nothing of the object leaving it again.
+func (r *referee) saw(broker int, old *object, arrived int) {
 	for i := range r.owed {
-		if r.owed[i].old == old {
+		if r.owed[i].old == old && r.owed[i].at <= arrived {
 			r.owed[i].witnesses |= 1 << broker
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -82,6 +83,29 @@ func TestTheStoreLosesTheFirstKeysOfATask(t *testing.T) {
 	}
 	if Run(s, LostKeysUnnoticed) == nil {
 		t.Errorf("the schedule passes although the loss goes unnoticed:\n%v", s)
+	}
+}
+
+// A Site is deleted, comes back with a restore, and is deleted again before any broker has listed it.
+// Only a broker that still has the Site in its cache can tell, and so only that one owes a run.
+func TestADeleteIsRepeatedAfterARestore(t *testing.T) {
+	start := FaultSchedule{scenario: scenarios()[0], brokers: 2, warm: true, eager: true}
+	first := []scheduleStep{{action: remove}, {action: catchUp, broker: 1}}
+	second := []scheduleStep{{action: restore}, {action: remove}}
+
+	forgotten := start
+	forgotten.steps = slices.Concat(first, []scheduleStep{{action: deliver}}, second)
+	if err := Run(forgotten, NoPlant); err != nil {
+		t.Errorf("%v\n%v", err, forgotten)
+	}
+
+	cached := start
+	cached.steps = slices.Concat(first, second)
+	if err := Run(cached, NoPlant); err != nil {
+		t.Errorf("%v\n%v", err, cached)
+	}
+	if Run(cached, ListNotCompared) == nil {
+		t.Errorf("the schedule passes although a broker drops the delete that it has seen:\n%v", cached)
 	}
 }
 
