@@ -165,6 +165,11 @@ func (t *Tracker) observe(now time.Time, checkpoint Progress) {
 	// Whatever was skipped for the old checkpoint is not certain to be stored any more.
 	if before(checkpoint.Version, t.stored.Version) || checkpoint.GapEnd != t.stored.GapEnd {
 		t.backlog.miss(t.doubt.release()...)
+		// Lost writes can leave, or bring back, a checkpoint from before a restore of etcd. If they also
+		// took the changes that the restore has undone, nothing else would lead to a probe.
+		if t.state == Following && before(t.read, checkpoint.Version) {
+			t.doubt.add(checkpoint.Version)
+		}
 	}
 	t.stored = checkpoint
 	switch t.state {

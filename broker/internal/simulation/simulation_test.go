@@ -109,6 +109,25 @@ func TestADeleteIsRepeatedAfterARestore(t *testing.T) {
 	}
 }
 
+// A restore undoes an edit, and the store then loses every trace of that edit. The only sign
+// that is left is a checkpoint that is ahead of the cluster.
+func TestTheStoreLosesWritesAfterARestore(t *testing.T) {
+	edited := []scheduleStep{{action: work}, {action: write}, {action: catchUp}, {action: work}}
+	for name, steps := range map[string][]scheduleStep{
+		"before a new broker has probed": {{action: crash}, {action: restore}, {action: catchUp}},
+		"after the gap was closed":       {{action: restore}, {action: catchUp}},
+	} {
+		// Each of these steps takes one more call from the store.
+		for calls := range 24 {
+			s := FaultSchedule{scenario: scenarios()[0], brokers: 1, warm: true}
+			s.steps = slices.Concat(edited, steps, slices.Repeat([]scheduleStep{{action: loseWrites, choice: 1}}, calls))
+			if err := Run(s, NoPlant); err != nil {
+				t.Errorf("%s: %v\n%v", name, err, s)
+			}
+		}
+	}
+}
+
 func TestASeedFixesWhatHappens(t *testing.T) {
 	seed, _ := search(1, 20_000, HeldDelete)
 	if first, second := explain(seed, HeldDelete), explain(seed, HeldDelete); first != second {
