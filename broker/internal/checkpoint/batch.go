@@ -194,3 +194,10 @@ type Forget struct {
 
 // before reports whether version a is older than b. The empty version is older than all others.
 func before(a, b string) bool { return queue.CompareVersions(a, b) < 0 }
+
+func older(a, b string) string {
+	if before(b, a) {
+		return b
+	}
+	return a
+}

@@ -6,8 +6,13 @@ import (
 	"github.com/reconq/reconq/broker/internal/cache"
 )
 
-// probeInterval spaces the probes of a broker that stays behind, since each costs a request.
-const probeInterval = 30 * time.Second
+const (
+	// probeInterval spaces the probes of a broker that stays behind, since each costs a request.
+	probeInterval = 30 * time.Second
+	// bookmarkPatience is how long a broker may lack a version that no change has. A cache refreshes a quiet
+	// source's version at least every 150s, and hears of the result by the end of that watch.
+	bookmarkPatience = 4 * time.Minute
+)
 
 // doubt is what a broker has skipped because of a checkpoint that it has not reached itself.
 //
@@ -22,6 +27,9 @@ type doubt struct {
 	probed int
 	// nextProbe is the earliest time for another probe.
 	nextProbe time.Time
+	// awaited is where the checkpoint stood at awaitedSince.
+	awaited      string
+	awaitedSince time.Time
 }
 
 type skip struct {
@@ -58,6 +66,14 @@ func (d *doubt) confirm(n int) {
 	d.skips, d.probed = d.skips[n:], max(0, d.probed-n)
 }
 
+// overdue reports whether the broker has been behind one checkpoint for longer than bookmarks explain.
+func (d *doubt) overdue(now time.Time, read, checkpoint string) bool {
+	if !before(read, d.awaited) || before(checkpoint, d.awaited) {
+		d.awaited, d.awaitedSince = checkpoint, now
+	}
+	return now.Sub(d.awaitedSince) >= bookmarkPatience
+}
+
 // release ends all doubt, and returns the changes that may not be stored after all.
 func (d *doubt) release() (changes []cache.Change) {
 	for _, s := range d.skips {
@@ -71,7 +87,7 @@ func (d *doubt) release() (changes []cache.Change) {
 // by a consistent read that begins now. Probed must follow before it is called again.
 func (t *Tracker) WantsProbe(now time.Time) (checkpoint string, ok bool) {
 	// A change that the store has and this broker lacks may be one that a restore has undone.
-	suspect := len(t.doubt.skips) > 0 || before(t.read, t.stored.Newest)
+	suspect := t.doubt.overdue(now, t.read, t.stored.Version) || len(t.doubt.skips) > 0 || before(t.read, t.stored.Newest)
 	if t.state != Following || !suspect || now.Before(t.doubt.nextProbe) {
 		return "", false
 	}
@@ -85,7 +101,8 @@ func (t *Tracker) Probed(checkpoint, current string) {
 	case current == "":
 		t.doubt.nextProbe = time.Time{}
 	case before(current, checkpoint):
-		t.disproved = checkpoint
+		// The broker's own list may be older than the answer, and may be what closes the gap.
+		t.disproved, t.restoredTo = checkpoint, older(t.read, current)
 	default:
 		t.doubt.confirm(t.doubt.probed)
 	}

@@ -33,13 +33,19 @@ func send[T any](l storeLink, do func(*world) (T, error)) (result T, err error) 
 func (l storeLink) Apply(ctx context.Context, b checkpoint.Batch) (checkpoint.Applied, error) {
 	b.Events = slices.Clone(b.Events)
 	l.world.plant.spoilBatch(&b)
+	late := false
+	defer func() { late = true }()
 	return send(l, func(w *world) (checkpoint.Applied, error) {
+		// A broker that cannot tell how far a worker's keys were stored has the change mapped again.
+		if b.Pass.Private != "" && (late || l.fate == loseAnswer) {
+			w.referee.disturbed()
+		}
 		answer, err := logged(w, func(q store.Queue) (checkpoint.Applied, error) { return q.Apply(ctx, b) })
 		if err == nil {
 			w.log[len(w.log)-1].keys = w.referee.applied(l.id, &b, &answer)
 			w.stored()
 		}
-		w.plant.spoilProgress(&answer.Progress)
+		w.plant.spoilProgress(&answer.Progress, w.etcd)
 		return answer, err
 	})
 }
@@ -53,7 +59,7 @@ func (l storeLink) Positions(ctx context.Context, inUse []string) (store.Positio
 		at, err := logged(w, func(q store.Queue) (store.Positions, error) { return q.Positions(ctx, inUse) })
 		w.referee.heartbeat(watched)
 		for name, use := range at.Checkpoints {
-			w.plant.spoilUse(&use)
+			w.plant.spoilUse(&use, w.etcd)
 			at.Checkpoints[name] = use
 		}
 		return at, err

@@ -301,7 +301,12 @@ func (r *referee) excused(d debt) bool {
 	if r.resynced(d.key) {
 		return false
 	}
-	if d.asideLost {
+	// An event handler that looks up Sites does not find one that has since been deleted. That Site's run
+	// is then left to its own delete.
+	leftToLostDelete := func(other debt) bool {
+		return other.asideLost && other.key == d.key && other.kind == sites && other.at > d.at && !r.world.scenario.direct
+	}
+	if d.asideLost || slices.ContainsFunc(r.owed, leftToLostDelete) {
 		return true
 	}
 	// While there are no `for` objects, a broker that lacks their kind may map to nothing.

@@ -50,6 +50,18 @@ func TestSchedules(t *testing.T) {
 	t.Logf("%d schedules passed", *schedules)
 }
 
+// Each of these seeds has a history that the first thousand lack.
+func TestRareSchedules(t *testing.T) {
+	for history, seed := range map[string]uint64{
+		"a lookup misses a Site whose delete is set aside, and then lost": 706_067,
+		"an answer is lost between two batches of a worker's keys":        731_840,
+	} {
+		if Run(NewSchedule(seed), NoPlant) != nil {
+			t.Errorf("%s: %s", history, explain(seed, NoPlant))
+		}
+	}
+}
+
 // searchFrom has, for a fault that takes long to find, a seed shortly before one that shows it.
 var searchFrom = map[Plant]uint64{
 	LostWritesUnnoticed: 23_150, ProbesUnanswered: 1350, LeftoversDropped: 1900, MappedBeforeRaising: 1050, FailureWithoutResync: 59_100,
