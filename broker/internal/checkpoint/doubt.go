@@ -102,26 +102,9 @@ func (t *Tracker) Probed(checkpoint, current string) {
 		t.doubt.nextProbe = time.Time{}
 	case before(current, checkpoint):
 		// The broker's own list may be older than the answer, and may be what closes the gap.
-		t.disproved, t.restoredTo = checkpoint, older(t.read, current)
+		t.restore.disproved, t.restore.foundAt = checkpoint, older(t.read, current)
 	default:
 		t.doubt.confirm(t.doubt.probed)
 	}
 	t.doubt.probed = 0
-}
-
-// WantsForget returns a request if the checkpoint is from before a restore of etcd.
-func (t *Tracker) WantsForget() (f Forget, ok bool) {
-	f = Forget{Position: Position{Source: t.Name}, Resource: t.Resource}
-	if t.state != Restored {
-		f.Version = t.disproved
-	}
-	return f, t.state == Restored || t.disproved != ""
-}
-
-// Forgot records that the store has received the request from WantsForget.
-func (t *Tracker) Forgot() {
-	t.disproved, t.doubt.nextProbe = "", time.Time{}
-	if t.state == Restored {
-		t.state, t.stored, t.settled = Gap, Progress{}, ""
-	}
 }

@@ -178,9 +178,6 @@ func (t *Tracker) finish(now time.Time, p *plan) {
 	case t.state == UnorderedGap:
 		// The resync covers whatever the store has lost up to now.
 		t.state, t.list, t.count = Unordered, nil, ""
-	case p.work == gapWork:
-		// A gap that this broker has closed is from after the restore, however low it ends.
-		t.restoredTo = older(t.restoredTo, p.batch.To)
 	}
 	t.pause.begin(now, p)
 	t.plan = nil

@@ -33,11 +33,8 @@ type Tracker struct {
 	//   - Listing: it is the checkpoint that the source was asked for.
 	//   - Gap: it is stored.Version, and below read.
 	settled string
-	// disproved is a checkpoint that is known to be from before a restore of etcd, or empty.
-	disproved string
-	// restoredTo is the version at which this broker last found the cluster after a restore, or empty. The gap
-	// that the restore has left ends at or above it.
-	restoredTo string
+	// restore is what this broker knows of a restore of etcd.
+	restore restore
 
 	// count is the store's last count of unordered batches, or empty if it has none. disorderly says that this
 	// broker has itself seen unordered versions from the source, and has not merely learned of them from that
@@ -69,19 +66,19 @@ type list struct {
 // Leftovers are the changes that a tracker could not store before it ended, and what it knew of a restore.
 type Leftovers struct {
 	unordered, missed []cache.Change
-	restoredTo        string
+	restoreFoundAt    string
 }
 
 // NewTracker starts to follow a source, and takes on what an earlier tracker of it left over.
 func NewTracker(s Followed, left Leftovers) *Tracker {
-	return &Tracker{Followed: s, backlog: backlog{unordered: left.unordered, missed: left.missed}, restoredTo: left.restoredTo}
+	return &Tracker{Followed: s, backlog: backlog{unordered: left.unordered, missed: left.missed}, restore: restore{foundAt: left.restoreFoundAt}}
 }
 
 // End returns the changes that the source's next tracker has to store, in case no replay brings them again. The
 // driver must first pass all of the source's unread updates to Read.
 func (t *Tracker) End() Leftovers {
 	t.abandonOrder(Starting)
-	return Leftovers{t.backlog.unordered, t.backlog.missed, t.restoredTo}
+	return Leftovers{t.backlog.unordered, t.backlog.missed, t.restore.foundAt}
 }
 
 // State returns the tracker's state.
@@ -177,11 +174,7 @@ func (t *Tracker) observe(now time.Time, checkpoint Progress) {
 			t.doubt.add(checkpoint.Version)
 		}
 	}
-	// Lost writes can take the gap that a restore has left, and its resync with it. The checkpoint that
-	// returns need not be ahead of the cluster any more, so a probe would not tell.
-	if before(checkpoint.GapEnd, t.restoredTo) {
-		t.disproved = checkpoint.Version
-	}
+	t.restore.observe(checkpoint)
 	t.stored = checkpoint
 	switch t.state {
 	case Starting:
@@ -241,7 +234,7 @@ func (t *Tracker) readList(u *cache.Update) {
 	}
 	switch {
 	case u.Restored:
-		t.state, t.restoredTo = Restored, u.Version
+		t.state, t.restore.foundAt = Restored, u.Version
 		// Workers must not be told to wait for versions that no longer exist.
 		for i := range t.backlog.missed {
 			t.backlog.missed[i].Version = u.Version

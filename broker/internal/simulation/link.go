@@ -45,7 +45,7 @@ func (l storeLink) Apply(ctx context.Context, b checkpoint.Batch) (checkpoint.Ap
 			w.log[len(w.log)-1].keys = w.referee.applied(l.id, &b, &answer)
 			w.stored()
 		}
-		w.plant.spoilProgress(&answer.Progress, w.etcd)
+		w.plant.spoilProgress(&answer.Progress)
 		return answer, err
 	})
 }
@@ -59,7 +59,7 @@ func (l storeLink) Positions(ctx context.Context, inUse []string) (store.Positio
 		at, err := logged(w, func(q store.Queue) (store.Positions, error) { return q.Positions(ctx, inUse) })
 		w.referee.heartbeat(watched)
 		for name, use := range at.Checkpoints {
-			w.plant.spoilUse(&use, w.etcd)
+			w.plant.spoilUse(&use)
 			at.Checkpoints[name] = use
 		}
 		return at, err

@@ -87,15 +87,14 @@ func (p Plant) spoilBatch(b *checkpoint.Batch) {
 	}
 }
 
-func (p Plant) spoilProgress(progress *checkpoint.Progress, e *etcd) {
-	// After a restore, brokers would close the hidden gap again and again, which is another fault.
-	if p == HeldDelete && !e.restored {
+func (p Plant) spoilProgress(progress *checkpoint.Progress) {
+	if p == HeldDelete {
 		progress.GapEnd = ""
 	}
 }
 
-func (p Plant) spoilUse(use *checkpoint.Use, e *etcd) {
-	if p.spoilProgress(&use.Progress, e); p == OneBroker404 {
+func (p Plant) spoilUse(use *checkpoint.Use) {
+	if p.spoilProgress(&use.Progress); p == OneBroker404 {
 		use.Unused = checkpoint.LongGrace
 	}
 }

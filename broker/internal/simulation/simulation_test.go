@@ -54,6 +54,7 @@ func TestSchedules(t *testing.T) {
 func TestRareSchedules(t *testing.T) {
 	for history, seed := range map[string]uint64{
 		"a lookup misses a Site whose delete is set aside, and then lost": 706_067,
+		"two brokers find a restore at different versions":                15_081,
 		"an answer is lost between two batches of a worker's keys":        731_840,
 	} {
 		if Run(NewSchedule(seed), NoPlant) != nil {
