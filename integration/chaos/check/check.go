@@ -56,6 +56,7 @@ const (
 	InFlightDataLoss  Excuse = "run over a group's maxInFlight after data loss"
 	RateDataLoss      Excuse = "run over a group's rateLimit after data loss"
 	RepeatDataLoss    Excuse = "held change that was stored again after data loss"
+	RepeatHiddenKind  Excuse = "held delete that was stored again after its kind was hidden"
 	ResyncUnmapped    Excuse = "resync for a change that no worker could map"
 	RepeatRemapped    Excuse = "key with events that a second mapper repeated"
 )
@@ -63,7 +64,7 @@ const (
 // Excuses lists every excuse.
 var Excuses = []Excuse{
 	DeleteUnseen, DeleteBrokerEnded, DeleteDataLoss, OverlapFrozen, OverlapDataLoss, LateStartFrozen, LateStartDataLoss,
-	InFlightFrozen, InFlightDataLoss, RateDataLoss, RepeatDataLoss, ResyncUnmapped, RepeatRemapped,
+	InFlightFrozen, InFlightDataLoss, RateDataLoss, RepeatDataLoss, RepeatHiddenKind, ResyncUnmapped, RepeatRemapped,
 }
 
 // Violation is one breach of a rule.

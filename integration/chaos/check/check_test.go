@@ -83,6 +83,13 @@ func (s *story) held(brokers ...int) {
 	s.gap(20, 45, 60)
 }
 
+// hiddenAfter adds a change of "a", two brokers that then lack its kind, and a run with some events.
+func (s *story) hiddenAfter(op Op, events int) {
+	s.change(op, "a", 1, 0)
+	s.fault(schedule.HideKind, 2, 5, 0, 1)
+	s.run("a", 0, 6, 7).Events = events
+}
+
 // heldForMappers adds a stateless queue's delete that broker 0 holds, while a worker is down until 25s.
 func (s *story) heldForMappers(worker int) {
 	s.Stateless = true
@@ -342,6 +349,9 @@ func TestCheck(t *testing.T) {
 			s.Changes = append(s.Changes, Change{Op: EditReferenced, Object: "c", Sent: at(1)}, Change{Op: Edit, Object: "a", Keys: []string{"a"}, Refers: "c", Sent: at(2)})
 			s.run("a", 0, 3, 4).Events = 2
 		}, "", ""},
+		{"two brokers hold a delete as they lose its kind", func(s *story) { s.hiddenAfter(Delete, 3) }, "", RepeatHiddenKind},
+		{"they store it more than once each", func(s *story) { s.hiddenAfter(Delete, 4) }, EventsCountOnce, ""},
+		{"they repeat an edit", func(s *story) { s.hiddenAfter(Edit, 3) }, EventsCountOnce, ""},
 		{"a mapper repeats the events of a few keys", func(s *story) { s.repeating(1) }, "", RepeatRemapped},
 		{"a rule repeats the events of a few keys", func(s *story) { s.repeating(1); s.Stateless = false }, EventsCountOnce, ""},
 		{"mappers repeat the events of most keys", func(s *story) { s.repeating(2) }, EventsCountOnce, ""},

@@ -24,11 +24,13 @@ func (h *History) checkEvents(v *Verdict, quiet time.Time) {
 			carried[r.Key] += r.Events
 		}
 	}
-	most := h.mostEvents(quiet)
+	most, held := h.mostEvents(quiet), h.mostHeldDeletes(quiet)
 	var repeated []string
 	for _, key := range slices.Sorted(maps.Keys(carried)) {
-		if v.Bounded += carried[key]; carried[key] > most[key] {
+		if v.Bounded += carried[key]; carried[key] > most[key]+held[key] {
 			repeated = append(repeated, key)
+		} else if carried[key] > most[key] {
+			v.Excused[RepeatHiddenKind]++
 		}
 	}
 	// A batch is mapped again if its mapper changes, which the age of a stream is enough for.
@@ -63,4 +65,20 @@ func (h *History) mostEvents(before time.Time) map[string]int {
 		}
 	}
 	return most
+}
+
+// mostHeldDeletes counts, for each key, the brokers that may have lost the `for` kind in a round while they
+// held the key's delete. Such a broker cannot tell later whether the store has the delete, so it stores it.
+func (h *History) mostHeldDeletes(quiet time.Time) map[string]int {
+	start, held := h.roundStart(quiet), map[string]int{}
+	for _, f := range h.faultsOfRound(quiet) {
+		for _, c := range h.Changes {
+			if f.Kind == schedule.HideKind && c.Op == Delete && c.Sent.After(start) && c.Sent.Before(f.End) {
+				for _, key := range c.Keys {
+					held[key] += len(f.Targets)
+				}
+			}
+		}
+	}
+	return held
 }

@@ -112,7 +112,8 @@ func (b *broker) inspect(ctx context.Context, q queue) ([]*pb.Worker, error) {
 		return nil, fmt.Errorf("the queue has %d watches", n)
 	}
 	for _, w := range info.GetDeclaredWatches() {
-		if w.GetState() != pb.WatchState_WATCH_STATE_ACTIVE || w.GetResyncing() || w.GetSetAside() > 0 || w.GetMapper() == "" {
+		// A broker that lags may hold changes until a worker comes to it, and they would then count in the next round.
+		if w.GetState() != pb.WatchState_WATCH_STATE_ACTIVE || w.GetResyncing() || w.GetLag() != nil || w.GetSetAside() > 0 || w.GetMapper() == "" {
 			return nil, fmt.Errorf("a declared watch is not at rest: %v", w)
 		}
 	}
