@@ -65,6 +65,9 @@ func (c *cache) install(ctx context.Context, h *changeLog) {
 			if s.history != old {
 				s.keepDeletes(old, old.log)
 			}
+			if s.phase == starting {
+				s.keepDeletes(h, vanished(old, h))
+			}
 		}
 		c.history = h
 	}

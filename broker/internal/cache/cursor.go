@@ -95,10 +95,10 @@ func (s *Subscription) newestList() *pendingList {
 		if s.history != h {
 			s.keepDeletes(s.history, s.history.log)
 		}
-		s.keepDeletes(h, h.log)
-		list.reached, list.deleted = s.history.stateAt(s.cursor), s.missed.objects()
-		list.restored = h.restores != s.restores
+		list.reached, list.restored = s.history.stateAt(s.cursor), h.restores != s.restores
 	}
+	s.keepDeletes(h, h.log)
+	list.deleted = s.missed.objects()
 	s.enter(h.head)
 	return list
 }
@@ -149,12 +149,12 @@ func (s *Subscription) beforeDrop(h *changeLog) {
 
 // keepDeletes remembers the deletes among entries of h that the subscriber has not read.
 func (s *Subscription) keepDeletes(h *changeLog, entries []logEntry) {
+	opts, overflowed, read := s.pool.set.opts, s.missed.overflowed, s.at
 	if s.phase == starting {
-		return
+		read = s.joinedAt
 	}
-	opts, overflowed := s.pool.set.opts, s.missed.overflowed
 	for _, e := range entries {
-		if h.restores != s.restores || s.at.before(e.at) {
+		if h.restores != s.restores || read == (position{}) || read.before(e.at) {
 			s.missed.add(e, h.restores, opts)
 		}
 	}

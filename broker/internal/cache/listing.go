@@ -17,15 +17,12 @@ type pendingList struct {
 	restored bool
 	// reached is the state that the subscriber had, or nil if it is owed no difference.
 	reached map[objectKey]*Object
-	// deleted are the last states of objects that the cache saw go since then.
+	// deleted are the last states of objects that the cache saw go since then, or since the subscription began.
 	deleted []*Object
 }
 
 func (l *pendingList) update(full bool) Update {
 	u := Update{Listed: true, Objects: sortedObjects(l.state), Version: l.version, Restored: l.restored}
-	if l.reached == nil {
-		return u
-	}
 	type identity struct {
 		objectKey
 		uid string
@@ -37,6 +34,9 @@ func (l *pendingList) update(full bool) Update {
 			reported[id] = true
 			u.Changes = append(u.Changes, Change{Old: o, Version: l.version})
 		}
+	}
+	if l.reached == nil {
+		return u
 	}
 	for _, e := range difference(l.reached, l.state, full) {
 		change := logEntry{at: position{version: l.version}, prev: l.reached[e.object.key()], object: e.object, deleted: e.kind == watch.Deleted}

@@ -49,3 +49,13 @@ func (m *missedDeletes) objects() []*Object {
 	}
 	return objects
 }
+
+// vanished returns a delete for each object of a history that the list of the next one lacks.
+func vanished(old, next *changeLog) (deletes []logEntry) {
+	for _, o := range sortedObjects(old.objects) {
+		if !holds(next.objects, o) {
+			deletes = append(deletes, logEntry{at: next.head, prev: o, object: o, deleted: true})
+		}
+	}
+	return deletes
+}

@@ -36,6 +36,9 @@ func (p *pool) join(s *Subscription) {
 	if s.cache == nil {
 		s.cache = p.startCache(s.full, s.from)
 	}
+	if h := s.cache.history; h != nil {
+		s.joinedAt = h.head
+	}
 	s.cache.subscriptions = append(s.cache.subscriptions, s)
 	poke(s.wake)
 }

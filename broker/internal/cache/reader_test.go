@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -79,7 +80,7 @@ func (r *reader) check(u Update) {
 			r.version = c.Version
 		}
 	}
-	if u.Listed && r.state == nil && (u.Restored || len(u.Changes) > 0) {
+	if u.Listed && r.state == nil && (u.Restored || slices.ContainsFunc(u.Changes, func(c Change) bool { return c.New != nil })) {
 		r.t.Fatalf("the first update is %+v", u)
 	}
 	for _, c := range u.Changes {

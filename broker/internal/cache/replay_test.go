@@ -62,6 +62,37 @@ func TestARewindThatTheServerWillNotServeGivesTheDifference(t *testing.T) {
 	}
 }
 
+func TestAFirstListReportsTheDeletesSinceTheSubscriptionBegan(t *testing.T) {
+	withFakeAPI(t, func(t *testing.T, api *fakeAPI) {
+		api.write("+a +b +c +d +e")
+		set := open(t, api.config, Options{LogChanges: 4})
+		first := subscribe(t, set, things, SubscribeOptions{})
+		other := subscribe(t, set, things, SubscribeOptions{})
+		other.expectList("a b c d e")
+		api.write("-a")
+		other.expect("-a")
+		second := subscribe(t, set, things, SubscribeOptions{})
+
+		// The log drops b's delete and keeps c's, and only a new list shows that d has gone.
+		for _, change := range strings.Fields("-b ~e ~e ~e -c ~e") {
+			api.write(change)
+			other.expect(change)
+		}
+		api.change(func() {
+			api.hangUps++
+			api.writeLocked("-d ~e")
+			api.compacted = api.version
+		})
+		other.expectList("e")
+
+		for want, r := range map[string]*reader{"-a -b -c -d": first, "-b -c -d": second} {
+			if got := describe(r.expectList("e").Changes); got != want {
+				t.Errorf("got the deletes %q, want %q", got, want)
+			}
+		}
+	})
+}
+
 func TestACacheRunsOnPastItsOnlySubscriber(t *testing.T) {
 	for name, tc := range map[string]struct {
 		compact    bool

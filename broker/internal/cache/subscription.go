@@ -51,6 +51,9 @@ type Subscription struct {
 	history *changeLog
 	cursor  int
 	at      position
+	// joinedAt is where the cache stood when the subscription began, or zero if it had no list yet. The
+	// subscriber's first list reports the deletes since.
+	joinedAt position
 	// restores is the pool's count of restores that at and from belong to.
 	restores int
 	// replay is set while a private history is being fetched from the server.
