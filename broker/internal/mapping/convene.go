@@ -151,6 +151,13 @@ func (d *DeclaredDriver) report(workers []*Worker) roster.Report {
 			r.Arrived = append(r.Arrived, w.Name)
 		}
 	}
+	// The store may have lost the roster. A broker that closed its watches until a worker declared them
+	// again would forget the objects that it has, and miss their deletes.
+	for _, w := range d.watches {
+		if _, ok := declared[w.name]; !ok && !w.abandoned {
+			declared[w.name] = w.declaration
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
 		r.Declared = append(r.Declared, declared[name])
 	}

@@ -97,7 +97,7 @@ type Report struct {
 	Broker string
 	// Presence needs no Renewed.
 	Presence
-	// Declared are its workers' watches.
+	// Declared are its workers' watches, and those that it follows for other brokers' workers.
 	Declared []Declaration
 	// Arrived names the workers that have connected since its last report.
 	Arrived []string

@@ -87,11 +87,12 @@ func (b *broker) start() {
 }
 
 func (b *broker) stop() (leftovers feed.LeftoversByName) {
-	if b.driver != nil {
-		b.halt()
-		leftovers = b.driver.Close()
-	}
+	driver := b.driver
 	b.driver, b.probes = nil, nil
+	if driver != nil {
+		b.halt()
+		leftovers = driver.Close()
+	}
 	return leftovers
 }
 

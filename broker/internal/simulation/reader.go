@@ -174,7 +174,12 @@ func (r *simulatedReader) List() ([]*cache.Object, string) {
 
 func (r *simulatedReader) UnreadSince() time.Time           { return time.Time{} }
 func (r *simulatedReader) Status() cache.SubscriptionStatus { return r.status }
-func (r *simulatedReader) Close()                           { r.broker.readers[r.kind] = nil }
+
+func (r *simulatedReader) Close() {
+	if r.broker.readers[r.kind] = nil; r.broker.driver != nil {
+		r.broker.world.referee.closedWatch(r.broker.id, r.kind)
+	}
+}
 
 func present(all objects) (list []*cache.Object) {
 	for _, o := range all {

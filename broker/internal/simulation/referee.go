@@ -186,6 +186,13 @@ func (r *referee) rosterResynced() {
 	}
 }
 
+// closedWatch judges a running broker that stops watching a kind, and so would miss its deletes.
+func (r *referee) closedWatch(broker, kind int) {
+	if r.world.scenario.declared && !r.released {
+		r.fail("%s closed its watch of %ss, although all workers have had one revision", brokerName(broker), kindNames[kind])
+	}
+}
+
 // lost records that the store has lost a call, made in some step, with events for some keys.
 // The brokers had done their part for those.
 func (r *referee) lost(at int, keys keySet) {
