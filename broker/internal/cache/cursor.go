@@ -66,6 +66,10 @@ func (s *Subscription) owedList() *pendingList {
 		if h.head.before(from) {
 			from = h.head
 		}
+		// The checkpoint may have passed a delete in a gap, so a new subscriber reads all that came since it joined.
+		if s.phase == starting && s.firstOwed(h).before(from) {
+			from = s.firstOwed(h)
+		}
 		s.enter(from)
 	case !s.canReplay():
 		return s.newestList()
@@ -81,6 +85,14 @@ func (s *Subscription) owedList() *pendingList {
 		return s.newestList()
 	}
 	return &pendingList{state: s.history.stateAt(s.cursor), version: s.at.version}
+}
+
+// firstOwed returns the oldest position of a history that is not from before the subscription began.
+func (s *Subscription) firstOwed(h *changeLog) position {
+	if h.reaches(s.joinedAt) {
+		return s.joinedAt
+	}
+	return h.base
 }
 
 // newestList moves the cursor to the cache's newest state, and lists that. It returns

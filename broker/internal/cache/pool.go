@@ -36,7 +36,7 @@ func (p *pool) join(s *Subscription) {
 	if s.cache == nil {
 		s.cache = p.startCache(s.full, s.from)
 	}
-	if h := s.cache.history; h != nil {
+	if h := s.cache.history; h != nil && !p.outdated(h) {
 		s.joinedAt = h.head
 	}
 	s.cache.subscriptions = append(s.cache.subscriptions, s)

@@ -93,6 +93,33 @@ func TestAFirstListReportsTheDeletesSinceTheSubscriptionBegan(t *testing.T) {
 	})
 }
 
+func TestANewSubscriberReadsWhatItsCacheSawOnTheWayToTheCheckpoint(t *testing.T) {
+	withFakeAPI(t, func(t *testing.T, api *fakeAPI) {
+		joined, _ := strconv.Atoi(api.write("+a +b"))
+		set := open(t, api.config, Options{})
+		other := subscribe(t, set, things, SubscribeOptions{})
+		other.expectList("a b")
+		r := subscribe(t, set, things, SubscribeOptions{From: strconv.Itoa(joined + 2)})
+		api.write("-a ~b")
+		other.expect("-a ~b")
+		r.expectList("a b")
+		r.expect("-a ~b")
+	})
+}
+
+func TestASubscriberThatJoinsDuringARestoreIsToldOfLaterDeletes(t *testing.T) {
+	p := &pool{restores: 1}
+	p.caches = []*cache{{pool: p, history: newChangeLog(nil, position{version: "900"}, 0)}}
+	p.set = &Set{opts: Options{LogChanges: 4, LogBytes: 1 << 20}}
+	s := &Subscription{pool: p, restores: 1}
+	p.join(s)
+	gone := mustObject(t, []byte(`{"metadata":{"name":"a","resourceVersion":"501"}}`))
+	s.keepDeletes(newChangeLog(nil, position{version: "500"}, 1), []logEntry{{at: position{version: "501"}, prev: gone, object: gone, deleted: true}})
+	if got := s.missed.objects(); len(got) != 1 {
+		t.Errorf("kept the deletes %v, want that of a", got)
+	}
+}
+
 func TestACacheRunsOnPastItsOnlySubscriber(t *testing.T) {
 	for name, tc := range map[string]struct {
 		compact    bool

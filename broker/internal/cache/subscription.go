@@ -51,8 +51,8 @@ type Subscription struct {
 	history *changeLog
 	cursor  int
 	at      position
-	// joinedAt is where the cache stood when the subscription began, or zero if it had no list yet. The
-	// subscriber's first list reports the deletes since.
+	// joinedAt is where the cache stood when the subscription began, or zero if it had no current list. The
+	// subscriber is told of the deletes since.
 	joinedAt position
 	// restores is the pool's count of restores that at and from belong to.
 	restores int
