@@ -39,14 +39,14 @@ func waitWorkers(t *testing.T, q *rig.Queue, want string, ok func([]*pb.Worker) 
 }
 
 // checkMove starts a run on the only broker that is up, calls displace, and checks
-// that the worker carries the run over to the broker that after talks to.
-func checkMove(t *testing.T, before, after *rig.Queue, target string, displace func()) {
+// that the worker carries the run over to the broker that after talks to. It returns the first broker's name.
+func checkMove(t *testing.T, before, after *rig.Queue, target string, displace func()) (first string) {
 	t.Helper()
 	hold, release := rig.Hold()
 	after.WorkAt(target, hold)
 	before.Enqueue("long")
 	after.WaitStart("long", 1)
-	first := waitWorkers(t, before, "one", func(w []*pb.Worker) bool { return len(w) == 1 })[0].GetBroker()
+	first = waitWorkers(t, before, "one", func(w []*pb.Worker) bool { return len(w) == 1 })[0].GetBroker()
 
 	displace()
 	waitWorkers(t, after, "on another broker", func(workers []*pb.Worker) bool {
@@ -59,6 +59,7 @@ func checkMove(t *testing.T, before, after *rig.Queue, target string, displace f
 	after.WaitEmpty()
 	ranOnce(t, "across the move", after.Runs(), "long", "next")
 	unharmed(t, after)
+	return first
 }
 
 // brokenBroker is a broker with a link to its workers and one to Redis.
@@ -104,7 +105,7 @@ func TestAWorkerMoves(t *testing.T) {
 			first.toWorkers = r.Proxy(first.Addr)
 			second := r.NewBroker(plainQueue)
 			before, after := r.Queue("q", first.Broker), r.Queue("q", second)
-			checkMove(t, before, after, first.toWorkers.Addr+","+second.Addr, func() {
+			left := checkMove(t, before, after, first.toWorkers.Addr+","+second.Addr, func() {
 				second.Start()
 				fault.cause(t, first)
 			})
@@ -115,6 +116,10 @@ func TestAWorkerMoves(t *testing.T) {
 			// What the broker still has to say, and the credits that it had, do no harm.
 			fault.heal(t, first)
 			first.WaitStatus("/readyz", http.StatusOK)
+			// Until the broker has read that the stream is closed, a new key may go there and wait for its lease to expire.
+			waitWorkers(t, before, "gone from the first broker", func(workers []*pb.Worker) bool {
+				return !slices.ContainsFunc(workers, func(w *pb.Worker) bool { return w.GetBroker() == left })
+			})
 			before.Enqueue("healed")
 			after.WaitEmpty()
 			ranOnce(t, "in all", after.Runs(), "long", "next", "healed")
