@@ -22,8 +22,8 @@ import (
 // Check reads a file or directory of manifests, and returns the names of its
 // queues. The error lists every mistake, one a line.
 func Check(manifests string) (queues []string, err error) {
-	queues, _, err = CheckWithWarnings(context.Background(), manifests, nil)
-	return queues, err
+	loaded, err := manifest.Load(manifests)
+	return queueNames(loaded), err
 }
 
 // CheckWithWarnings is [Check], and also returns a warning for each path that can never give a value. With a
@@ -34,11 +34,15 @@ func CheckWithWarnings(ctx context.Context, manifests string, config *rest.Confi
 	if err != nil {
 		return nil, nil, err
 	}
-	for _, q := range loaded {
-		queues = append(queues, q.Name)
-	}
 	warnings, err = checkPaths(ctx, loaded, config)
-	return queues, warnings, err
+	return queueNames(loaded), warnings, err
+}
+
+func queueNames(queues []manifest.ReconcileQueue) (names []string) {
+	for _, q := range queues {
+		names = append(names, q.Name)
+	}
+	return names
 }
 
 func checkPaths(ctx context.Context, queues []manifest.ReconcileQueue, config *rest.Config) (warnings []string, err error) {

@@ -54,7 +54,7 @@ func (s *Subscription) canReplay() bool {
 // owedList returns the list for a subscriber that is starting or rewinding, or nil if it has to wait for the
 // server.
 func (s *Subscription) owedList() *pendingList {
-	h, from := s.cache.history, position{version: s.from}
+	h, from, missed := s.cache.history, position{version: s.from}, s.missed
 	switch {
 	case h == nil:
 		return nil
@@ -67,8 +67,8 @@ func (s *Subscription) owedList() *pendingList {
 			from = h.head
 		}
 		// The checkpoint may have passed a delete in a gap, so a new subscriber reads all that came since it joined.
-		if s.phase == starting && s.firstOwed(h).before(from) {
-			from = s.firstOwed(h)
+		if owed := s.firstOwed(h); s.phase == starting && owed.before(from) {
+			from = owed
 		}
 		s.enter(from)
 	case !s.canReplay():
@@ -84,7 +84,11 @@ func (s *Subscription) owedList() *pendingList {
 	default:
 		return s.newestList()
 	}
-	return &pendingList{state: s.history.stateAt(s.cursor), version: s.at.version}
+	list := &pendingList{state: s.history.stateAt(s.cursor), version: s.at.version}
+	if s.phase == starting {
+		list.deleted = missed.objects()
+	}
+	return list
 }
 
 // firstOwed returns the oldest position of a history that is not from before the subscription began.

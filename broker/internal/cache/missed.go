@@ -1,5 +1,7 @@
 package cache
 
+import "slices"
+
 // missedDeletes are deletes that a cache saw, and that a subscriber can no longer
 // read in its log. If the server has forgotten them too, they are the only trace of
 // objects that came and went. They have the same bounds as a log.
@@ -52,10 +54,11 @@ func (m *missedDeletes) objects() []*Object {
 
 // vanished returns a delete for each object of a history that the list of the next one lacks.
 func vanished(old, next *changeLog) (deletes []logEntry) {
-	for _, o := range sortedObjects(old.objects) {
+	for _, o := range old.objects {
 		if !holds(next.objects, o) {
 			deletes = append(deletes, logEntry{at: next.head, prev: o, object: o, deleted: true})
 		}
 	}
+	slices.SortFunc(deletes, func(a, b logEntry) int { return compareKeys(a.object, b.object) })
 	return deletes
 }

@@ -107,6 +107,48 @@ func TestANewSubscriberReadsWhatItsCacheSawOnTheWayToTheCheckpoint(t *testing.T)
 	})
 }
 
+func TestAListAtACheckpointReportsTheDeletesThatTheLogHasLost(t *testing.T) {
+	overflow := func(api *fakeAPI, other *reader) {
+		for range 6 {
+			api.write("~b")
+			other.expect("~b")
+		}
+	}
+	relist := func(api *fakeAPI, other *reader) {
+		api.change(func() {
+			api.hangUps++
+			api.writeLocked("~b ~b")
+			api.compacted = api.version
+		})
+		other.expectList("b")
+	}
+	for name, tc := range map[string]struct {
+		lose func(*fakeAPI, *reader)
+		// checkpoint is how many writes after the subscription's start the checkpoint is.
+		checkpoint int
+	}{
+		"the log overflows and still reaches the checkpoint": {overflow, 7},
+		"the log overflows past the checkpoint":              {overflow, 2},
+		"the cache lists again":                              {relist, 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withFakeAPI(t, func(t *testing.T, api *fakeAPI) {
+				joined, _ := strconv.Atoi(api.write("+a +b"))
+				set := open(t, api.config, Options{LogChanges: 4})
+				other := subscribe(t, set, things, SubscribeOptions{})
+				other.expectList("a b")
+				r := subscribe(t, set, things, SubscribeOptions{From: strconv.Itoa(joined + tc.checkpoint)})
+				api.write("-a")
+				other.expect("-a")
+				tc.lose(api, other)
+				if got := describe(r.expectList("b").Changes); got != "-a" {
+					t.Errorf("got the deletes %q, want that of a", got)
+				}
+			})
+		})
+	}
+}
+
 func TestASubscriberThatJoinsDuringARestoreIsToldOfLaterDeletes(t *testing.T) {
 	p := &pool{restores: 1}
 	p.caches = []*cache{{pool: p, history: newChangeLog(nil, position{version: "900"}, 0)}}

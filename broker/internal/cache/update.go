@@ -13,8 +13,8 @@ type Update struct {
 	// In a listed update they are instead the difference from the state that the
 	// subscriber had reached, and all have the list's version. They begin with the
 	// deletes of objects that the cache saw come and go in between, of which it keeps
-	// as many as [Options] allows a log. A first update has only the deletes that the
-	// cache saw since the subscription began. A list at a checkpoint has no Changes.
+	// as many as [Options] allows a log. A first update has only deletes that the cache
+	// saw since the subscription began. A later list at a checkpoint has no Changes.
 	Changes []Change
 	// Restored is set on a listed update if the cluster's version has gone back since
 	// the previous update, as after a restore of etcd.
