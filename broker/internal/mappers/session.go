@@ -131,7 +131,11 @@ func (s *mapSession) end(err error) {
 	if s.standing == ended {
 		return
 	}
-	// Drop the unsent responses, which may hold objects that the worker is no longer allowed to see.
+	// Drop the unsent responses, which may hold objects that the worker is no longer allowed to see. Keep their
+	// receipts, without which the worker would enqueue those keys again.
+	for _, r := range s.outbox {
+		s.stored = append(s.stored, r.GetStored()...)
+	}
 	s.standing, s.err, s.outbox = ended, err, nil
 	s.endCalls()
 	s.send(&pb.MapResponse{})
