@@ -2,6 +2,7 @@ package stage
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -93,15 +94,34 @@ func (s *stage) unwell(ctx context.Context, q queue) (unwell []string) {
 	return unwell
 }
 
-// inspect returns the workers of a queue that a broker knows of, if it is watching and delivering.
+// inspect returns the workers of a queue that a broker knows of, if it is watching and has nothing left to map.
 func (b *broker) inspect(ctx context.Context, q queue) ([]*pb.Worker, error) {
+	info, err := b.activeQueue(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	if info.GetResyncing() {
+		return nil, errors.New("the queue is resyncing")
+	}
+	for _, w := range info.GetDeclaredWatches() {
+		// A broker that lags may hold changes until a worker comes to it, and they would then count in the next round.
+		if w.GetResyncing() || w.GetLag() != nil || w.GetSetAside() > 0 {
+			return nil, fmt.Errorf("a declared watch is not at rest: %v", w)
+		}
+	}
+	workers, err := b.operator.ListWorkers(ctx, &pb.ListWorkersRequest{Queue: q.name})
+	return workers.GetWorkers(), err
+}
+
+// activeQueue describes a queue, if the broker is watching and delivering for it.
+func (b *broker) activeQueue(ctx context.Context, q queue) (*pb.Queue, error) {
 	answer, err := b.operator.GetQueue(ctx, &pb.GetQueueRequest{Queue: q.name})
 	if err != nil {
 		return nil, err
 	}
 	info := answer.GetQueue()
-	if info.GetStatus().GetState() != pb.QueueState_QUEUE_STATE_ACTIVE || info.GetResyncing() {
-		return nil, fmt.Errorf("the queue is %v, resyncing %t", info.GetStatus(), info.GetResyncing())
+	if info.GetStatus().GetState() != pb.QueueState_QUEUE_STATE_ACTIVE {
+		return nil, fmt.Errorf("the queue is %v", info.GetStatus())
 	}
 	for _, w := range info.GetWatches() {
 		if w.GetState() != pb.WatchState_WATCH_STATE_ACTIVE {
@@ -112,20 +132,19 @@ func (b *broker) inspect(ctx context.Context, q queue) ([]*pb.Worker, error) {
 		return nil, fmt.Errorf("the queue has %d watches", n)
 	}
 	for _, w := range info.GetDeclaredWatches() {
-		// A broker that lags may hold changes until a worker comes to it, and they would then count in the next round.
-		if w.GetState() != pb.WatchState_WATCH_STATE_ACTIVE || w.GetResyncing() || w.GetLag() != nil || w.GetSetAside() > 0 || w.GetMapper() == "" {
-			return nil, fmt.Errorf("a declared watch is not at rest: %v", w)
+		if w.GetState() != pb.WatchState_WATCH_STATE_ACTIVE || w.GetMapper() == "" {
+			return nil, fmt.Errorf("a declared watch is not at work: %v", w)
 		}
 	}
-	workers, err := b.operator.ListWorkers(ctx, &pb.ListWorkersRequest{Queue: q.name})
-	return workers.GetWorkers(), err
+	return info, nil
 }
 
-// awaitActive waits until a broker is watching and delivering for every queue.
+// awaitActive waits until a broker is watching and delivering for every queue. It does not wait for rest,
+// which a busy machine never reaches while objects are being written.
 func (b *broker) awaitActive(ctx context.Context) error {
 	return await(ctx, func(ctx context.Context) error {
 		for _, q := range queues {
-			if _, err := b.inspect(ctx, q); err != nil {
+			if _, err := b.activeQueue(ctx, q); err != nil {
 				return fmt.Errorf("%s is not at work on queue %s: %w", b.name, q.name, err)
 			}
 		}
