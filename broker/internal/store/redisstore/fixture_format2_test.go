@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"os"
 	"testing"
 	"time"
 
@@ -46,15 +45,13 @@ func applyToJobs(t *testing.T, q store.Queue, b checkpoint.Batch) string {
 	return applied.Version
 }
 
-// Until format 2 is released, its fixture may be recorded again. Then it gets a checksum, as format 1's has.
 func TestOpensFormat2(t *testing.T) {
 	t.Parallel()
 	const path = "testdata/format-2.txt"
 	if *record {
 		recordFixture(t, path)
 	}
-	data, err := os.ReadFile(path)
-	check(t, err)
+	data := readFixture(t, path, "cebd1d93110ff52dfa245476751862e65b61723acbb2a696299b0d872d3c780c")
 	openFixture(t, data, map[string]string{"configmaps": "100", "secrets": "50"}, func(t *testing.T, s *Store) {
 		q := s.Queue("jobs").(*handle)
 		same(t, "the format", s.client.HGet(t.Context(), q.base+"meta", "format").Val(), "2")

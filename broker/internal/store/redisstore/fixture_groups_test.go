@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"os"
 	"testing"
 	"time"
 
@@ -47,8 +46,7 @@ func TestOpensFormat2WithGroups(t *testing.T) {
 	if *record {
 		recordGroups(t, path)
 	}
-	data, err := os.ReadFile(path)
-	check(t, err)
+	data := readFixture(t, path, "801a34fdd4648172000d5ea0130e04783f748e9db6118c58b6138eb1aa9d8533")
 	for _, flavor := range redistest.Flavors() {
 		t.Run(string(flavor), func(t *testing.T) {
 			t.Parallel()

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// The fixture stands for data in users' servers. When this test fails, mend the
+	// The fixture stands for data in users' servers. When this test fails, fix the
 	// store: neither the file nor its checksum may change.
 	fixturePath = "testdata/format-1.txt"
 	fixtureSum  = "6ba02f2a22aaffa56571141a5a2df1b48994154e1d66e50df9f88281b87cd16c"
@@ -36,12 +36,17 @@ func at(seconds int64) queue.Time { return queue.Time((1_700_000_000 + seconds) 
 
 func TestOpensFormat1(t *testing.T) {
 	t.Parallel()
-	data, err := os.ReadFile(fixturePath)
+	openFixture(t, readFixture(t, fixturePath, fixtureSum), nil, func(*testing.T, *Store) {})
+}
+
+// readFixture returns the fixture of a released format, which must still have its checksum.
+func readFixture(t *testing.T, path, sum string) []byte {
+	data, err := os.ReadFile(path)
 	check(t, err)
-	if sum := fmt.Sprintf("%x", sha256.Sum256(data)); sum != fixtureSum {
-		t.Fatalf("%s has changed: restore it, and record a new format in a file of its own", fixturePath)
+	if fmt.Sprintf("%x", sha256.Sum256(data)) != sum {
+		t.Fatalf("%s has changed: restore it, and record a new format in a file of its own", path)
 	}
-	openFixture(t, data, nil, func(*testing.T, *Store) {})
+	return data
 }
 
 // openFixture checks what the fixtures of all formats hold, and more, on each kind of server.
